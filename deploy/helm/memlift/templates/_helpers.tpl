@@ -1,0 +1,64 @@
+{{/* Names, labels and the pod fields that the agent and the reserve share. */}}
+
+{{- define "memlift.fullname" -}}
+{{- if contains "memlift" .Release.Name -}}
+{{ .Release.Name }}
+{{- else -}}
+{{ .Release.Name }}-memlift
+{{- end -}}
+{{- end -}}
+
+{{- define "memlift.serviceAccountName" -}}
+{{- if .Values.serviceAccount.create -}}
+{{ .Values.serviceAccount.name | default (include "memlift.fullname" .) }}
+{{- else -}}
+{{ required "serviceAccount.name: name an existing account, or set serviceAccount.create" .Values.serviceAccount.name }}
+{{- end -}}
+{{- end -}}
+
+{{- define "memlift.selector" -}}
+app.kubernetes.io/name: memlift
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{- define "memlift.reserveSelector" -}}
+app.kubernetes.io/name: memlift-reserve
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{- define "memlift.labels" -}}
+{{ include "memlift.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end -}}
+
+{{- define "memlift.image" -}}
+{{- $image := .Values.image -}}
+{{- $name := list $image.registry $image.repository | compact | join "/" -}}
+{{- if $image.digest -}}
+image: {{ printf "%s@%s" $name $image.digest | quote }}
+{{- else -}}
+{{- /* YAML reads a tag of digits as a float, which toString would give an exponent. */ -}}
+{{- $tag := $image.tag | default .Chart.AppVersion | toJson | trimAll "\"" -}}
+image: {{ printf "%s:%s" $name $tag | quote }}
+{{- end }}
+imagePullPolicy: {{ $image.pullPolicy }}
+{{- end -}}
+
+{{- define "memlift.containerSecurity" -}}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+{{- end -}}
+
+{{- define "memlift.placement" -}}
+os:
+  name: linux
+{{- range $key := list "nodeSelector" "tolerations" "affinity" "imagePullSecrets" }}
+{{- with get $.Values $key }}
+{{ $key }}:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+{{- end -}}

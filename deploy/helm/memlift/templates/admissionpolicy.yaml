@@ -1,0 +1,148 @@
+{{- if and .Values.admissionPolicy.enabled (include "memlift.hasAdmissionPolicies" .) -}}
+# RBAC cannot name a node or a field, so this narrows the agent's right to patch pods.
+# What a pod is gets read from oldObject, so no patch can grant itself the right.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ include "memlift.fullname" . }}
+  labels:
+    {{- include "memlift.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [pods, pods/resize]
+  matchConditions:
+    - name: agent
+      expression: >-
+        request.userInfo.username ==
+        'system:serviceaccount:{{ .Release.Namespace }}:{{ include "memlift.serviceAccountName" . }}'
+  variables:
+    # dyn() lets the rules walk a typed object as a map.
+    - name: old
+      expression: dyn(oldObject)
+    - name: new
+      expression: dyn(object)
+    - name: oldAnnotations
+      expression: variables.old.metadata.?annotations.orValue({})
+    - name: newAnnotations
+      expression: variables.new.metadata.?annotations.orValue({})
+    - name: isReserve
+      {{- if include "memlift.reserve" . }}
+      expression: >-
+        request.namespace == '{{ .Release.Namespace }}' &&
+        variables.old.metadata.?labels[?'app.kubernetes.io/name'].orValue('') == 'memlift-reserve'
+      {{- else }}
+      expression: "false"
+      {{- end }}
+    # As the agent reads it. A yes for one container wins over the pod's no.
+    - name: optedIn
+      expression: >-
+        variables.oldAnnotations.exists(k,
+          ('.' + k.lowerAscii()).endsWith('.memlift.io/enabled') &&
+          variables.oldAnnotations[k].trim().lowerAscii() in ['true', 'yes', 'y', 'on', '1']) ||
+        (request.namespace in {{ .Values.namespaces.enabled | default list | toJson }} &&
+          !variables.oldAnnotations.exists(k,
+            k.lowerAscii() == 'memlift.io/enabled' &&
+            variables.oldAnnotations[k].trim().lowerAscii() in ['false', 'no', 'n', 'off', '0']))
+    - name: oldContainers
+      expression: variables.old.spec.containers + variables.old.spec.?initContainers.orValue([])
+    - name: newContainers
+      expression: variables.new.spec.containers + variables.new.spec.?initContainers.orValue([])
+    - name: statuses
+      expression: >-
+        variables.old.?status.?containerStatuses.orValue([]) +
+        variables.old.?status.?initContainerStatuses.orValue([])
+    # Each container that the patch changes, before and after.
+    - name: changes
+      expression: >-
+        variables.newContainers
+          .map(c, {'new': dyn(c), 'old': dyn(variables.oldContainers.filter(o, o.name == c.name)[0])})
+          .filter(c, c.new != c.old)
+          .map(c, {
+            'name': dyn(c.old.name),
+            'old': dyn(c.old),
+            'new': dyn(c.new),
+            'oldRequests': dyn(c.old.resources.?requests.orValue({})),
+            'newRequests': dyn(c.new.resources.?requests.orValue({})),
+            'oldLimits': dyn(c.old.resources.?limits.orValue({})),
+            'newLimits': dyn(c.new.resources.?limits.orValue({}))})
+  validations:
+    - message: memlift may change only pods on the node that its token names
+      reason: Forbidden
+      expression: >-
+        request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
+          .exists(node, node != '' && node == variables.old.spec.?nodeName.orValue(''))
+    - message: memlift may not change pods in an excluded namespace
+      reason: Forbidden
+      expression: >-
+        variables.isReserve || !(request.namespace in {{ .Values.namespaces.excluded | default list | toJson }})
+    - message: memlift may change only pods that have opted in
+      reason: Forbidden
+      expression: >-
+        variables.isReserve || variables.optedIn || 'memlift.io/baseline' in variables.oldAnnotations
+    # The API server itself updates generation and managedFields.
+    - message: memlift may change no metadata but the annotation memlift.io/baseline
+      reason: Forbidden
+      expression: >-
+        {{- include "memlift.sameExcept" (list "variables.old.metadata" "variables.new.metadata" "['annotations', 'generation', 'managedFields']") | nindent 8 }} &&
+        {{- include "memlift.sameExcept" (list "variables.oldAnnotations" "variables.newAnnotations" "['memlift.io/baseline']") | nindent 8 }}
+    - message: memlift may change nothing in a pod's spec but memory requests and limits
+      reason: Forbidden
+      expression: >-
+        {{- include "memlift.sameExcept" (list "variables.old.spec" "variables.new.spec" "['containers', 'initContainers']") | nindent 8 }} &&
+        variables.newContainers.map(c, c.name) == variables.oldContainers.map(c, c.name) &&
+        variables.changes.all(c,
+          {{- include "memlift.sameExcept" (list "c.old" "c.new" "['resources']") | nindent 10 }} &&
+          {{- include "memlift.sameExcept" (list "c.old.resources" "c.new.resources" "['requests', 'limits']") | nindent 10 }} &&
+          {{- include "memlift.sameExcept" (list "c.oldRequests" "c.newRequests" "['memory']") | nindent 10 }} &&
+          {{- include "memlift.sameExcept" (list "c.oldLimits" "c.newLimits" "['memory']") | nindent 10 }})
+    - message: memlift may resize only containers and native sidecars that have a memory limit
+      reason: Forbidden
+      expression: >-
+        variables.isReserve || variables.changes.all(c,
+          'memory' in c.oldLimits && 'memory' in c.newLimits &&
+          (c.old.?restartPolicy.orValue('') == 'Always' ||
+            variables.old.spec.containers.exists(o, o.name == c.name)))
+    # A pod that has opted out still has to get back to its baseline, and a burst may interrupt
+    # that. The undo asks for the limit that the container still runs with, which only the kubelet
+    # reports. The baseline cannot be the bound, because the token writes it.
+    - message: memlift may not raise a pod that has opted out above the limit that it runs with
+      reason: Forbidden
+      expression: >-
+        variables.isReserve || variables.optedIn || variables.changes.all(c,
+          [[c.oldRequests, c.newRequests], [c.oldLimits, c.newLimits]].all(pair,
+            quantity(pair[1].?memory.orValue('0')).compareTo(quantity(pair[0].?memory.orValue('0'))) <= 0 ||
+            variables.statuses.exists(s, s.name == c.name &&
+              quantity(pair[1].memory).compareTo(quantity(s.?resources.?limits.?memory.orValue('0'))) <= 0)))
+    {{- with include "memlift.cap" . }}
+    - message: memlift may not raise a limit above the cap of {{ . }}
+      reason: Forbidden
+      expression: >-
+        variables.changes.all(c,
+          [c.oldLimits.?memory.orValue('0'), dyn('{{ . }}')].exists(bound,
+            quantity(c.newLimits.?memory.orValue('0')).compareTo(quantity(bound)) <= 0))
+    {{- end }}
+    {{- with include "memlift.reserve" . }}
+    - message: memlift may change only the reserve's memory request, up to {{ . }}
+      reason: Forbidden
+      expression: >-
+        !variables.isReserve ||
+        (variables.newAnnotations == variables.oldAnnotations && variables.changes.all(c,
+          c.name == 'reserve' && c.newLimits == c.oldLimits &&
+          quantity(c.newRequests.?memory.orValue('0')).compareTo(quantity('{{ . }}')) <= 0))
+    {{- end }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ include "memlift.fullname" . }}
+  labels:
+    {{- include "memlift.labels" . | nindent 4 }}
+spec:
+  policyName: {{ include "memlift.fullname" . }}
+  validationActions: [Deny]
+{{- end }}

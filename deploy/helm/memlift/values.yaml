@@ -1,0 +1,95 @@
+namespaces:
+  # Every pod in these is opted in, unless it has memlift.io/enabled: "false".
+  enabled: []
+  # Never touched, whatever their pods say. Your list replaces this one.
+  excluded:
+    - kube-system
+
+# What a pod gets when it lacks the memlift.io/ annotation of the same name.
+defaults:
+  # Ceiling per container: a quantity (4Gi) or a multiple of its original limit (1.5x).
+  max: 2x
+  # Longest time that the brake may hold a container while no memory arrives, 1s to 5m.
+  # Longer outlasts a slow kubelet; shorter bounds the pause when no memory comes.
+  hold: 10s
+  # Quiet time before memory goes back, or never. Shorter frees the node sooner,
+  # but a burst that returns pauses again.
+  lowerAfter: 10m
+  # false slows no container, and so saves slow growth only. The agent then runs as
+  # non-root on a read-only cgroup mount, so no pod can turn the brake back on.
+  brake: true
+
+# No container is raised above this quantity, whatever its pod says. Empty for no cap.
+cap: ""
+
+# Memory booked on every node, and handed over when a raise would not fit. For nodes that
+# an autoscaler packs full. No other pod can be scheduled into it.
+reserve: 0
+
+log:
+  # text or json
+  format: text
+  # error, warn, info, debug or trace
+  level: info
+
+admissionPolicy:
+  # Confines the agent's token to the memory of opted-in pods on its own node.
+  # Without it, RBAC lets the token patch every pod in the cluster.
+  enabled: true
+
+image:
+  # The default is the image that `make image` builds, loaded onto each node.
+  registry: localhost
+  repository: memlift
+  # Empty for the chart's appVersion.
+  tag: ""
+  # sha256:..., which wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The agent has milliseconds to react on a busy node. A CPU limit would throttle it just then.
+resources:
+  requests:
+    cpu: 100m
+    memory: 16Mi
+  limits:
+    memory: 128Mi
+
+# The sidecar that releases every brake if the agent stops.
+keeper:
+  resources:
+    requests:
+      cpu: 10m
+      memory: 8Mi
+    limits:
+      memory: 32Mi
+
+# These three place the reserve too.
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations:
+  - operator: Exists
+affinity: {}
+
+# Keeps the agent on a node that is short of memory, where it is needed most.
+priorityClassName: system-node-critical
+
+updateStrategy:
+  type: RollingUpdate
+  rollingUpdate:
+    maxUnavailable: 10%
+    # Must be 0: two agents on one node would fight over its brakes.
+    maxSurge: 0
+
+podLabels: {}
+podAnnotations: {}
+# Appended to the agent's arguments.
+extraArgs: []
+
+rbac:
+  create: true
+serviceAccount:
+  create: true
+  # Empty for the DaemonSet's name. Required when create is false.
+  name: ""
