@@ -1,0 +1,3 @@
+# Non-root, on a read-only cgroup mount.
+defaults:
+  brake: false

@@ -1,0 +1,8 @@
+# The cluster's owner supplies the account and its rights.
+rbac:
+  create: false
+serviceAccount:
+  create: false
+  name: node-agents
+admissionPolicy:
+  enabled: false

@@ -1,0 +1,13 @@
+# Every agent setting off its default, in loose spellings.
+namespaces:
+  enabled: [batch, "2048"]
+  excluded: [kube-system, memlift]
+defaults:
+  max: 4X
+  hold: 1m30s
+  lowerAfter: never
+cap: 8GB
+reserve: 1gi
+log:
+  format: json
+  level: debug

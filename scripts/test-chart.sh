@@ -1,0 +1,137 @@
+#!/usr/bin/env bash
+# Renders the chart with good and bad values, and checks what comes out. Needs no cluster.
+source "$(dirname "$0")/common.sh"
+
+checks=0 failures=0
+
+# render YAML [HELM_ARG...]: sets $output, errors included.
+render() {
+  checks=$((checks + 1))
+  output=$(helm template memlift "$CHART" --namespace memlift --values - "${@:2}" <<<"$1" 2>&1)
+}
+
+failed() {
+  failures=$((failures + 1))
+  echo "FAIL: $*" >&2
+}
+
+# renders YAML LINE [HELM_ARG...]: some line of the output ends with LINE.
+renders() {
+  render "$1" "${@:3}" || { failed "{$1} ${*:3} was refused: $output" && return; }
+  [[ $output$'\n' == *"$2"$'\n'* ]] || failed "{$1} ${*:3} does not render '$2'"
+}
+
+# omits YAML TEXT [HELM_ARG...]
+omits() {
+  render "$1" "${@:3}" || { failed "{$1} ${*:3} was refused: $output" && return; }
+  [[ $output != *"$2"* ]] || failed "{$1} ${*:3} renders '$2'"
+}
+
+# refuses YAML NAME: the schema writes the name as a/b and the templates as a.b.
+refuses() {
+  render "$1" && { failed "{$1} was accepted" && return; }
+  [[ $output == *"'/${2//.//}"* || $output == *" $2: "* || $output == *"'$2' not allowed"* ]] ||
+    failed "{$1} was refused without naming $2: $output"
+}
+
+sizes_become_quantities() {
+  local spelling quantity
+  while IFS='|' read -r spelling quantity; do
+    renders "defaults: {max: $spelling}" "--default-max=$quantity"
+    renders "cap: $spelling" "--cap=$quantity"
+    renders "reserve: $spelling" "memory: \"$quantity\""
+  done <<'TABLE'
+" 4Gi "|4Gi
+4G|4G
+4GB|4G
+4gi|4Gi
+4GiB|4Gi
+4 GiB|4Gi
+4096Mi|4Gi
+512mi|512Mi
+1500M|1500M
+.5Gi|512Mi
+1.2Gi|1288490189
+1e9|1G
+"1e9"|1G
+1073741824|1Gi
+1073741825|1073741825
+1048576|1Mi
+TABLE
+  renders "" "--reserve=1Gi" --set reserve=1073741824
+  renders "cap: 4GB" "above the cap of 4G"
+  renders "reserve: 1gi" "memory request, up to 1Gi"
+}
+
+bad_sizes_are_named() {
+  local size
+  for size in 512m 4 '"4"' 1048575 0.5 -1 -1Gi 4Gx 4i 1e30 1.2.3Gi lots true '[4Gi]'; do
+    refuses "defaults: {max: $size}" defaults.max
+    refuses "cap: $size" cap
+    refuses "reserve: $size" reserve
+  done
+  refuses "defaults: {max: 0.5x}" defaults.max
+  refuses "cap: 4x" cap
+  refuses "cap: 0" cap
+  refuses "reserve: 2x" reserve
+}
+
+multiples_and_durations() {
+  local hold
+  renders "defaults: {max: 4X}" "--default-max=4x"
+  renders "defaults: {max: 1.5x}" "--default-max=1.5x"
+  for hold in 1s 1500ms 30s 1m30s 5m; do renders "defaults: {hold: $hold}" "--default-hold=$hold"; done
+  for hold in 0s 999ms 5m1s 1h 10 '"10"' never '""'; do refuses "defaults: {hold: $hold}" defaults.hold; done
+  renders "defaults: {lowerAfter: Never}" "--default-lower-after=never"
+  renders "defaults: {lowerAfter: 1h 30m}" "--default-lower-after=1h30m"
+  refuses "defaults: {lowerAfter: 600}" defaults.lowerAfter
+  refuses "defaults: {lowerAfter: soon}" defaults.lowerAfter
+}
+
+other_bad_values_are_named() {
+  refuses "reserv: 1Gi" reserv
+  refuses "defaults: {lower-after: 1m}" lower-after
+  refuses "defaults: {brake: maybe}" defaults.brake
+  refuses "log: {level: loud}" log.level
+  refuses "log: {format: xml}" log.format
+  refuses "namespaces: {enabled: batch}" namespaces.enabled
+  refuses "namespaces: {excluded: [Kube_System]}" namespaces.excluded
+  refuses "updateStrategy: {rollingUpdate: {maxSurge: 1}}" updateStrategy.rollingUpdate.maxSurge
+  refuses "serviceAccount: {create: false}" serviceAccount.name
+}
+
+parts_follow_their_settings() {
+  local none
+  for none in 0 '"0"' 0Gi '""' null; do omits "reserve: $none" "memlift-reserve"; done
+  for none in '""' null; do omits "cap: $none" "--cap"; done
+  renders "" "--excluded-namespace=kube-system"
+  omits "namespaces: {excluded: []}" "kube-system"
+  renders "" "name: keeper"
+  omits "defaults: {brake: false}" "name: keeper"
+  omits "defaults: {brake: false}" "runAsUser: 0"
+  omits "defaults: {brake: false}" "readOnly: false"
+  omits "updateStrategy: {type: OnDelete}" "rollingUpdate"
+  omits "podLabels: {app.kubernetes.io/name: other}" "name: other"
+  renders "image: {tag: 20260101}" 'image: "localhost/memlift:20260101"'
+  omits "admissionPolicy: {enabled: false}" "ValidatingAdmissionPolicy"
+}
+
+# Naming v1/Pod makes the chart take the capabilities for a real cluster's.
+old_clusters_get_what_they_can_run() {
+  local policy=ValidatingAdmissionPolicy
+  renders "" "kind: $policy"
+  renders "" "kind: $policy" --api-versions v1/Pod --api-versions admissionregistration.k8s.io/v1/$policy
+  omits "" "$policy" --api-versions v1/Pod --kube-version 1.29.0
+  renders "" "name: keeper" --api-versions v1/Pod --kube-version 1.33.1-eks-1
+  omits "" "name: keeper" --api-versions v1/Pod --kube-version 1.28.0
+}
+
+sizes_become_quantities
+bad_sizes_are_named
+multiples_and_durations
+other_bad_values_are_named
+parts_follow_their_settings
+old_clusters_get_what_they_can_run
+
+((failures == 0)) || die "$failures of $checks chart checks failed"
+echo "$checks chart checks passed"
