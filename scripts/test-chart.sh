@@ -85,6 +85,7 @@ multiples_and_durations() {
   renders "defaults: {lowerAfter: Never}" "--default-lower-after=never"
   renders "defaults: {lowerAfter: 1h 30m}" "--default-lower-after=1h30m"
   refuses "defaults: {lowerAfter: 600}" defaults.lowerAfter
+  refuses "defaults: {lowerAfter: 0s}" defaults.lowerAfter
   refuses "defaults: {lowerAfter: soon}" defaults.lowerAfter
 }
 

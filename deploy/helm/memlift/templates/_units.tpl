@@ -65,7 +65,11 @@ here, so the agent, the admission policy and the reserve all get the same Kubern
 {{- end -}}
 
 {{- define "memlift.lowerAfter" -}}
-{{ .Values.defaults.lowerAfter | lower | nospace }}
+{{- $text := .Values.defaults.lowerAfter | lower | nospace -}}
+{{- if and (ne $text "never") (lt (include "memlift.milliseconds" $text | float64) 1000.0) -}}
+  {{- fail (printf "defaults.lowerAfter: %s is shorter than 1s; write a longer time, or never" $text) -}}
+{{- end -}}
+{{ $text }}
 {{- end -}}
 
 {{/* Empty without a cap. A cap of 0 is an error, not "none". */}}
