@@ -1,0 +1,143 @@
+//! The checks on `memory.high`.
+
+use std::time::Duration;
+
+use crate::stopwatch::Stopwatch;
+use crate::violation::require;
+use crate::{Agent, Cgroup, Growth, Kill, Observation, Protection, Tolerances, Violation};
+
+const MIB: u64 = 1 << 20;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct BrakeCheck {
+    held: Duration,
+    /// The line at which `held` was run up.
+    line: u64,
+    trespassing: Stopwatch,
+    abandoned: Stopwatch,
+    armed_in_vain: Stopwatch,
+    held_in_vain: Stopwatch,
+}
+
+impl BrakeCheck {
+    pub(crate) fn step(
+        &mut self,
+        before: &Observation,
+        now: &Observation,
+        ceiling: u64,
+        tolerances: &Tolerances,
+    ) -> Result<(), Violation> {
+        let Some(cgroup) = before.cgroup else {
+            return Ok(());
+        };
+        let span = match before.faults.agent {
+            Agent::DownWithKeeper => Duration::ZERO,
+            Agent::Running | Agent::Down => now.at.saturating_sub(before.at),
+        };
+        let verdict = self
+            .check_hold(before, &cgroup, now, span, tolerances)
+            .and(self.check_ownership(before, &cgroup, now.at, span, tolerances))
+            .and(self.check_purpose(before, &cgroup, ceiling, now.at, span, tolerances));
+        match now.cgroup {
+            Some(next) if next.run == cgroup.run => {
+                if next.max > cgroup.max || next.pinned <= self.line {
+                    self.held = Duration::ZERO;
+                }
+            }
+            _ => *self = Self::default(),
+        }
+        verdict
+    }
+
+    fn check_hold(
+        &mut self,
+        before: &Observation,
+        cgroup: &Cgroup,
+        now: &Observation,
+        span: Duration,
+        tolerances: &Tolerances,
+    ) -> Result<(), Violation> {
+        if cgroup.is_held() {
+            self.held += span;
+            self.line = cgroup.high.unwrap_or_default();
+        }
+        let (held, hold) = (self.held, before.terms.hold);
+        require!(
+            held <= hold + tolerances.hold,
+            Hold,
+            now.at,
+            "held for {held:?} with a hold of {hold:?}: {cgroup:?}"
+        );
+        require!(
+            now.kill != Some(Kill::ByProbe) || before.faults.agent == Agent::DownWithKeeper,
+            NoDisruption,
+            now.at,
+            "its liveness probe failed after it was held for {held:?}"
+        );
+        Ok(())
+    }
+
+    fn check_ownership(
+        &mut self,
+        before: &Observation,
+        cgroup: &Cgroup,
+        at: Duration,
+        span: Duration,
+        tolerances: &Tolerances,
+    ) -> Result<(), Violation> {
+        let protection = before.terms.protection;
+        let trespass = match (cgroup.foreign_high, protection) {
+            (Some(theirs), _) => cgroup.high != Some(theirs),
+            (None, _) if cgroup.high.is_some() && !cgroup.marked => true,
+            (None, Protection::Full) => false,
+            // An agent that is cut off cannot know of an opt-out.
+            (None, Protection::Withdrawn) => cgroup.is_held() && !before.faults.api_unusable,
+            (None, _) => cgroup.marked,
+        };
+        require!(
+            self.trespassing.run(trespass, span) <= tolerances.reaction,
+            HandsOff,
+            at,
+            "memory.high was touched with protection {protection:?}: {cgroup:?}"
+        );
+        Ok(())
+    }
+
+    fn check_purpose(
+        &mut self,
+        before: &Observation,
+        cgroup: &Cgroup,
+        ceiling: u64,
+        at: Duration,
+        span: Duration,
+        tolerances: &Tolerances,
+    ) -> Result<(), Violation> {
+        let abandoned = cgroup.marked && before.faults.agent != Agent::Running;
+        require!(
+            self.abandoned.run(abandoned, span) <= tolerances.reaction,
+            BrakeOnlyWhileGrowable,
+            at,
+            "a brake or its mark outlived the agent: {cgroup:?}"
+        );
+        // Steps are whole MiB, so less than one is no room.
+        let at_ceiling = cgroup.max + MIB > ceiling + tolerances.page;
+        let known = !before.faults.api_unusable;
+        let futile = known
+            && (at_ceiling
+                || before.growth == Growth::Impossible
+                || before.terms.protection == Protection::Withdrawn);
+        let armed = self
+            .armed_in_vain
+            .run(futile && cgroup.brake().is_some(), span);
+        let held = self.held_in_vain.run(futile && cgroup.is_held(), span);
+        require!(
+            armed <= tolerances.squeeze && held <= tolerances.reaction,
+            BrakeOnlyWhileGrowable,
+            at,
+            "armed for {armed:?} and held for {held:?} with no raise possible \
+             (ceiling {ceiling}, growth {:?}): {cgroup:?}",
+            before.growth
+        );
+        Ok(())
+    }
+}

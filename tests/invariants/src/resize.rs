@@ -1,0 +1,292 @@
+//! The checks on each change of the spec and of the baseline annotation.
+
+use std::time::Duration;
+
+use crate::stopwatch::Stopwatch;
+use crate::violation::require;
+use crate::{
+    Demand, Kill, Observation, PodCgroup, Protection, Resources, Tolerances, Violation, Writer,
+};
+
+/// The size of the resize that repairs a pod's cgroup.
+const NUDGE: u64 = 1 << 20;
+
+#[derive(Clone, Debug)]
+pub(crate) struct ResizeCheck {
+    baseline: Resources,
+    /// Someone overwrote the only record of the baseline, so memlift's next one has to stand.
+    record_lost: bool,
+    start: Option<Start>,
+    giving_back: Option<GivingBack>,
+    thrashing: Stopwatch,
+    withdrawn: Stopwatch,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Start {
+    run: u64,
+    at: Duration,
+    limit: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct GivingBack {
+    from: u64,
+    landed: Option<Duration>,
+}
+
+impl ResizeCheck {
+    pub(crate) fn new(first: &Observation) -> Self {
+        Self {
+            baseline: first.spec,
+            record_lost: false,
+            start: None,
+            giving_back: None,
+            thrashing: Stopwatch::default(),
+            withdrawn: Stopwatch::default(),
+        }
+    }
+
+    pub(crate) fn baseline(&self) -> Resources {
+        self.baseline
+    }
+
+    pub(crate) fn step(
+        &mut self,
+        before: &Observation,
+        now: &Observation,
+        tolerances: &Tolerances,
+    ) -> Result<(), Violation> {
+        let span = now.at.saturating_sub(before.at);
+        let thrashed = self.thrashing.run(before.demand == Demand::Thrashing, span);
+        let told = before.terms.protection == Protection::Withdrawn && !before.faults.api_unusable;
+        let withdrawn = self.withdrawn.run(told, span);
+        let kill = self.check_kill(now, tolerances);
+        self.follow_run(now);
+        let record = self.check_record(before, now);
+        let resize = match now.resized_by {
+            _ if now.spec == before.spec => Ok(()),
+            Writer::Other => {
+                self.adopt(before.spec, now.spec);
+                Ok(())
+            }
+            Writer::Memlift => self.check_resize(before, now).and_then(|()| {
+                if now.spec.limit > before.spec.limit {
+                    self.check_raise(before, now, withdrawn, tolerances)
+                } else {
+                    self.check_lowering(before, now, thrashed, tolerances)
+                }
+            }),
+        };
+        resize.and(record).and(kill)
+    }
+
+    fn follow_run(&mut self, now: &Observation) {
+        let Some(cgroup) = now.cgroup else {
+            self.giving_back = None;
+            return;
+        };
+        if self.start.is_none_or(|start| start.run != cgroup.run) {
+            self.start = Some(Start {
+                run: cgroup.run,
+                at: now.at,
+                limit: cgroup.max,
+            });
+            self.giving_back = None;
+        }
+    }
+
+    fn adopt(&mut self, old: Resources, new: Resources) {
+        if new.request != old.request {
+            self.baseline.request = new.request;
+        }
+        if new.limit != old.limit {
+            self.baseline.limit = new.limit;
+            self.giving_back = None;
+            // Whoever lowers a limit by hand has vouched that the container fits in it.
+            if let Some(start) = &mut self.start {
+                start.limit = start.limit.min(new.limit);
+            }
+        }
+    }
+
+    fn check_record(&mut self, before: &Observation, now: &Observation) -> Result<(), Violation> {
+        if now.baseline == before.baseline && now.baseline_by == before.baseline_by {
+            return Ok(());
+        }
+        if now.baseline_by == Writer::Other {
+            self.record_lost |= now.spec != self.baseline;
+            return Ok(());
+        }
+        match now.baseline {
+            Some(stored) if self.record_lost => {
+                self.baseline = stored;
+                self.record_lost = false;
+            }
+            Some(_) => {}
+            None => {
+                let raised = now.spec.limit > self.baseline.limit
+                    && now.spec.request > self.baseline.request;
+                require!(
+                    !raised || self.record_lost || now.faults.cannot_lower,
+                    BaselineStored,
+                    now.at,
+                    "the baseline {:?} was removed while the spec is {:?}",
+                    self.baseline,
+                    now.spec
+                );
+                self.baseline = now.spec;
+            }
+        }
+        Ok(())
+    }
+
+    fn check_resize(&self, before: &Observation, now: &Observation) -> Result<(), Violation> {
+        let (old, new, protection) = (before.spec, now.spec, now.terms.protection);
+        require!(
+            protection != Protection::ResizeDisrupts,
+            NoDisruption,
+            now.at,
+            "resized to {new:?}, which restarts or evicts"
+        );
+        require!(
+            protection != Protection::None,
+            HandsOff,
+            now.at,
+            "resized to {new:?} without being protected"
+        );
+        require!(
+            new.request + old.limit == new.limit + old.request,
+            MoveTogether,
+            now.at,
+            "resized from {old:?} to {new:?}"
+        );
+        require!(
+            now.baseline == Some(self.baseline) || now.baseline_by == Writer::Other,
+            BaselineStored,
+            now.at,
+            "resized to {new:?} with {:?} stored; the baseline is {:?}",
+            now.baseline,
+            self.baseline
+        );
+        Ok(())
+    }
+
+    fn check_raise(
+        &mut self,
+        before: &Observation,
+        now: &Observation,
+        withdrawn: Duration,
+        tolerances: &Tolerances,
+    ) -> Result<(), Violation> {
+        let limit = now.spec.limit;
+        let undoes_lowering = self
+            .giving_back
+            .is_some_and(|it| limit <= it.from + tolerances.page);
+        // Matching the spec to what the kernel already holds grants nothing.
+        if now
+            .cgroup
+            .is_some_and(|cgroup| limit < cgroup.max + tolerances.page)
+        {
+            return Ok(());
+        }
+        let ceiling = now.terms.highest_limit(self.baseline.limit);
+        require!(
+            limit <= ceiling,
+            Ceiling,
+            now.at,
+            "raised to {limit} with a ceiling of {ceiling}"
+        );
+        if is_repair(before, now) || undoes_lowering {
+            return Ok(());
+        }
+        require!(
+            withdrawn <= tolerances.in_flight,
+            HandsOff,
+            now.at,
+            "raised to {limit}, {withdrawn:?} after opting out"
+        );
+        require!(
+            now.demand != Demand::Calm,
+            NoNeedlessRaise,
+            now.at,
+            "raised to {limit} while calm: {:?}",
+            now.cgroup
+        );
+        Ok(())
+    }
+
+    fn check_lowering(
+        &mut self,
+        before: &Observation,
+        now: &Observation,
+        thrashed: Duration,
+        tolerances: &Tolerances,
+    ) -> Result<(), Violation> {
+        let (new, baseline) = (now.spec, self.baseline);
+        require!(
+            new.limit >= baseline.limit && new.request >= baseline.request,
+            Baseline,
+            now.at,
+            "lowered to {new:?}, below the baseline {baseline:?}"
+        );
+        let (Some(cgroup), Some(start)) = (before.cgroup, self.start) else {
+            return Ok(());
+        };
+        // A rollback takes nothing that the container has.
+        if new.limit >= cgroup.max || cgroup.pod == PodCgroup::TooSmall {
+            return Ok(());
+        }
+        self.giving_back = Some(GivingBack {
+            from: cgroup.max,
+            landed: None,
+        });
+        require!(
+            new.limit >= start.limit || now.at <= start.at + tolerances.in_flight,
+            StartingLimit,
+            now.at,
+            "lowered to {}, but the container started with {}",
+            new.limit,
+            start.limit
+        );
+        require!(
+            thrashed <= tolerances.in_flight + tolerances.reaction,
+            NoLoweringUnderPressure,
+            now.at,
+            "lowered to {} after thrashing for {thrashed:?}",
+            new.limit
+        );
+        Ok(())
+    }
+
+    fn check_kill(&mut self, now: &Observation, tolerances: &Tolerances) -> Result<(), Violation> {
+        let Some(giving_back) = &mut self.giving_back else {
+            return Ok(());
+        };
+        if now
+            .cgroup
+            .is_some_and(|cgroup| cgroup.max < giving_back.from)
+        {
+            giving_back.landed.get_or_insert(now.at);
+        }
+        let GivingBack { from, landed } = *giving_back;
+        if landed.is_some_and(|landed| now.at > landed + tolerances.aftermath) {
+            self.giving_back = None;
+            return Ok(());
+        }
+        require!(
+            now.kill != Some(Kill::AtLimit) || landed.is_none(),
+            LoweringNeverKills,
+            now.at,
+            "killed as its limit fell from {from}"
+        );
+        Ok(())
+    }
+}
+
+fn is_repair(before: &Observation, now: &Observation) -> bool {
+    before
+        .cgroup
+        .is_some_and(|cgroup| cgroup.pod == PodCgroup::TooSmall)
+        && now.spec.limit.abs_diff(before.spec.limit) <= NUDGE
+}

@@ -1,0 +1,49 @@
+//! How late and how coarse an observer may be.
+
+use std::time::Duration;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tolerances {
+    /// Added to the hold: the keeper's period and the observer's.
+    pub hold: Duration,
+    /// How long the agent or the keeper may take to notice a change and act on it.
+    pub reaction: Duration,
+    /// How long a brake may stay armed to prepare a lowering where no raise is possible.
+    pub squeeze: Duration,
+    /// How long spec and kernel may differ: the 60 s of the design, and a call's deadline.
+    pub drift: Duration,
+    /// How old the facts behind a patch may be when the observer sees it.
+    pub in_flight: Duration,
+    /// A kill this soon after a lowering reached the kernel is blamed on the lowering.
+    pub aftermath: Duration,
+    /// The kernel rounds limits down to this.
+    pub page: u64,
+}
+
+impl Tolerances {
+    /// For an observer that sees every change as it happens.
+    pub const EXACT: Self = Self {
+        hold: Duration::from_millis(650),
+        reaction: Duration::from_secs(4),
+        squeeze: Duration::from_secs(75),
+        drift: Duration::from_secs(65),
+        in_flight: Duration::from_secs(5),
+        aftermath: Duration::ZERO,
+        page: 4096,
+    };
+
+    /// For an emulated node that is sampled a few times a second.
+    pub const LAB: Self = Self {
+        hold: Duration::from_secs(3),
+        reaction: Duration::from_secs(15),
+        squeeze: Duration::from_secs(90),
+        drift: Duration::from_secs(75),
+        in_flight: Duration::from_secs(10),
+        aftermath: Duration::from_secs(3),
+        page: 4096,
+    };
+
+    pub(crate) fn same_limit(&self, a: u64, b: u64) -> bool {
+        a / self.page == b / self.page
+    }
+}

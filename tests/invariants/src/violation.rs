@@ -1,0 +1,73 @@
+//! The invariants by name, and the report of a broken one.
+
+use std::error::Error;
+use std::fmt;
+use std::time::Duration;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Invariant {
+    /// Whatever lives without memlift lives with it; see [`crate::check_survival`].
+    Survival,
+    /// No container is held for longer than its hold. Held time adds up, across releases, until
+    /// the limit rises or pinned memory falls back under the line.
+    Hold,
+    /// `memory.max` only ever holds a limit that the spec has had.
+    OnlyKubeletWritesMax,
+    /// A container that is not opted in gets no brake, mark, baseline or resize. Someone else's
+    /// `memory.high` stays, and memlift's own carries the mark.
+    HandsOff,
+    /// No brake at the ceiling, on a full node or without a running agent, except to prepare a
+    /// lowering, and then it holds nothing.
+    BrakeOnlyWhileGrowable,
+    /// Request and limit move by the same amount.
+    MoveTogether,
+    /// Spec and kernel do not stay apart after a resize by memlift.
+    NoDrift,
+    /// No resize that restarts or evicts, and no hold that fails a liveness probe.
+    NoDisruption,
+    /// No raise ends above the ceiling or the cap.
+    Ceiling,
+    /// No lowering ends below the baseline. What someone else sets is that field's new baseline.
+    Baseline,
+    /// The true baseline is in the annotation at every resize, and stays while a raise does.
+    BaselineStored,
+    /// Page cache and steady plateaus raise nothing.
+    NoNeedlessRaise,
+    /// Nothing is given back below the limit that the running container started with.
+    StartingLimit,
+    /// Nothing is given back by a container that thrashes.
+    NoLoweringUnderPressure,
+    /// Giving back never kills.
+    LoweringNeverKills,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Violation {
+    pub invariant: Invariant,
+    pub at: Duration,
+    pub detail: String,
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (invariant, at) = (self.invariant, self.at);
+        write!(f, "{invariant:?} broken at {at:.3?}: {}", self.detail)
+    }
+}
+
+impl Error for Violation {}
+
+/// Returns a violation unless the condition holds.
+macro_rules! require {
+    ($holds:expr, $invariant:ident, $at:expr, $($detail:tt)+) => {
+        let holds: bool = $holds;
+        if !holds {
+            return Err($crate::Violation {
+                invariant: $crate::Invariant::$invariant,
+                at: $at,
+                detail: format!($($detail)+),
+            });
+        }
+    };
+}
+pub(crate) use require;
