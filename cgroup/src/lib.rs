@@ -1,1 +1,30 @@
+//! Finds, reads, brakes and watches the cgroups of Kubernetes containers.
+//!
+//! ```text
+//! Tree ─find_pod─▶ PodDir ─containers─▶ ContainerDir ─Cgroup::open─▶ Cgroup ─▶ Watcher
+//! ```
+//!
+//! Everything is synchronous and needs cgroup v2. The only things ever written are a cgroup's
+//! `memory.high` and the mark that says whose it is.
 
+mod brake;
+mod error;
+mod locate;
+mod mark;
+mod mount;
+mod parse;
+mod read;
+mod sweep;
+mod units;
+mod watch;
+
+pub use brake::{Brake, Release};
+pub use error::{Error, Result};
+pub use locate::{ContainerDir, PodDir};
+pub use mark::MARK_XATTR;
+pub use mount::{Access, MountError, Tree};
+pub use parse::{MemoryEvents, MemoryStat, Pressure};
+pub use read::{Cgroup, Usage};
+pub use sweep::Sweep;
+pub use units::{Bytes, Limit, page_size};
+pub use watch::{Stirred, Waker, Watch, Watcher};

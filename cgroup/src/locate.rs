@@ -1,0 +1,275 @@
+//! Finds the directories of pods and containers, whatever the driver and the runtime.
+//!
+//! ```text
+//! mount / … / kubepods root / [QoS level] / pod / container / the workload's own cgroups
+//! ```
+//!
+//! Only the levels above pods are searched, so the cost does not grow with the number of
+//! containers, and nothing that a workload makes inside its cgroup is ever seen.
+
+use std::collections::VecDeque;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use glob::Pattern;
+
+use crate::{Cgroup, Error, Result, Tree};
+
+/// How far below the mount a kubepods root may be, with room for a node inside a container.
+const MAX_DEPTH: usize = 8;
+/// How many directories one search may list: privileged workloads can make cgroups anywhere.
+const MAX_LISTINGS: usize = 1024;
+
+/// A pod's cgroup directory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PodDir {
+    path: PathBuf,
+    kubepods: PathBuf,
+}
+
+/// A container's cgroup directory.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ContainerDir {
+    /// 64 hex digits, without a scheme such as `containerd://`.
+    pub id: String,
+    pub path: PathBuf,
+}
+
+impl Tree {
+    /// The directory of the pod with this UID.
+    ///
+    /// `None` if it does not exist yet, if it is not named after the UID (static pods), or while
+    /// nothing tells it from a twin in another tree. Asking again later is cheap.
+    pub fn find_pod(&self, uid: &str) -> Option<PodDir> {
+        let patterns = pod_patterns(uid)?;
+        let mut roots = self.kubepods_roots();
+        // A kubelet that changes driver leaves its old tree behind, pod directories and all.
+        if roots.len() > 1 {
+            roots.retain(Kubepods::is_live);
+        }
+        let mut pods: Vec<PodDir> = roots
+            .iter()
+            .flat_map(Kubepods::pods)
+            .filter(|pod| patterns.iter().any(|glob| glob.matches(name(&pod.path))))
+            .collect();
+        if pods.len() > 1 {
+            pods.retain(PodDir::is_live);
+        }
+        pods.pop().filter(|_| pods.is_empty())
+    }
+
+    /// The directories in which pod directories appear: each kubepods root and its QoS levels.
+    pub fn pod_parents(&self) -> Vec<PathBuf> {
+        let roots = self.kubepods_roots();
+        roots.into_iter().flat_map(|root| root.parents).collect()
+    }
+
+    fn kubepods_roots(&self) -> Vec<Kubepods> {
+        let mut search = Search::new(self.root());
+        let roots = search.run();
+        if roots.is_empty() {
+            search.run()
+        } else {
+            roots
+        }
+    }
+}
+
+impl PodDir {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The kubepods root above this pod, whose limit bounds all pods together.
+    pub fn kubepods(&self) -> &Path {
+        &self.kubepods
+    }
+
+    /// The pod's containers, in order of id.
+    ///
+    /// Names cannot tell these from the pause container, an earlier run that is not yet removed,
+    /// or gVisor's empty placeholders, so those are listed too.
+    pub fn containers(&self) -> Result<Vec<ContainerDir>> {
+        let mut containers: Vec<ContainerDir> = subdirectories(&self.path)?
+            .into_iter()
+            .filter_map(|path| {
+                let id = container_id(name(&path))?.to_owned();
+                Some(ContainerDir { id, path })
+            })
+            .collect();
+        containers.sort();
+        Ok(containers)
+    }
+
+    /// The container with this id, given bare or as in a pod's status (`containerd://…`).
+    pub fn find_container(&self, id: &str) -> Result<Option<ContainerDir>> {
+        let id = id.split_once("://").map_or(id, |(_, bare)| bare);
+        Ok(self.containers()?.into_iter().find(|dir| dir.id == id))
+    }
+
+    fn is_live(&self) -> bool {
+        populated(&self.path).unwrap_or_else(|_| self.containers().is_ok_and(|all| !all.is_empty()))
+    }
+}
+
+/// The tree of one kubelet.
+pub(crate) struct Kubepods {
+    path: PathBuf,
+    /// The root itself, then its QoS levels.
+    pub(crate) parents: Vec<PathBuf>,
+}
+
+impl Kubepods {
+    fn pods(&self) -> impl Iterator<Item = PodDir> {
+        self.parents
+            .iter()
+            .flat_map(|parent| subdirectories(parent).unwrap_or_default())
+            .filter(|path| is_pod(name(path)))
+            .map(|path| PodDir {
+                path,
+                kubepods: self.path.clone(),
+            })
+    }
+
+    /// The live tree always has processes, since the agent is a pod itself.
+    fn is_live(&self) -> bool {
+        populated(&self.path).unwrap_or_else(|_| self.pods().any(|pod| pod.is_live()))
+    }
+}
+
+/// A bounded, breadth-first search for kubepods roots that never enters a pod.
+///
+/// The first run stays out of services and containers, which is enough on nearly every node and
+/// lists about ten directories. The second enters them, for a node that is itself a container.
+pub(crate) struct Search {
+    queue: VecDeque<(PathBuf, usize)>,
+    /// What the first run passed by. `None` from the second run on.
+    skipped: Option<VecDeque<(PathBuf, usize)>>,
+    pub(crate) errors: Vec<Error>,
+}
+
+impl Search {
+    pub(crate) fn new(mount: &Path) -> Self {
+        Self {
+            queue: VecDeque::from([(mount.to_owned(), 0)]),
+            skipped: Some(VecDeque::new()),
+            errors: Vec::new(),
+        }
+    }
+
+    pub(crate) fn run(&mut self) -> Vec<Kubepods> {
+        let mut roots = Vec::new();
+        for _ in 0..MAX_LISTINGS {
+            let Some((dir, depth)) = self.queue.pop_front() else {
+                break;
+            };
+            match subdirectories(&dir) {
+                Ok(children) if depth > 0 && is_kubepods(name(&dir)) => {
+                    roots.push(self.visit_root(dir, children, depth));
+                }
+                Ok(children) => children
+                    .into_iter()
+                    .for_each(|child| self.enqueue(child, depth + 1)),
+                Err(error) if depth > 0 && error.is_gone() => {}
+                Err(error) => self.errors.push(error),
+            }
+        }
+        self.queue = self.skipped.take().unwrap_or_default();
+        roots
+    }
+
+    fn visit_root(&mut self, path: PathBuf, children: Vec<PathBuf>, depth: usize) -> Kubepods {
+        let mut parents = vec![path.clone()];
+        for child in children {
+            if is_qos_level(name(&child)) {
+                parents.push(child);
+            } else if !is_pod(name(&child)) {
+                // `--cgroup-root=/kubepods` puts one root inside another.
+                self.enqueue(child, depth + 1);
+            }
+        }
+        parents.sort();
+        Kubepods { path, parents }
+    }
+
+    fn enqueue(&mut self, dir: PathBuf, depth: usize) {
+        // With mixed drivers a pod's container sits outside the pod, as `<slice>:<runtime>:<id>`.
+        if depth > MAX_DEPTH || name(&dir).contains(".slice:") {
+            return;
+        }
+        match &mut self.skipped {
+            // First in line, so that no crowd of other cgroups can use up the budget before it.
+            _ if is_kubepods(name(&dir)) => self.queue.push_front((dir, depth)),
+            Some(skipped) if holds_processes(name(&dir)) => skipped.push_back((dir, depth)),
+            _ => self.queue.push_back((dir, depth)),
+        }
+    }
+}
+
+pub(crate) fn subdirectories(dir: &Path) -> Result<Vec<PathBuf>> {
+    let failed = |source: std::io::Error| Error::io("list", dir.to_owned(), source);
+    let mut found = Vec::new();
+    for entry in fs::read_dir(dir).map_err(failed)? {
+        let entry = entry.map_err(failed)?;
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            found.push(entry.path());
+        }
+    }
+    Ok(found)
+}
+
+/// The last component. One that is not UTF-8 is no name of ours, and reads as empty.
+pub(crate) fn name(path: &Path) -> &str {
+    path.file_name()
+        .and_then(|name| name.to_str())
+        .unwrap_or_default()
+}
+
+fn populated(dir: &Path) -> Result<bool> {
+    Cgroup::open(dir)?.read_populated()
+}
+
+/// The pod's name under cgroupfs and under systemd, where a dash would mean a deeper slice.
+fn pod_patterns(uid: &str) -> Option<[Pattern; 2]> {
+    let cgroupfs = format!("pod{}", Pattern::escape(uid));
+    let systemd = format!("*-pod{}.slice", Pattern::escape(&uid.replace('-', "_")));
+    Some([Pattern::new(&cgroupfs).ok()?, Pattern::new(&systemd).ok()?])
+}
+
+/// A name without what systemd adds: `kubelet-kubepods-burstable.slice` is `burstable`.
+fn own_part(name: &str) -> &str {
+    match name.strip_suffix(".slice") {
+        Some(stem) => stem.rsplit('-').next().unwrap_or(stem),
+        None => name,
+    }
+}
+
+fn is_kubepods(name: &str) -> bool {
+    own_part(name) == "kubepods"
+}
+
+fn is_qos_level(name: &str) -> bool {
+    matches!(own_part(name), "burstable" | "besteffort")
+}
+
+/// Only meaningful inside a kubepods root: Talos has a `podruntime` beside it.
+pub(crate) fn is_pod(name: &str) -> bool {
+    own_part(name).starts_with("pod")
+}
+
+/// Whether this is a container, or a systemd unit other than a slice.
+fn holds_processes(name: &str) -> bool {
+    let units = [".scope", ".service", ".mount", ".socket", ".swap"];
+    units.iter().any(|suffix| name.ends_with(suffix)) || container_id(name).is_some()
+}
+
+/// The id in `<id>`, `crio-<id>` or `{cri-containerd,crio,docker}-<id>.scope`.
+fn container_id(name: &str) -> Option<&str> {
+    let id = match name.strip_suffix(".scope") {
+        Some(unit) => ["cri-containerd-", "crio-", "docker-"]
+            .iter()
+            .find_map(|runtime| unit.strip_prefix(runtime))?,
+        None => name.strip_prefix("crio-").unwrap_or(name),
+    };
+    (id.len() == 64 && id.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(id)
+}

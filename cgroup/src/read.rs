@@ -1,0 +1,179 @@
+//! A handle on one cgroup, and typed reads of its files.
+
+use std::fs::File;
+use std::io::Read;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use nix::fcntl::{self, OFlag};
+use nix::libc::EOPNOTSUPP;
+use nix::sys::stat::Mode;
+
+use crate::parse::{self, Parsed};
+use crate::{Bytes, Error, Limit, MemoryEvents, MemoryStat, Pressure, Result, locate};
+
+/// The limit in the leaf that crun makes below a container's scope.
+pub(crate) const CRUN_LEAF_MAX: &str = "container/memory.max";
+
+/// One cgroup. It holds a single descriptor, for the directory, so it can never come to mean a
+/// later cgroup of the same name. Share it between threads in an `Arc`.
+#[derive(Debug)]
+pub struct Cgroup {
+    path: PathBuf,
+    dir: OwnedFd,
+}
+
+/// One sample of a cgroup's memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Usage {
+    /// `memory.current`.
+    pub current: Bytes,
+    /// What reclaim cannot free: anonymous memory, tmpfs, sockets and the kernel's own.
+    pub pinned: Bytes,
+    pub stat: MemoryStat,
+}
+
+impl Usage {
+    /// The counters cannot be read at one instant. Cache that grew or vanished around the read of
+    /// `stat` is missing from the lesser `current`, so it is not taken for pinned memory.
+    fn between(before: Bytes, stat: MemoryStat, after: Bytes) -> Self {
+        let current = before.min(after);
+        let pinned = [stat.active_file, stat.inactive_file, stat.slab_reclaimable]
+            .into_iter()
+            .flatten()
+            .fold(current.0, |rest, part| rest.saturating_sub(part.0));
+        Self {
+            current,
+            pinned: Bytes(pinned),
+            stat,
+        }
+    }
+
+    /// What the kubelet counts against its eviction thresholds.
+    pub fn working_set(&self) -> Bytes {
+        let inactive = self.stat.inactive_file.unwrap_or_default();
+        Bytes(self.current.0.saturating_sub(inactive.0))
+    }
+}
+
+impl Cgroup {
+    pub fn open(path: impl Into<PathBuf>) -> Result<Self> {
+        let path = path.into();
+        // Not O_PATH: extended attributes cannot be reached through such a descriptor.
+        let flags = OFlag::O_RDONLY | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
+        match fcntl::open(&path, flags, Mode::empty()) {
+            Ok(dir) => Ok(Self { path, dir }),
+            Err(errno) => Err(Error::io("open", path, errno)),
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Usage and pinned memory, erring on the low side while they change.
+    pub fn read_usage(&self) -> Result<Usage> {
+        let before = self.read_memory_current()?;
+        let stat = self.read_memory_stat()?;
+        Ok(Usage::between(before, stat, self.read_memory_current()?))
+    }
+
+    pub fn read_memory_current(&self) -> Result<Bytes> {
+        self.read("memory.current", parse::bytes)
+    }
+
+    /// The limit in force. crun sets it on a scope and on the scope's leaf, one after the other.
+    pub fn read_memory_max(&self) -> Result<Limit> {
+        let own = self.read("memory.max", parse::limit)?;
+        if !self.may_have_crun_leaf() {
+            return Ok(own);
+        }
+        let leaf = self.read_optional(CRUN_LEAF_MAX, parse::limit)?;
+        Ok(own.min(leaf.unwrap_or(Limit::Max)))
+    }
+
+    pub fn read_memory_high(&self) -> Result<Limit> {
+        self.read("memory.high", parse::limit)
+    }
+
+    /// `None` if the kernel does not account for swap.
+    pub fn read_memory_swap_max(&self) -> Result<Option<Limit>> {
+        self.read_optional("memory.swap.max", parse::limit)
+    }
+
+    pub fn read_memory_stat(&self) -> Result<MemoryStat> {
+        self.read("memory.stat", parse::stat)
+    }
+
+    pub fn read_memory_events(&self) -> Result<MemoryEvents> {
+        self.read("memory.events", parse::events)
+    }
+
+    /// Whether an OOM kill takes every process in the cgroup.
+    pub fn read_memory_oom_group(&self) -> Result<bool> {
+        self.read("memory.oom.group", parse::flag)
+    }
+
+    /// `None` if PSI is off.
+    pub fn read_memory_pressure(&self) -> Result<Option<Pressure>> {
+        match self.read_optional("memory.pressure", parse::pressure) {
+            // Some kernels booted with psi=0 keep the file and refuse the read.
+            Err(Error::Io { source, .. }) if source.raw_os_error() == Some(EOPNOTSUPP) => Ok(None),
+            other => other,
+        }
+    }
+
+    /// Whether any process lives in this cgroup or below it.
+    pub fn read_populated(&self) -> Result<bool> {
+        self.read("cgroup.events", parse::populated)
+    }
+
+    pub(crate) fn may_have_crun_leaf(&self) -> bool {
+        let name = locate::name(&self.path);
+        name.starts_with("crio-") && name.ends_with(".scope")
+    }
+
+    pub(crate) fn dir(&self) -> BorrowedFd<'_> {
+        self.dir.as_fd()
+    }
+
+    pub(crate) fn open_file(&self, file: &str, flags: OFlag) -> Result<File> {
+        fcntl::openat(&self.dir, file, flags | OFlag::O_CLOEXEC, Mode::empty())
+            .map(File::from)
+            .map_err(|errno| Error::io("open", self.path.join(file), errno))
+    }
+
+    fn read<T>(&self, file: &str, parse: fn(&str) -> Parsed<'_, T>) -> Result<T> {
+        let mut content = Vec::with_capacity(4096);
+        self.open_file(file, OFlag::O_RDONLY)?
+            // A bare `File` would spend two more system calls on a size that cgroup files lack.
+            .take(u64::MAX)
+            .read_to_end(&mut content)
+            .map_err(|source| Error::io("read", self.path.join(file), source))?;
+        parse(&String::from_utf8_lossy(&content)).map_err(|line| Error::Parse {
+            path: self.path.join(file),
+            line: line.to_owned(),
+        })
+    }
+
+    fn read_optional<T>(&self, file: &str, parse: fn(&str) -> Parsed<'_, T>) -> Result<Option<T>> {
+        match self.read(file, parse) {
+            // Only a file that is always there can tell a missing feature from a removed cgroup.
+            Err(Error::Gone { .. }) => self.open_file("memory.max", OFlag::O_PATH).map(|_| None),
+            other => other.map(Some),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cache_that_changes_between_reads_is_not_pinned() {
+        let no_cache = MemoryStat::default();
+        let vanished = Usage::between(Bytes(900), no_cache, Bytes(100));
+        let grew = Usage::between(Bytes(100), no_cache, Bytes(900));
+        assert_eq!((vanished.pinned, grew.pinned), (Bytes(100), Bytes(100)));
+    }
+}
