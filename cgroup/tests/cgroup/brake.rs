@@ -1,0 +1,194 @@
+use std::fs;
+use std::sync::Arc;
+use std::thread;
+
+use memlift_cgroup::{Brake, Bytes, Cgroup, Error, Limit, MARK_XATTR, Release, Tree};
+use rustix::fs::{XattrFlags, getxattr, setxattr};
+use rustix::io::Errno;
+use serde::Deserialize;
+
+use crate::fixture::{Layout, Node, id};
+
+const LOW: Bytes = Bytes(1 << 20);
+const HIGH: Bytes = Bytes(2 << 20);
+
+pub fn set_mark(cgroup: &Cgroup, value: &[u8]) {
+    setxattr(cgroup.path(), MARK_XATTR, value, XattrFlags::empty())
+        .expect("the target directory's file system must support user extended attributes");
+}
+
+pub fn set_high(cgroup: &Cgroup, high: Limit) {
+    fs::write(cgroup.path().join("memory.high"), format!("{high}\n")).unwrap();
+}
+
+fn mark(cgroup: &Cgroup) -> Option<String> {
+    let mut raw = [0; 256];
+    match getxattr(cgroup.path(), MARK_XATTR, &mut raw) {
+        Err(Errno::NODATA) => None,
+        length => Some(String::from_utf8_lossy(&raw[..length.unwrap()]).into_owned()),
+    }
+}
+
+#[test]
+fn a_brake_is_armed_moved_and_released() {
+    let node = Node::new();
+    let cgroup = Arc::new(node.cgroup("c"));
+    assert_eq!(cgroup.read_brake().unwrap(), Brake::Off);
+
+    cgroup.arm(LOW).unwrap();
+    assert_eq!(cgroup.read_brake().unwrap(), Brake::Armed(LOW));
+    assert_eq!(mark(&cgroup).unwrap(), "1 1048576");
+
+    let worker = Arc::clone(&cgroup);
+    thread::spawn(move || worker.arm(HIGH))
+        .join()
+        .unwrap()
+        .unwrap();
+    assert_eq!(cgroup.read_brake().unwrap(), Brake::Armed(HIGH));
+    assert_eq!(mark(&cgroup).unwrap(), "1 2097152 1048576");
+
+    assert_eq!(cgroup.release().unwrap(), Release::Freed(HIGH));
+    assert_eq!(cgroup.read_brake().unwrap(), Brake::Off);
+    assert_eq!(cgroup.release().unwrap(), Release::Unmarked);
+}
+
+#[test]
+fn a_brake_that_systemd_reset_can_be_armed_again_or_cleared() {
+    let node = Node::new();
+    let cgroup = node.cgroup("c");
+    for line in [LOW, HIGH] {
+        cgroup.arm(line).unwrap();
+        assert_eq!(mark(&cgroup), Some(format!("1 {line}")));
+        set_high(&cgroup, Limit::Max);
+        assert_eq!(cgroup.read_brake().unwrap(), Brake::Marked);
+    }
+    assert_eq!(cgroup.release().unwrap(), Release::MarkDropped);
+    assert_eq!(mark(&cgroup), None);
+}
+
+#[test]
+fn someone_elses_value_is_left_alone() {
+    let node = Node::new();
+    let cgroup = node.cgroup("c");
+    cgroup.arm(LOW).unwrap();
+    set_high(&cgroup, Limit::Bytes(HIGH));
+    // First under our stale mark, then under none.
+    for expected in [Release::MarkDropped, Release::Unmarked] {
+        assert!(matches!(
+            cgroup.arm(LOW),
+            Err(Error::Foreign { high: HIGH, .. })
+        ));
+        assert_eq!(cgroup.release().unwrap(), expected);
+        assert_eq!(cgroup.read_brake().unwrap(), Brake::Foreign(HIGH));
+        assert_eq!(mark(&cgroup), None);
+    }
+}
+
+#[test]
+fn a_line_that_the_kernel_would_round_is_refused() {
+    let node = Node::new();
+    let cgroup = node.cgroup("c");
+    for line in [Bytes(0), Bytes(LOW.0 + 1)] {
+        assert!(matches!(cgroup.arm(line), Err(Error::Unaligned { .. })));
+        assert_eq!(cgroup.read_brake().unwrap(), Brake::Off);
+    }
+}
+
+#[test]
+fn a_mark_that_cannot_be_understood_is_released() {
+    let node = Node::new();
+    let cgroup = node.cgroup("c");
+    let marks: [&[u8]; 7] = [
+        b"",
+        b"1",
+        b"1 x",
+        b"1 1 2 3",
+        b"2 4096",
+        b"\xff",
+        &[b'1'; 200],
+    ];
+    for value in marks {
+        set_mark(&cgroup, value);
+        set_high(&cgroup, Limit::Bytes(LOW));
+        assert_eq!(cgroup.release().unwrap(), Release::Freed(LOW), "{value:?}");
+        assert_eq!(cgroup.read_brake().unwrap(), Brake::Off);
+    }
+}
+
+#[derive(Deserialize)]
+struct StoredMark {
+    xattr: String,
+    value: String,
+    lines: Vec<u64>,
+}
+
+/// Nodes carry these marks across upgrades: the fixture must never change.
+#[test]
+fn marks_of_version_1_are_still_read() {
+    let stored: Vec<StoredMark> =
+        serde_json::from_str(include_str!("../data/marks-v1.json")).unwrap();
+    assert_eq!(stored.len(), 2);
+    for stored in stored {
+        let node = Node::new();
+        let cgroup = node.cgroup("c");
+        assert_eq!(stored.xattr, MARK_XATTR);
+        set_mark(&cgroup, stored.value.as_bytes());
+        for line in stored.lines.into_iter().map(Bytes) {
+            set_high(&cgroup, Limit::Bytes(line));
+            assert_eq!(cgroup.read_brake().unwrap(), Brake::Armed(line));
+        }
+        // An unknown mark would claim this too.
+        set_high(&cgroup, Limit::Bytes(LOW));
+        assert_eq!(cgroup.read_brake().unwrap(), Brake::Foreign(LOW));
+    }
+}
+
+#[test]
+fn the_sweep_reaches_the_container_in_every_layout() {
+    for layout in Layout::all() {
+        let node = layout.build();
+        let armed = layout.container_in_pod().map(|dir| {
+            node.cgroup(dir).arm(LOW).unwrap();
+            (node.path(dir), LOW)
+        });
+        let sweep = node.tree().release_all();
+        assert_eq!(sweep.released, Vec::from_iter(armed), "{}", layout.name);
+        assert!(sweep.failed.is_empty(), "{}: {sweep:?}", layout.name);
+    }
+}
+
+#[test]
+fn the_sweep_carries_on_past_errors_and_stays_out_of_containers() {
+    let node = Node::new();
+    let armed = |dir: String| {
+        let cgroup = node.cgroup(&dir);
+        cgroup.arm(LOW).unwrap();
+        cgroup
+    };
+    let broken = armed(format!("kubepods/pod1/{}", id(1)));
+    node.write(&format!("kubepods/pod1/{}", id(1)), "memory.high", "junk");
+    let foreign = armed(format!("kubepods/pod1/{}", id(2)));
+    set_high(&foreign, Limit::Bytes(HIGH));
+    let ours = armed(format!("kubepods/burstable/pod2/{}", id(3)));
+    let nested = armed(format!("kubepods/pod1/{}/kubepods/pod3/{}", id(2), id(4)));
+    let deep = armed(format!("docker/{}/kubepods/pod4/{}", id(5), id(6)));
+
+    let sweep = node.tree().release_all();
+    assert_eq!(
+        sweep.released,
+        [(ours.path().into(), LOW), (deep.path().into(), LOW)]
+    );
+    assert_eq!(sweep.stale_marks, [foreign.path()]);
+    assert!(
+        matches!(&sweep.failed[..], [Error::Parse { path, .. }] if path.starts_with(broken.path()))
+    );
+    assert_eq!(ours.read_brake().unwrap(), Brake::Off);
+    assert_eq!(foreign.read_brake().unwrap(), Brake::Foreign(HIGH));
+    assert_eq!(nested.read_brake().unwrap(), Brake::Armed(LOW));
+}
+
+#[test]
+fn a_sweep_of_a_missing_tree_reports_it() {
+    let node = Node::new();
+    assert_eq!(Tree::at(node.path("missing")).release_all().failed.len(), 1);
+}
