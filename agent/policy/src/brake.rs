@@ -1,0 +1,175 @@
+//! The brake's state machine, one for each run of a container, and its hold clock.
+
+use std::time::Duration;
+
+use crate::cause::Cause;
+use crate::units::{Bytes, Moment};
+use crate::values::Hold;
+
+/// The kernel's longest sleep. Lifting the brake wakes nobody early.
+const LONGEST_SLEEP: Duration = Duration::from_secs(2);
+/// A resize hardly ever lands sooner, so a shorter hold would only slow the container.
+const SHORTEST_USEFUL_HOLD: Duration = Duration::from_millis(500);
+
+/// Where the brake sits under `limit`.
+pub(crate) fn line(limit: Bytes) -> Bytes {
+    limit - gap(limit)
+}
+
+pub(crate) fn gap(limit: Bytes) -> Bytes {
+    limit
+        .scaled(1, 10)
+        .max(Bytes::mib(32))
+        .min(limit.scaled(1, 4))
+}
+
+/// Whether reclaim has nothing left to take, so that the kernel slows the container at `line`.
+pub(crate) fn catches(line: Bytes, pinned: Bytes) -> bool {
+    pinned + Bytes::MIB >= line
+}
+
+/// Whether `usage` is past the 1.25% over `line` in which the kernel puts nobody to sleep.
+pub(crate) fn overrun(line: Bytes, usage: Bytes) -> bool {
+    usage > line.scaled(81, 80)
+}
+
+/// How long the brake may stay on a caught container, so that its last sleep also ends in time.
+pub(crate) fn allowance(
+    Hold(hold): Hold,
+    probe_tolerance: Option<Duration>,
+) -> Result<Duration, Cause> {
+    let by_setting = hold - LONGEST_SLEEP.min(hold / 2);
+    let by_probe = probe_tolerance.map_or(hold, |tolerance| {
+        tolerance.saturating_sub(LONGEST_SLEEP + SHORTEST_USEFUL_HOLD)
+    });
+    if by_probe < SHORTEST_USEFUL_HOLD {
+        return Err(Cause::StrictProbe);
+    }
+    Ok(by_setting.min(by_probe))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum State {
+    Released(Cause),
+    Armed { line: Bytes },
+    Holding { line: Bytes, since: Moment },
+}
+
+/// Where the brake belongs, and how the container stands to it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Position {
+    pub(crate) limit: Bytes,
+    pub(crate) line: Bytes,
+    /// The memory that counts against the line.
+    pub(crate) load: Bytes,
+}
+
+/// Held time since the container first ran into the brake, under `limit`.
+#[derive(Clone, Copy, Debug)]
+struct Episode {
+    limit: Bytes,
+    held: Duration,
+    clear_since: Option<Moment>,
+}
+
+impl Episode {
+    fn new(limit: Bytes, held: Duration) -> Self {
+        Self {
+            limit,
+            held,
+            clear_since: None,
+        }
+    }
+
+    /// A raise smaller than the gap gives the container nothing that it lacked without memlift,
+    /// and a short dip is no fall. Neither starts the clock again.
+    fn continued(self, now: Moment, at: Position, held: Duration) -> Option<Self> {
+        let clear = !catches(at.line - gap(at.limit).scaled(1, 8), at.load);
+        let clear_since = clear.then(|| self.clear_since.unwrap_or(now));
+        let fell = clear_since.is_some_and(|since| now.since(since) >= LONGEST_SLEEP);
+        let arrived = at.line > self.limit;
+        (!arrived && !fell).then_some(Self {
+            held,
+            clear_since,
+            ..self
+        })
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Brake {
+    state: State,
+    episode: Option<Episode>,
+    allowance: Duration,
+}
+
+impl Brake {
+    pub(crate) fn new() -> Self {
+        Self {
+            state: State::Released(Cause::NotWatching),
+            episode: None,
+            allowance: Duration::ZERO,
+        }
+    }
+
+    /// For a container found past its line: an earlier agent may have used up its hold.
+    pub(crate) fn spent(limit: Bytes) -> Self {
+        Self {
+            episode: Some(Episode::new(limit, Duration::MAX)),
+            ..Self::new()
+        }
+    }
+
+    pub(crate) fn state(&self) -> State {
+        self.state
+    }
+
+    pub(crate) fn cause(&self) -> Option<Cause> {
+        match self.state {
+            State::Released(cause) => Some(cause),
+            _ => None,
+        }
+    }
+
+    fn held(&self, now: Moment) -> Duration {
+        let before = self.episode.map_or(Duration::ZERO, |episode| episode.held);
+        match self.state {
+            State::Holding { since, .. } => before.saturating_add(now.since(since)),
+            _ => before,
+        }
+    }
+
+    /// What is left of the hold; `None` while released.
+    pub(crate) fn time_left(&self, now: Moment) -> Option<Duration> {
+        self.cause()
+            .is_none()
+            .then(|| self.allowance.saturating_sub(self.held(now)))
+    }
+
+    pub(crate) fn deadline(&self) -> Option<Moment> {
+        match self.state {
+            State::Holding { since, .. } => self.time_left(since).map(|left| since + left),
+            _ => None,
+        }
+    }
+
+    /// `permit` is the allowance, or why the brake must be off.
+    pub(crate) fn update(&mut self, now: Moment, at: Position, permit: Result<Duration, Cause>) {
+        let held = self.held(now);
+        self.episode = self
+            .episode
+            .and_then(|episode| episode.continued(now, at, held));
+        let held = self.episode.map_or(Duration::ZERO, |episode| episode.held);
+        let Position { limit, line, load } = at;
+        self.allowance = permit.unwrap_or_default();
+        self.state = match permit {
+            Err(cause) => State::Released(cause),
+            Ok(allowance) if held >= allowance => State::Released(Cause::HoldSpent),
+            Ok(_) if catches(line, load) => {
+                self.episode.get_or_insert(Episode::new(limit, held));
+                State::Holding { line, since: now }
+            }
+            Ok(_) => State::Armed { line },
+        };
+    }
+}

@@ -1,0 +1,41 @@
+//! What the operator chose for the whole install, and the facts of the machine.
+
+use std::collections::BTreeSet;
+
+use crate::settings::Settings;
+use crate::units::Bytes;
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub enabled_namespaces: BTreeSet<String>,
+    pub excluded_namespaces: BTreeSet<String>,
+    pub defaults: Settings,
+    pub cap: Option<Bytes>,
+    /// What the reserve pod books while nothing is borrowed from it.
+    pub reserve: Bytes,
+    pub page_size: Bytes,
+    pub cgroups: CgroupAccess,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum CgroupAccess {
+    ReadWrite,
+    /// No brake anywhere on the node.
+    ReadOnly,
+    /// The cause and the cure.
+    Unusable(String),
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            enabled_namespaces: BTreeSet::new(),
+            excluded_namespaces: BTreeSet::new(),
+            defaults: Settings::default(),
+            cap: None,
+            reserve: Bytes::ZERO,
+            page_size: Bytes(4096),
+            cgroups: CgroupAccess::ReadWrite,
+        }
+    }
+}

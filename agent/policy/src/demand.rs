@@ -1,0 +1,85 @@
+//! From a container's samples to the raise that it wants.
+
+use crate::brake;
+use crate::trend::Trend;
+use crate::units::Bytes;
+
+/// A smaller raise is not worth a resize.
+pub(crate) const SMALLEST_STEP: Bytes = Bytes::mib(8);
+/// Seconds ahead that steady growth is followed: the slowest usual resize.
+const LOOKAHEAD: u64 = 5;
+/// Seconds of growth that one step should cover.
+const STEP_COVERS: u64 = 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub(crate) enum Trigger {
+    #[error("pinned memory reached {0}")]
+    Caught(Bytes),
+    #[error("pinned memory was at {0} and growing by {1} a second")]
+    Growing(Bytes, Bytes),
+    #[error("pinned memory of {0} left so little cache that the container was thrashing")]
+    Thrashing(Bytes),
+    #[error("it was OOM-killed at its limit")]
+    Killed,
+    #[error("the kubelet had left the pod's cgroup too small, which another resize repairs")]
+    Repair,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Want {
+    pub(crate) step: Bytes,
+    pub(crate) trigger: Trigger,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Sensing {
+    Brake,
+    /// Nothing will catch a burst, so raises have to come earlier.
+    SamplesOnly,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Demand {
+    /// The limit under which the container was caught, and the steepest growth seen since.
+    /// A held container hardly grows, so its rate says nothing by the time the step is sized.
+    caught: Option<(Bytes, Bytes)>,
+    want: Option<Want>,
+}
+
+impl Demand {
+    pub(crate) fn want(&self) -> Option<Want> {
+        self.want
+    }
+
+    pub(crate) fn update(&mut self, trend: &Trend, pinned: Bytes, limit: Bytes, sensing: Sensing) {
+        let (threshold, proof_seconds) = match sensing {
+            Sensing::Brake => (brake::line(limit), 4),
+            Sensing::SamplesOnly => (limit.scaled(4, 5), 2),
+        };
+        let step_for = |rate: Bytes| {
+            let step = rate
+                .scaled(STEP_COVERS, 1)
+                .clamp(limit.scaled(1, 4), limit.scaled(2, 1));
+            step.max(SMALLEST_STEP).floor_mib()
+        };
+        self.caught = brake::catches(threshold, pinned).then(|| {
+            let before = self
+                .caught
+                .filter(|(under, _)| *under == limit)
+                .unwrap_or_default();
+            (limit, before.1.max(trend.recent_rate()))
+        });
+        let rate = trend.sustained_rate(proof_seconds);
+        let want = if let Some((_, rate)) = self.caught {
+            Some((step_for(rate), Trigger::Caught(pinned)))
+        } else if pinned + rate.scaled(LOOKAHEAD, 1) >= threshold {
+            Some((step_for(rate), Trigger::Growing(pinned, rate)))
+        } else if pinned >= limit.scaled(3, 4) && trend.is_thrashing() {
+            let step = limit.scaled(1, 2).max(SMALLEST_STEP).floor_mib();
+            Some((step, Trigger::Thrashing(pinned)))
+        } else {
+            None
+        };
+        self.want = want.map(|(step, trigger)| Want { step, trigger });
+    }
+}

@@ -1,0 +1,128 @@
+//! When a raise has been idle long enough, and how much of it can go back.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use crate::brake;
+use crate::demand::{SMALLEST_STEP, Sensing};
+use crate::units::{Bytes, Moment};
+
+/// The quiet time for a pod that opted out, and when the node is short.
+pub(crate) const BRIEF_QUIET: Duration = Duration::from_secs(5);
+/// Doubling stops here.
+const LONGEST_QUIET: Duration = Duration::from_secs(24 * 3600);
+const BUCKETS: u32 = 16;
+
+pub(crate) fn quiet_time(lower_after: Duration, doublings: u32) -> Duration {
+    let doubled = lower_after.saturating_mul(2u32.saturating_pow(doublings));
+    doubled.min(LONGEST_QUIET).max(lower_after)
+}
+
+/// The bounds of a lowering.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Span {
+    pub(crate) limit: Bytes,
+    pub(crate) floor: Bytes,
+    pub(crate) sensing: Sensing,
+}
+
+impl Span {
+    /// A limit under which `peak` asks for no raise, if going there is worth a resize.
+    pub(crate) fn target(self, peak: Bytes) -> Option<Bytes> {
+        let fits_floor = match self.sensing {
+            Sensing::Brake => brake::line(self.floor) - brake::gap(self.floor).scaled(1, 8),
+            Sensing::SamplesOnly => self.floor.scaled(3, 4),
+        };
+        let (wanted, worthwhile) = if peak <= fits_floor {
+            (self.floor, Bytes::MIB)
+        } else {
+            let with_headroom = peak.scaled(7, 5).max(peak + Bytes::mib(64));
+            (
+                with_headroom.max(self.floor),
+                self.limit.scaled(1, 8).max(SMALLEST_STEP),
+            )
+        };
+        let drop = (self.limit - wanted).floor_mib();
+        (drop >= worthwhile).then(|| self.limit - drop)
+    }
+}
+
+/// The lowest limit that the kubelet may still write, and the line that keeps the container under
+/// it. Set from before a lowering is sent until it has landed or can no longer land.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Guard {
+    pub(crate) limit: Bytes,
+    pub(crate) line: Bytes,
+    pub(crate) since: Moment,
+}
+
+impl Guard {
+    /// systemd lifts the brake as it writes the new limit. A line halfway down to `peak` leaves a
+    /// returning burst further to go in the instant before the brake is back.
+    pub(crate) fn new(now: Moment, limit: Bytes, peak: Bytes) -> Self {
+        let halfway = (peak + limit).scaled(1, 2);
+        Self {
+            limit,
+            line: halfway.min(brake::line(limit)),
+            since: now,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Bucket {
+    from: Moment,
+    to: Moment,
+    peak: Bytes,
+}
+
+/// A container's peaks since it last needed memory.
+#[derive(Debug)]
+pub(crate) struct Quiet {
+    since: Moment,
+    buckets: VecDeque<Bucket>,
+}
+
+impl Quiet {
+    pub(crate) fn new(now: Moment) -> Self {
+        Self {
+            since: now,
+            buckets: VecDeque::new(),
+        }
+    }
+
+    pub(crate) fn has_lasted(&self, now: Moment, span: Duration) -> bool {
+        now.since(self.since) >= span
+    }
+
+    pub(crate) fn record(&mut self, now: Moment, used: Bytes, window: Duration) {
+        self.buckets.retain(|bucket| now.since(bucket.to) <= window);
+        match self.buckets.back_mut() {
+            Some(last) if now.since(last.from) < window / BUCKETS => {
+                (last.to, last.peak) = (now, last.peak.max(used));
+            }
+            _ => self.buckets.push_back(Bucket {
+                from: now,
+                to: now,
+                peak: used,
+            }),
+        }
+    }
+
+    fn peak(&self, now: Moment, span: Duration) -> Bytes {
+        let within = self
+            .buckets
+            .iter()
+            .filter(|bucket| now.since(bucket.to) <= span);
+        within.map(|bucket| bucket.peak).max().unwrap_or_default()
+    }
+
+    /// The limit to go back to after `window` of quiet, and the peak that it is sized for.
+    pub(crate) fn due(&self, now: Moment, window: Duration, span: Span) -> Option<(Bytes, Bytes)> {
+        let peak = self.peak(now, window);
+        let limit = span.target(peak).filter(|_| self.has_lasted(now, window))?;
+        // While an old peak is about to leave the window, wait: one lowering then does for two.
+        let deeper = Span { limit, ..span }.target(self.peak(now, window / 2));
+        deeper.is_none().then_some((limit, peak))
+    }
+}

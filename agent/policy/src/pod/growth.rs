@@ -1,0 +1,202 @@
+//! What a pod asks of the arbiter, and the raise that comes of a grant.
+
+use std::time::Duration;
+
+use crate::arbiter::{Account, Claim};
+use crate::demand::{Trigger, Want};
+use crate::message::Reason;
+use crate::outbox::Outbox;
+use crate::outlook::Outlook;
+use crate::resize::{Lowering, Purpose};
+use crate::units::{Bytes, Moment};
+use crate::view::Phase;
+
+use super::Pod;
+
+/// A resize of a container that is not running leaves the pod's cgroup too small, and it takes
+/// another resize to repair that. Such a raise stops this far short of the ceiling.
+const KEPT_FOR_REPAIRS: Bytes = Bytes::mib(4);
+const DEBT_LAPSES: Duration = Duration::from_secs(600);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Repair {
+    Up,
+    Down,
+}
+
+impl Pod {
+    /// The whole MiB between the spec and the ceiling.
+    pub(super) fn headroom(&self, index: usize) -> Bytes {
+        let limits = self.ceiling(index).zip(self.spec(index));
+        limits.map_or(Bytes::ZERO, |(ceiling, spec)| {
+            (ceiling - spec.limit).floor_mib()
+        })
+    }
+
+    /// The kubelet sets the pod's cgroup anew whenever it resizes a running container.
+    pub(super) fn repair(&self, index: usize, outlook: &Outlook) -> Option<Repair> {
+        let run = self.ceiling(index).and(self.live_run(index))?;
+        if self.shortfall() == Bytes::ZERO
+            || self.containers[index].repaired.as_ref() == Some(&run.sample.id)
+        {
+            return None;
+        }
+        if self.headroom(index) > Bytes::ZERO {
+            return Some(Repair::Up);
+        }
+        (self.is_raised(index) && outlook.lowering() == Lowering::Allowed).then_some(Repair::Down)
+    }
+
+    /// What the container asks for, before its ceiling is considered.
+    pub(super) fn wish(&self, now: Moment, index: usize) -> Option<Want> {
+        let ceiling = self.ceiling(index)?;
+        let container = &self.containers[index];
+        let limit = container.size?.spec.limit;
+        let debt = container
+            .debt
+            .filter(|debt| now.since(debt.since) < DEBT_LAPSES);
+        let owed =
+            debt.map(|debt| (debt.limit.min(ceiling - KEPT_FOR_REPAIRS) - limit).floor_mib());
+        let owed = owed.filter(|step| *step > Bytes::ZERO).map(|step| Want {
+            step,
+            trigger: Trigger::Killed,
+        });
+        let demand = self.live_run(index).and_then(|run| run.demand.want());
+        owed.into_iter().chain(demand).max_by_key(|want| want.step)
+    }
+
+    pub(super) fn want(&self, now: Moment, index: usize, outlook: &Outlook) -> Option<Want> {
+        if self.repair(index, outlook) == Some(Repair::Up) {
+            return Some(Want {
+                step: Bytes::MIB,
+                trigger: Trigger::Repair,
+            });
+        }
+        let wish = self.wish(now, index)?;
+        let step = wish.step.min(self.headroom(index));
+        (step > Bytes::ZERO).then_some(Want { step, ..wish })
+    }
+
+    pub(super) fn may_resize(&self, outlook: &Outlook) -> bool {
+        self.view.phase == Phase::Live
+            && outlook.outage.is_none()
+            && self.is_baseline_stored()
+            && !self.has_foreign_resize()
+    }
+
+    /// Each container that could take a raise now, by index.
+    pub(crate) fn claims(&self, now: Moment, outlook: &Outlook) -> Vec<(usize, Claim)> {
+        let claim = |index: usize| {
+            let step = self.want(now, index, outlook)?.step;
+            Some((
+                index,
+                Claim {
+                    step,
+                    limit: self.spec(index)?.limit,
+                },
+            ))
+        };
+        let mut claims: Vec<(usize, Claim)> = self.indices().filter_map(claim).collect();
+        if claims.is_empty() || !self.resize.is_idle() || !self.may_resize(outlook) {
+            return Vec::new();
+        }
+        let total: Bytes = claims.iter().map(|(_, claim)| claim.step).sum();
+        let allowed = total.min(self.resize.largest_raise());
+        for (_, claim) in &mut claims {
+            claim.step = claim
+                .step
+                .scaled(allowed.0, total.0)
+                .floor_mib()
+                .max(Bytes::MIB);
+        }
+        claims
+    }
+
+    pub(crate) fn raise(
+        &mut self,
+        now: Moment,
+        grants: &[(usize, Bytes)],
+        outlook: &Outlook,
+        out: &mut Outbox,
+    ) {
+        let mut targets = Vec::new();
+        for &(index, grant) in grants {
+            let trigger = self.want(now, index, outlook).map(|want| want.trigger);
+            self.begin_raise(now, index, trigger);
+            targets.extend(
+                self.spec(index)
+                    .map(|spec| (index, spec.moved_to(spec.limit + grant))),
+            );
+        }
+        self.send(Purpose::Raise, &targets, out);
+    }
+
+    /// A repair at the ceiling needs no grant.
+    pub(super) fn repair_downwards(&mut self, now: Moment, outlook: &Outlook, out: &mut Outbox) {
+        let repairer = self
+            .indices()
+            .find(|index| self.repair(*index, outlook) == Some(Repair::Down));
+        if let Some(index) = repairer.filter(|_| self.resize.is_idle() && self.may_resize(outlook))
+            && let Some(spec) = self.spec(index)
+        {
+            self.begin_raise(now, index, Some(Trigger::Repair));
+            self.send(
+                Purpose::Raise,
+                &[(index, spec.moved_to(spec.limit - Bytes::MIB))],
+                out,
+            );
+        }
+    }
+
+    fn begin_raise(&mut self, now: Moment, index: usize, trigger: Option<Trigger>) {
+        self.containers[index].trigger = trigger;
+        if trigger != Some(Trigger::Repair) {
+            self.note_need(now, index);
+        }
+    }
+
+    pub(crate) fn tell_node_full(&mut self, now: Moment, index: usize, out: &mut Outbox) {
+        let message = format!(
+            "Container {} needs more memory, but the node has none to lend, so memlift does not hold it. \
+             Set the chart's reserve, or leave more room on the node.",
+            self.name(index)
+        );
+        self.tell(now, Some(index), Reason::MemoryNodeFull, &message, out);
+    }
+
+    pub(crate) fn account(&self, now: Moment, outlook: &Outlook) -> Account {
+        let mut account = Account {
+            booked: self.view.booked,
+            ..Account::default()
+        };
+        for index in self.indices() {
+            let container = &self.containers[index];
+            let (Some(size), Some(baseline)) = (container.size, self.baseline(index)) else {
+                continue;
+            };
+            let steps = self
+                .resize
+                .in_flight()
+                .into_iter()
+                .flat_map(|patch| &patch.steps);
+            let sent = steps
+                .filter(|step| step.container == self.name(index))
+                .map(|step| step.to.limit);
+            // A lowering frees nothing until it has landed: it may yet be undone.
+            let top = sent.fold(size.spec.limit.max(size.held.limit), Bytes::max);
+            let pinned = self
+                .live_run(index)
+                .map_or(Bytes::ZERO, |run| run.sample.pinned);
+            account.booked += top - size.spec.limit;
+            account.unused += top - baseline.limit.max(pinned);
+            account.growable += u64::from(self.headroom(index) > Bytes::ZERO);
+        }
+        account.returning = self.returning();
+        account.idle = self
+            .idle_raises(now, outlook)
+            .iter()
+            .map(|lowering| lowering.freed)
+            .sum();
+        account
+    }
+}

@@ -1,0 +1,86 @@
+//! What the kernel says.
+
+use std::time::Duration;
+
+use crate::units::{Bytes, RunId};
+
+/// A pod's cgroup, read after its containers' so that its counters include theirs.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PodSample {
+    pub limit: Option<Bytes>,
+    /// How often the pod or one of its containers, past or present, ran out at its own limit.
+    pub oom: u64,
+    /// Processes killed in the pod, whoever ran out.
+    pub oom_kill: u64,
+    /// The container cgroups that have a memory limit.
+    pub runs: Vec<RunSample>,
+}
+
+/// The cgroup of one run of a container.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RunSample {
+    pub id: RunId,
+    pub occupancy: Occupancy,
+    /// `memory.max`.
+    pub limit: Bytes,
+    /// `memory.current`.
+    pub usage: Bytes,
+    /// Usage that reclaim cannot free.
+    pub pinned: Bytes,
+    pub brake: BrakeReading,
+    pub swap: Swap,
+    pub kill_scope: KillScope,
+    /// `high` in `memory.events`.
+    pub high: u64,
+    pub oom_kill: u64,
+    /// Cache that was evicted and read again, in total.
+    pub refaulted: Bytes,
+    /// The part of `refaulted` that the kernel took for working set.
+    pub reactivated: Bytes,
+    /// PSI's `some` total; `None` where PSI is off.
+    pub stalled: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Occupancy {
+    #[default]
+    Populated,
+    /// Not started yet, or already over.
+    Empty,
+}
+
+/// `memory.high` together with memlift's mark.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum BrakeReading {
+    #[default]
+    Off,
+    /// The mark is there, but something, usually systemd, set `memory.high` back to `max`.
+    Reset,
+    Armed(Bytes),
+    /// Someone else's `memory.high`.
+    Foreign,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Swap {
+    #[default]
+    Off,
+    On,
+}
+
+/// What an OOM kill takes, by `memory.oom.group`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum KillScope {
+    #[default]
+    Container,
+    Process,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct NodeSample {
+    pub total: Bytes,
+    /// The least of what the kernel and the kubelet's eviction signals count as available.
+    pub available: Bytes,
+    /// `memory.max` of the cgroup above all pods.
+    pub pods_limit: Option<Bytes>,
+}
