@@ -1,0 +1,273 @@
+//! Assertions that many scenarios share. Most of them wait for what they assert.
+
+use anyhow::{Context as _, Result, ensure};
+
+use super::clock::{wait_for, wait_until};
+use super::context::Context;
+use super::pod::Pod;
+use super::quantity::{mib, whole_pages};
+use super::record::{Event, Report, Sample};
+
+/// The reasons of all Events that memlift records.
+pub const REASONS: [&str; 8] = [
+    "MemoryRaised",
+    "MemoryLowered",
+    "MemoryAtCeiling",
+    "MemoryNodeFull",
+    "ResizeRefused",
+    "ResizeRolledBack",
+    "MemoryOOMKilled",
+    "NotProtected",
+];
+
+/// The default `memlift.io/hold`, in seconds.
+pub const HOLD: f64 = 10.0;
+
+/// The container finishes the step that starts with `step`, in its first run.
+pub fn reaches(pod: &Pod, container: &str, step: &str) -> Result<Report> {
+    wait_for(
+        &format!("{pod}/{container} to report `{step}`"),
+        180,
+        || {
+            let died = pod
+                .runs(container)
+                .first()
+                .is_some_and(|run| run.gone.is_some());
+            let report = pod.reports(container, step).into_iter().next();
+            ensure!(
+                pod.reports(container, "started").len() <= 1,
+                "{pod}/{container} was restarted"
+            );
+            ensure!(
+                report.is_some() || !died,
+                "{pod}/{container} died before `{step}`"
+            );
+            Ok(report)
+        },
+    )
+}
+
+/// The container runs all of its steps without a restart.
+pub fn finishes(pod: &Pod, container: &str) -> Result<Report> {
+    reaches(pod, container, "done")
+}
+
+pub fn oom_killed(pod: &Pod, container: &str) -> Result<()> {
+    let state = wait_for(&format!("{pod}/{container} to be killed"), 180, || {
+        ensure!(
+            pod.reports(container, "done").is_empty(),
+            "{pod}/{container} finished, but should have been killed"
+        );
+        Ok(Some(pod.state()).filter(|state| state.termination(container).is_some()))
+    })?;
+    // The runtime sometimes misses the kernel's notice, and reports a bare exit code of 137.
+    if state.termination(container) != Some("OOMKilled") {
+        let id = state
+            .container_id(container)
+            .context("the container has no id")?;
+        let kills = pod
+            .cluster
+            .lab
+            .ssh(&format!("dmesg | grep -c 'oom-kill:.*{id}' || true"))?;
+        ensure!(
+            kills != "0",
+            "{pod}/{container} ended, but not for lack of memory: {}",
+            state.status(container)
+        );
+    }
+    Ok(())
+}
+
+/// Waits for a state of the container's cgroup.
+pub fn kernel(
+    pod: &Pod,
+    container: &str,
+    what: &str,
+    seconds: u32,
+    holds: impl Fn(&Sample) -> bool,
+) -> Result<Sample> {
+    wait_for(&format!("{pod}/{container} {what}"), seconds, || {
+        ensure!(
+            !pod.state().has_ended(),
+            "{pod} ended while waiting for {container} {what}"
+        );
+        Ok(pod.kernel(container).filter(&holds))
+    })
+}
+
+/// The brake is set, under the mark, and the container is below it.
+pub fn armed(pod: &Pod, container: &str) -> Result<Sample> {
+    kernel(pod, container, "to be armed", 90, |sample| {
+        sample.high.is_some() && sample.marked && !sample.is_held()
+    })
+}
+
+pub fn held(pod: &Pod, container: &str) -> Result<Sample> {
+    kernel(pod, container, "to be held", 30, Sample::is_held)
+}
+
+/// Neither a brake nor a mark is left.
+pub fn released(pod: &Pod, container: &str) -> Result<Sample> {
+    kernel(pod, container, "to be released", 60, |sample| {
+        !sample.has_brake_or_mark()
+    })
+}
+
+/// Returns how long the container was held.
+pub fn held_at_most(pod: &Pod, container: &str, seconds: f64) -> Result<f64> {
+    pod.cluster.probe.catch_up()?;
+    let held = pod.longest_hold(container);
+    ensure!(
+        held <= seconds,
+        "{pod}/{container} was held for {held:.2} s, and {seconds} s are allowed"
+    );
+    Ok(held)
+}
+
+pub fn never_braked(pod: &Pod, container: &str) -> Result<()> {
+    pod.cluster.probe.catch_up()?;
+    let samples = pod.samples(container);
+    ensure!(!samples.is_empty(), "the probe never saw {pod}/{container}");
+    ensure!(
+        !samples.iter().any(Sample::has_brake_or_mark),
+        "{pod}/{container} had a brake or a mark"
+    );
+    Ok(())
+}
+
+pub fn event(pod: &Pod, reason: &str) -> Result<Event> {
+    wait_for(&format!("the Event {reason} on {pod}"), 90, || {
+        Ok(pod
+            .events()
+            .into_iter()
+            .find(|event| event.reason == reason))
+    })
+}
+
+/// The kubelet has given `reason`, `Deferred` or `Infeasible`, as its answer to a resize.
+pub fn pending(pod: &Pod, reason: &str) -> Result<()> {
+    wait_until(
+        &format!("the kubelet to answer {reason} for {pod}"),
+        60,
+        || {
+            pod.versions()
+                .iter()
+                .any(|(_, state)| state.condition("PodResizePending") == Some(reason))
+        },
+    )
+}
+
+/// Each running container's cgroup holds the spec's limit, and the pod's cgroup has room for all.
+pub fn spec_equals_kernel(pod: &Pod) -> Result<()> {
+    wait_until(&format!("{pod}'s spec to equal the kernel"), 75, || {
+        let state = pod.state();
+        let running: Vec<_> = state
+            .container_names()
+            .filter_map(|name| Some((state.limit(name), pod.kernel(name)?)))
+            .collect();
+        let total: u64 = running.iter().map(|(limit, _)| whole_pages(*limit)).sum();
+        let holds = |(limit, kernel): &(u64, Sample)| {
+            kernel.max.unwrap_or(0) == whole_pages(*limit)
+                && kernel.pod_max.is_none_or(|room| room >= total)
+        };
+        state.is_terminating() || pod.deleted().is_some() || running.iter().all(holds)
+    })
+}
+
+/// Nothing is held, and spec equals kernel.
+pub fn at_rest(pod: &Pod) -> Result<()> {
+    wait_until(&format!("{pod} to be let go"), 30, || {
+        pod.cgroups()
+            .iter()
+            .filter(|cgroup| cgroup.gone.is_none())
+            .all(|cgroup| !(cgroup.latest().marked && cgroup.latest().is_held()))
+    })?;
+    spec_equals_kernel(pod)
+}
+
+/// Request and limit have risen by the same amount, in the kernel too, with no restart and in the
+/// same QoS class. Returns the new limit.
+pub fn raised(pod: &Pod, container: &str) -> Result<u64> {
+    event(pod, "MemoryRaised")?;
+    spec_equals_kernel(pod)?;
+    let (before, after) = (&pod.original, pod.state());
+    let limit = after.limit(container);
+    ensure!(
+        pod.kernel(container).is_some(),
+        "{pod}/{container} is not running"
+    );
+    ensure!(
+        limit > before.limit(container),
+        "{pod}/{container} was not raised"
+    );
+    ensure!(
+        after.request(container) + before.limit(container) == before.request(container) + limit,
+        "{pod}/{container}: request and limit rose by different amounts"
+    );
+    ensure!(
+        after.restarts(container) == 0,
+        "{pod}/{container} was restarted"
+    );
+    ensure!(
+        after.qos() == before.qos(),
+        "{pod} went from {} to {}",
+        before.qos(),
+        after.qos()
+    );
+    Ok(limit)
+}
+
+/// The container finishes because it was raised. Its limits and its longest hold become facts.
+pub fn saved(cx: &Context, pod: &Pod, container: &str) -> Result<()> {
+    finishes(pod, container)?;
+    raised(pod, container)?;
+    let limits: Vec<_> = pod
+        .limits(container)
+        .into_iter()
+        .map(|limit| mib(limit).to_string())
+        .collect();
+    cx.fact(format!(
+        "{} MiB, held {:.1} s",
+        limits.join(" > "),
+        pod.longest_hold(container)
+    ));
+    Ok(())
+}
+
+/// The agent has not even asked for a resize.
+pub fn never_resized(pod: &Pod) -> Result<()> {
+    let calls = pod.writes("pods/resize")?;
+    ensure!(
+        calls.is_empty(),
+        "the agent sent {} resizes for {pod}",
+        calls.len()
+    );
+    Ok(())
+}
+
+/// No resize, no brake, no annotation and no Event.
+pub fn untouched(pod: &Pod) -> Result<()> {
+    never_resized(pod)?;
+    pod.original
+        .container_names()
+        .try_for_each(|name| never_braked(pod, name))?;
+    ensure!(pod.writes("pods")?.is_empty(), "the agent patched {pod}");
+    let event = pod
+        .events()
+        .into_iter()
+        .find(|event| REASONS.contains(&event.reason.as_str()));
+    ensure!(event.is_none(), "{pod} got {event:?}");
+    Ok(())
+}
+
+/// Exactly one `NotProtected`, which mentions `cause` in any letter case, and no resize.
+pub fn not_protected(pod: &Pod, cause: &str) -> Result<()> {
+    let message = event(pod, "NotProtected")?.message;
+    ensure!(
+        message.to_lowercase().contains(&cause.to_lowercase()),
+        "{pod}'s Event does not name `{cause}`: {message}"
+    );
+    let count = pod.count("NotProtected");
+    ensure!(count == 1, "{pod} got NotProtected {count} times");
+    never_resized(pod)
+}

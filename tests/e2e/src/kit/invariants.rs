@@ -1,0 +1,185 @@
+//! Replays a pod's recorded history through the checks that the simulator uses too.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use memlift_invariants::{
+    self as shared, Checker, Kill, Observation, PodCgroup, Protection, Resources, Tolerances,
+    Writer,
+};
+use serde_json::Value;
+
+use super::clock::{Time, now};
+use super::pod::Pod;
+use super::pod_state::{PodState, items, text};
+use super::quantity::bytes;
+use super::record::Cgroup;
+use super::terms::terms;
+
+const BASELINE: &str = "memlift.io/baseline";
+
+/// Something that only the scenario knows, such as a fault. It amends every later observation.
+pub struct Declaration {
+    pub from: Time,
+    /// `None` for every pod.
+    pub pod_uid: Option<String>,
+    pub amend: Box<dyn Fn(&mut Observation)>,
+}
+
+pub fn check(pod: &Pod, values: &[&str], declarations: &[Declaration]) -> Result<()> {
+    let applies = |declaration: &&Declaration| {
+        declaration
+            .pod_uid
+            .as_deref()
+            .is_none_or(|uid| uid == pod.original.uid())
+    };
+    let declarations: Vec<_> = declarations.iter().filter(applies).collect();
+    for container in pod
+        .original
+        .container_names()
+        .filter(|name| pod.original.limit(name) > 0)
+    {
+        let observations = observations(pod, container, values, &declarations);
+        let mut checker = Checker::new(Tolerances::LAB);
+        let last = observations
+            .last()
+            .with_context(|| format!("{pod} was never seen"))?;
+        observations
+            .iter()
+            .try_for_each(|seen| checker.observe(seen))
+            .and_then(|()| shared::check_at_rest(last, &Tolerances::LAB))
+            .with_context(|| format!("{pod}/{container}"))?;
+    }
+    Ok(())
+}
+
+/// One observation for each moment at which the pod, its cgroups or a declaration changed.
+fn observations(
+    pod: &Pod,
+    container: &str,
+    values: &[&str],
+    declarations: &[&Declaration],
+) -> Vec<Observation> {
+    let (versions, runs) = (pod.versions(), pod.runs(container));
+    let end = pod.deleted().unwrap_or_else(now);
+    let mut times: Vec<Time> = versions.iter().map(|(at, _)| *at).chain([end]).collect();
+    times.extend(
+        runs.iter()
+            .flat_map(|run| run.samples.iter().map(|sample| sample.at).chain(run.gone)),
+    );
+    times.extend(declarations.iter().map(|declaration| declaration.from));
+    times.sort_by(f64::total_cmp);
+    times.dedup();
+
+    let mut all: Vec<Observation> = Vec::new();
+    for at in times.into_iter().filter(|at| *at <= end) {
+        let Some((_, state)) = versions.iter().rfind(|(since, _)| *since <= at) else {
+            continue;
+        };
+        let mut seen = from_spec(state, container, values, all.last());
+        seen.at = Duration::from_secs_f64(at);
+        // Nothing is promised to a container that is being stopped.
+        if !state.is_terminating() && pod.deleted() != Some(at) {
+            seen.cgroup = (0..)
+                .zip(&runs)
+                .filter_map(|(number, run)| cgroup_at(run, number, at))
+                .last();
+        }
+        let ended = runs.iter().find(|run| run.gone == Some(at));
+        seen.kill = ended.map(|run| kill(&versions, container, &run.id));
+        declarations
+            .iter()
+            .filter(|it| it.from <= at)
+            .for_each(|it| (it.amend)(&mut seen));
+        all.push(seen);
+    }
+    all
+}
+
+fn from_spec(
+    state: &PodState,
+    container: &str,
+    values: &[&str],
+    previous: Option<&Observation>,
+) -> Observation {
+    let spec = Resources {
+        request: state.request(container),
+        limit: state.limit(container),
+    };
+    let mut seen = Observation::new(terms(state, container, values), spec);
+    if seen.terms.protection == Protection::None
+        && previous.is_some_and(|it| it.terms.protection != Protection::None)
+    {
+        seen.terms.protection = Protection::Withdrawn;
+    }
+    let changed = if previous.is_some_and(|it| it.spec.limit == spec.limit) {
+        "f:requests"
+    } else {
+        "f:limits"
+    };
+    seen.resized_by = writer(state, |fields| {
+        let key = format!(r#"k:{{"name":"{container}"}}"#);
+        ["f:containers", "f:initContainers"].iter().any(|list| {
+            fields["f:spec"][list][&key]["f:resources"][changed]["f:memory"].is_object()
+        })
+    });
+    if let Some(annotation) = state.annotation(BASELINE) {
+        let stored: Value = serde_json::from_str(annotation).unwrap_or_default();
+        let entry = &stored["containers"][container];
+        seen.baseline = bytes(&entry["limit"]).map(|limit| Resources {
+            request: bytes(&entry["request"]).unwrap_or(0),
+            limit,
+        });
+        seen.baseline_by = writer(state, |fields| {
+            fields["f:metadata"]["f:annotations"][format!("f:{BASELINE}")].is_object()
+        });
+    }
+    seen
+}
+
+fn writer(state: &PodState, owns: impl Fn(&Value) -> bool) -> Writer {
+    let mut managers = items(&state.0["metadata"]["managedFields"]);
+    if managers.any(|entry| entry["manager"] == "memlift" && owns(&entry["fieldsV1"])) {
+        Writer::Memlift
+    } else {
+        Writer::Other
+    }
+}
+
+fn cgroup_at(run: &Cgroup, number: u64, at: Time) -> Option<shared::Cgroup> {
+    let index = run
+        .samples
+        .partition_point(|sample| sample.at <= at)
+        .checked_sub(1)?;
+    let sample = run
+        .gone
+        .is_none_or(|gone| at < gone)
+        .then_some(run.samples[index])?;
+    // The runtime sets the limit a moment after it makes the directory.
+    let max = sample.max?;
+    Some(shared::Cgroup {
+        run: number,
+        max,
+        high: sample.high,
+        marked: sample.marked,
+        foreign_high: None,
+        // The checks only ask whether it is above the line, and there the cache has been reclaimed.
+        pinned: sample.current,
+        pod: if sample.pod_max.is_some_and(|room| room < max) {
+            PodCgroup::TooSmall
+        } else {
+            PodCgroup::HasRoom
+        },
+    })
+}
+
+fn kill(versions: &[(Time, PodState)], container: &str, id: &str) -> Kill {
+    let mut endings = versions.iter().flat_map(|(_, state)| {
+        ["state", "lastState"].map(|key| &state.status(container)[key]["terminated"])
+    });
+    if endings.any(|end| text(&end["containerID"]).ends_with(id) && end["reason"] == "OOMKilled") {
+        Kill::AtLimit
+    } else {
+        Kill::Other
+    }
+}

@@ -1,0 +1,124 @@
+//! One version of a pod, as the API server sent it.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::quantity::bytes;
+
+#[derive(Clone, Debug)]
+pub struct PodState(pub Arc<Value>);
+
+/// The items of a JSON array that may be absent.
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+/// A JSON string that may be absent.
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+impl PodState {
+    pub fn uid(&self) -> &str {
+        text(&self.0["metadata"]["uid"])
+    }
+
+    /// The UID that the node uses, which differs for a static pod.
+    pub fn uid_on_node(&self) -> &str {
+        self.annotation("kubernetes.io/config.mirror")
+            .unwrap_or(self.uid())
+    }
+
+    pub fn namespace(&self) -> &str {
+        text(&self.0["metadata"]["namespace"])
+    }
+
+    pub fn name(&self) -> &str {
+        text(&self.0["metadata"]["name"])
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.0["metadata"]["annotations"][key].as_str()
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.0["metadata"]["deletionTimestamp"].is_string()
+    }
+
+    pub fn has_ended(&self) -> bool {
+        matches!(text(&self.0["status"]["phase"]), "Succeeded" | "Failed")
+    }
+
+    pub fn qos(&self) -> &str {
+        text(&self.0["status"]["qosClass"])
+    }
+
+    /// Init containers first.
+    pub fn containers(&self) -> impl Iterator<Item = &Value> {
+        items(&self.0["spec"]["initContainers"]).chain(items(&self.0["spec"]["containers"]))
+    }
+
+    pub fn container_names(&self) -> impl Iterator<Item = &str> {
+        self.containers().map(|container| text(&container["name"]))
+    }
+
+    pub fn container(&self, name: &str) -> &Value {
+        self.containers()
+            .find(|container| container["name"] == name)
+            .unwrap_or(&Value::Null)
+    }
+
+    /// 0 if the container has none.
+    pub fn request(&self, container: &str) -> u64 {
+        bytes(&self.container(container)["resources"]["requests"]["memory"]).unwrap_or(0)
+    }
+
+    /// 0 if the container has none.
+    pub fn limit(&self, container: &str) -> u64 {
+        bytes(&self.container(container)["resources"]["limits"]["memory"]).unwrap_or(0)
+    }
+
+    pub fn status(&self, container: &str) -> &Value {
+        let status = &self.0["status"];
+        let mut all =
+            items(&status["initContainerStatuses"]).chain(items(&status["containerStatuses"]));
+        all.find(|status| status["name"] == container)
+            .unwrap_or(&Value::Null)
+    }
+
+    /// The runtime's id of the container's latest run.
+    pub fn container_id(&self, container: &str) -> Option<&str> {
+        Some(
+            self.status(container)["containerID"]
+                .as_str()?
+                .split_once("://")?
+                .1,
+        )
+    }
+
+    pub fn restarts(&self, container: &str) -> u64 {
+        self.status(container)["restartCount"].as_u64().unwrap_or(0)
+    }
+
+    /// Why the container last ended, such as `OOMKilled`.
+    pub fn termination(&self, container: &str) -> Option<&str> {
+        let status = self.status(container);
+        ["state", "lastState"]
+            .iter()
+            .find_map(|key| status[key]["terminated"]["reason"].as_str())
+    }
+
+    /// The reason, which may be empty, of a condition that holds.
+    pub fn condition(&self, kind: &str) -> Option<&str> {
+        condition(&self.0, kind)
+    }
+}
+
+/// The reason of a pod's or a node's condition, if it holds.
+pub fn condition<'a>(object: &'a Value, kind: &str) -> Option<&'a str> {
+    let mut conditions = items(&object["status"]["conditions"]);
+    Some(text(
+        &conditions.find(|c| c["type"] == kind && c["status"] == "True")?["reason"],
+    ))
+}

@@ -1,0 +1,48 @@
+//! Keeps scenarios that share the node from starving each other of its two emulated CPUs.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+
+use anyhow::Result;
+
+use super::clock::wait_until;
+
+pub struct Stage {
+    /// Scenarios whose first pods are still starting, which keeps the kubelet busy.
+    arriving: AtomicUsize,
+    taken: AtomicBool,
+}
+
+/// The right to burst, until dropped.
+#[must_use]
+pub struct Turn<'a>(&'a Stage);
+
+impl Stage {
+    pub fn new(scenarios: usize) -> Self {
+        Self {
+            arriving: scenarios.into(),
+            taken: false.into(),
+        }
+    }
+
+    /// Each scenario calls this once.
+    pub fn arrive(&self) {
+        self.arriving.fetch_sub(1, SeqCst);
+    }
+
+    pub fn wait_for_everyone(&self) -> Result<()> {
+        wait_until("the other scenarios' pods", 400, || {
+            self.arriving.load(SeqCst) == 0
+        })
+    }
+
+    pub fn turn(&self) -> Result<Turn<'_>> {
+        wait_until("a turn to burst", 900, || !self.taken.swap(true, SeqCst))?;
+        Ok(Turn(self))
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        self.0.taken.store(false, SeqCst);
+    }
+}

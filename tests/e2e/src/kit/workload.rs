@@ -1,0 +1,145 @@
+//! Builds the pods that scenarios run.
+
+use serde_json::{Value, json};
+
+/// The usual container's name.
+pub const APP: &str = "app";
+
+/// The step that takes a 256Mi container to 95%: past the brake, but short of the limit.
+pub const PEAK: &str = "anon:240";
+
+#[derive(Clone)]
+pub struct Container(pub Value);
+
+impl Container {
+    /// Runs `steps` (see `tests/lab/hog.c`) with a request and limit of 256Mi. Each step `gate`
+    /// waits for [`Pod::open_gate`](super::pod::Pod::open_gate).
+    pub fn hog(name: &str, steps: &str) -> Self {
+        let mut gates = 0;
+        let steps = steps.split_whitespace().map(|step| {
+            if step != "gate" {
+                return step.to_owned();
+            }
+            gates += 1;
+            format!("gate:/lab/$(POD_UID)-{gates}")
+        });
+        let command: Vec<_> = std::iter::once("hog".to_owned()).chain(steps).collect();
+        Self::new(name, "lab.invalid/hog:1", json!(command))
+    }
+
+    /// Any other program can wait for the file `/lab/$POD_UID-<gate>`, and report with
+    /// `echo "$HOG_NAME done" >"$HOG_REPORT"`.
+    pub fn new(name: &str, image: &str, command: Value) -> Self {
+        let container = json!({
+            "name": name,
+            "image": image,
+            "imagePullPolicy": "Never",
+            "command": command,
+            "env": [
+                {"name": "POD_UID", "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}},
+                {"name": "HOG_NAME", "value": format!("$(POD_UID)/{name}")},
+                {"name": "HOG_REPORT", "value": "/lab/reports"},
+            ],
+            "volumeMounts": [{"name": "lab", "mountPath": "/lab"}],
+        });
+        Self(container).memory("256Mi", "256Mi")
+    }
+
+    pub fn memory(self, request: &str, limit: &str) -> Self {
+        self.set(
+            "resources",
+            json!({"requests": {"memory": request}, "limits": {"memory": limit}}),
+        )
+    }
+
+    pub fn set(mut self, field: &str, value: Value) -> Self {
+        self.0[field] = value;
+        self
+    }
+}
+
+#[derive(Clone)]
+pub struct Workload(pub Value);
+
+impl Workload {
+    /// A pod that has not opted in and is never restarted.
+    pub fn new(name: &str, containers: impl IntoIterator<Item = Container>) -> Self {
+        Self(json!({
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": {"name": name},
+            "spec": {
+                "containers": containers.into_iter().map(|container| container.0).collect::<Vec<_>>(),
+                "restartPolicy": "Never",
+                "terminationGracePeriodSeconds": 1,
+                "volumes": [{"name": "lab", "hostPath": {"path": "/run/lab"}}],
+                // A network of its own and a token would double a pod's start on an emulated CPU.
+                "hostNetwork": true,
+                "automountServiceAccountToken": false,
+            },
+        }))
+    }
+
+    /// One 256Mi container, [`APP`], that runs `steps`.
+    pub fn hog(name: &str, steps: &str) -> Self {
+        Self::new(name, [Container::hog(APP, steps)])
+    }
+
+    /// Books `bytes` on the node and uses none of them.
+    pub fn ballast(bytes: u64) -> Self {
+        let resources = json!({"requests": {"memory": bytes.to_string()}});
+        Self::new(
+            "ballast",
+            [Container::hog(APP, "").set("resources", resources)],
+        )
+    }
+
+    /// Opts in, with `max` as the ceiling.
+    pub fn protect(self, max: &str) -> Self {
+        self.annotate("memlift.io/enabled", "true")
+            .annotate("memlift.io/max", max)
+    }
+
+    /// The same pod without its annotations.
+    pub fn control(&self) -> Self {
+        let mut control = self.clone();
+        control.0["metadata"] = json!({"name": "control"});
+        control
+    }
+
+    pub fn annotate(mut self, key: &str, value: &str) -> Self {
+        self.0["metadata"]["annotations"][key] = value.into();
+        self
+    }
+
+    pub fn label(mut self, key: &str, value: &str) -> Self {
+        self.0["metadata"]["labels"][key] = value.into();
+        self
+    }
+
+    /// Sets a field of the pod's spec.
+    pub fn set(mut self, field: &str, value: impl Into<Value>) -> Self {
+        self.0["spec"][field] = value.into();
+        self
+    }
+
+    /// Mounts this `emptyDir` at `/scratch` in the first container.
+    pub fn scratch(mut self, empty_dir: Value) -> Self {
+        let spec = &mut self.0["spec"];
+        push(
+            &mut spec["volumes"],
+            json!({"name": "scratch", "emptyDir": empty_dir}),
+        );
+        push(
+            &mut spec["containers"][0]["volumeMounts"],
+            json!({"name": "scratch", "mountPath": "/scratch"}),
+        );
+        self
+    }
+}
+
+fn push(list: &mut Value, item: Value) {
+    list.as_array_mut()
+        .expect("the builder starts every list")
+        .push(item);
+}

@@ -1,0 +1,134 @@
+//! The main job: growth of every shape is saved, while the same growth dies without memlift.
+
+use crate::kit::prelude::*;
+
+/// A 256Mi container at its ceiling of 8x, and its control.
+const ONE_BURST: u64 = 2048 + 256;
+
+pub fn scenarios() -> Vec<Scenario> {
+    vec![
+        scenario!(growth_at_50_mib_a_second_is_saved).needs(2, ONE_BURST),
+        scenario!(unthrottled_burst_in_a_guaranteed_pod_is_saved).needs(2, ONE_BURST),
+        scenario!(burst_of_16_threads_is_saved).needs(2, ONE_BURST),
+        scenario!(burst_in_one_map_populate_call_is_saved).needs(2, ONE_BURST),
+        scenario!(write_to_a_memory_backed_volume_is_saved).needs(2, ONE_BURST),
+        scenario!(burst_at_start_up_is_saved).needs(2, ONE_BURST),
+        scenario!(two_containers_bursting_at_once_are_both_saved).needs(2, 2 * ONE_BURST),
+        scenario!(burst_in_a_native_sidecar_is_saved).needs(1, 1024 + 256),
+        scenario!(limits_that_are_not_whole_pages_are_raised_and_confirmed).needs(1, 1280),
+    ]
+}
+
+/// Runs `workload` beside its control, and opens the first gate of both.
+fn only_the_protected_pod_survives(
+    cx: &Context,
+    workload: Workload,
+    containers: &[&str],
+) -> Result<()> {
+    let [control, pod] = cx.start([workload.control(), workload.protect("8x")])?;
+    let _turn = cx.turn()?;
+    control.open_gate(1)?;
+    pod.open_gate(1)?;
+    for container in containers {
+        expect::saved(cx, &pod, container)?;
+        expect::oom_killed(&control, container)?;
+    }
+    expect::untouched(&control)
+}
+
+fn growth_at_50_mib_a_second_is_saved(cx: &Context) -> Result<()> {
+    let workload = Workload::hog("growth", "gate anon:1200:50");
+    // It needs little CPU and a long time, so it takes no turn.
+    let [control, pod] = cx.start([workload.control(), workload.protect("8x")])?;
+    control.open_gate(1)?;
+    pod.open_gate(1)?;
+    expect::saved(cx, &pod, APP)?;
+    expect::oom_killed(&control, APP)
+}
+
+pub fn unthrottled_burst_in_a_guaranteed_pod_is_saved(cx: &Context) -> Result<()> {
+    let resources = json!({"limits": {"memory": "256Mi", "cpu": "700m"}});
+    let container = Container::hog(APP, "gate anon:1200").set("resources", resources);
+    only_the_protected_pod_survives(cx, Workload::new("burst", [container]), &[APP])?;
+    ensure!(
+        cx.pods()
+            .iter()
+            .all(|pod| pod.state().qos() == "Guaranteed"),
+        "the pods are not Guaranteed"
+    );
+    Ok(())
+}
+
+fn burst_of_16_threads_is_saved(cx: &Context) -> Result<()> {
+    let container = Container::hog(APP, "gate threads:1200:16").memory("100Mi", "256Mi");
+    only_the_protected_pod_survives(cx, Workload::new("threads", [container]), &[APP])
+}
+
+fn burst_in_one_map_populate_call_is_saved(cx: &Context) -> Result<()> {
+    only_the_protected_pod_survives(cx, Workload::hog("populate", "gate populate:1200"), &[APP])
+}
+
+fn write_to_a_memory_backed_volume_is_saved(cx: &Context) -> Result<()> {
+    // The kubelet sizes the tmpfs once, to the pod's limit. With a container that has no limit,
+    // the pod has none either, and `sizeLimit` counts.
+    let unlimited = Container::hog("unlimited", "").set("resources", json!({}));
+    let workload = Workload::new(
+        "tmpfs",
+        [
+            Container::hog(APP, "gate write:1200:/scratch/file"),
+            unlimited,
+        ],
+    )
+    .annotate("unlimited.memlift.io/enabled", "false")
+    .scratch(json!({"medium": "Memory", "sizeLimit": "2Gi"}));
+    only_the_protected_pod_survives(cx, workload, &[APP])
+}
+
+pub fn burst_at_start_up_is_saved(cx: &Context) -> Result<()> {
+    let workload = Workload::hog("eager", "anon:1200");
+    let _turn = cx.turn()?;
+    let [control, pod] = cx.start([workload.control(), workload.protect("8x")])?;
+    expect::saved(cx, &pod, APP)?;
+    expect::oom_killed(&control, APP)
+}
+
+fn two_containers_bursting_at_once_are_both_saved(cx: &Context) -> Result<()> {
+    let names = ["first", "second"];
+    let workload = Workload::new(
+        "pair",
+        names.map(|name| Container::hog(name, "gate anon:1200")),
+    );
+    only_the_protected_pod_survives(cx, workload, &names)
+}
+
+fn burst_in_a_native_sidecar_is_saved(cx: &Context) -> Result<()> {
+    let sidecar = Container::hog("sidecar", "gate anon:600").set("restartPolicy", "Always".into());
+    let [pod] = cx.start([Workload::hog("sidecar", "")
+        .set("initContainers", json!([sidecar.0]))
+        .protect("4x")])?;
+    let _turn = cx.turn()?;
+    pod.open_gate(1)?;
+    expect::saved(cx, &pod, "sidecar")?;
+    ensure!(
+        pod.limits(APP) == [256 * MIB],
+        "the idle container was resized"
+    );
+    Ok(())
+}
+
+fn limits_that_are_not_whole_pages_are_raised_and_confirmed(cx: &Context) -> Result<()> {
+    let limits = [("decimal", "300M"), ("fraction", "0.3Gi")];
+    let containers =
+        limits.map(|(name, limit)| Container::hog(name, "gate anon:450").memory(limit, limit));
+    let [pod] = cx.start([Workload::new("odd", containers).protect("2x")])?;
+    let _turn = cx.turn()?;
+    pod.open_gate(1)?;
+    limits
+        .iter()
+        .try_for_each(|(name, _)| expect::saved(cx, &pod, name))?;
+    ensure!(
+        pod.count("ResizeRolledBack") == 0,
+        "a raise that had landed was rolled back"
+    );
+    Ok(())
+}

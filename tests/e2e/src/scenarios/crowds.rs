@@ -1,0 +1,120 @@
+//! More containers burst at once than the node can feed.
+
+use crate::kit::clock::retry;
+use crate::kit::pod_state::condition;
+use crate::kit::prelude::*;
+
+const PODS: u64 = 4;
+const CONTAINERS: [&str; 3] = ["a", "b", "c"];
+const LIMIT: u64 = 128 * MIB;
+
+pub fn scenarios() -> Vec<Scenario> {
+    vec![
+        scenario!(twelve_bursts_share_a_node_without_pressure_or_eviction)
+            .long()
+            .alone(),
+        scenario!(twelve_bursts_share_what_a_process_outside_any_pod_has_left)
+            .long()
+            .alone(),
+    ]
+}
+
+/// Together they want 7 GiB, of a node that has 4.
+fn start_crowd<'a>(cx: &Context<'a>) -> Result<Vec<Pod<'a>>> {
+    let containers =
+        || CONTAINERS.map(|name| Container::hog(name, "gate anon:600").memory("128Mi", "128Mi"));
+    let pods = cx.start_all(
+        (0..PODS)
+            .map(|number| Workload::new(&format!("crowd-{number}"), containers()).protect("8x")),
+    )?;
+    members(&pods).try_for_each(|(pod, name)| expect::armed(pod, name).map(drop))?;
+    Ok(pods)
+}
+
+fn members<'a, 'b>(pods: &'a [Pod<'b>]) -> impl Iterator<Item = (&'a Pod<'b>, &'static str)> {
+    pods.iter()
+        .flat_map(|pod| CONTAINERS.map(|name| (pod, name)))
+}
+
+/// Kills for which the whole node was out of memory, and not one cgroup.
+fn node_wide_kills(cx: &Context) -> Result<String> {
+    cx.cluster.lab.ssh("dmesg | grep -c global_oom || true")
+}
+
+fn crowd_shares(cx: &Context, pods: &[Pod]) -> Result<()> {
+    let (began, kills) = (now(), node_wide_kills(cx)?);
+    pods.iter().try_for_each(|pod| pod.open_gate(1))?;
+    let finished = |(pod, name): &(&Pod, &str)| !pod.reports(name, "done").is_empty();
+    wait_until("every container to finish or die", 180, || {
+        members(pods)
+            .all(|member| finished(&member) || member.0.state().termination(member.1).is_some())
+    })?;
+    // The kubelet looks for pressure every 10 s.
+    observe_for(12)?;
+
+    let highest = |(pod, name): (&Pod, &str)| {
+        pod.samples(name)
+            .iter()
+            .filter_map(|sample| sample.max)
+            .max()
+            .unwrap_or(0)
+    };
+    let mut limits: Vec<_> = members(pods).map(highest).map(mib).collect();
+    limits.sort_unstable();
+    cx.fact(format!(
+        "{} finished, limits {limits:?} MiB",
+        members(pods).filter(finished).count()
+    ));
+
+    let pressed = cx
+        .cluster
+        .record
+        .lock()
+        .node
+        .iter()
+        .any(|(at, node)| *at >= began && condition(node, "MemoryPressure").is_some());
+    ensure!(!pressed, "the node reported MemoryPressure");
+    ensure!(
+        pods.iter().all(|pod| pod.count("Evicted") == 0),
+        "a pod was evicted"
+    );
+    ensure!(
+        node_wide_kills(cx)? == kills,
+        "the node itself ran out of memory"
+    );
+    ensure!(limits[0] > mib(LIMIT), "a container got no share");
+    ensure!(
+        pods.iter().any(|pod| pod.count("MemoryNodeFull") > 0),
+        "no pod was told that the node is full"
+    );
+    members(pods)
+        .try_for_each(|(pod, name)| expect::held_at_most(pod, name, expect::HOLD).map(drop))
+}
+
+fn twelve_bursts_share_a_node_without_pressure_or_eviction(cx: &Context) -> Result<()> {
+    crowd_shares(cx, &start_crowd(cx)?)
+}
+
+fn twelve_bursts_share_what_a_process_outside_any_pod_has_left(cx: &Context) -> Result<()> {
+    // Beyond the crowd's own limits. The scheduler's books offer about twice as much.
+    const SPARE: u64 = 800 * MIB;
+    let pods = start_crowd(cx)?;
+    let lab = &cx.cluster.lab;
+    let available = 1024
+        * lab
+            .ssh("awk '/^MemAvailable/ {print $2}' /proc/meminfo")?
+            .parse::<u64>()?;
+    let eaten = available
+        .checked_sub(members(&pods).count() as u64 * LIMIT + SPARE)
+        .context("the node is too small")?;
+    cx.defer(|cx| cx.cluster.lab.ssh("systemctl stop eater").map(drop));
+    lab.ssh(&format!("rm -f /run/eater; systemd-run --collect --unit eater -p StandardOutput=file:/run/eater hog anon:{}", mib(eaten)))?;
+    retry("the process to eat its share", 60, || {
+        lab.ssh("grep -q done /run/eater")
+    })?;
+    cx.fact(format!("{} MiB eaten", mib(eaten)));
+    crowd_shares(cx, &pods)?;
+    lab.ssh("systemctl is-active eater")
+        .map(drop)
+        .context("the outside process was killed")
+}

@@ -1,0 +1,110 @@
+//! Someone else changes what memlift changes.
+
+use crate::kit::prelude::*;
+
+pub fn scenarios() -> Vec<Scenario> {
+    vec![
+        scenario!(foreign_memory_resize_is_the_new_baseline_and_a_cpu_resize_is_not).needs(1, 1280),
+        scenario!(two_reverts_make_memlift_stand_down)
+            .long()
+            .needs(1, 768),
+        scenario!(foreign_memory_high_is_untouched).needs(1, 256),
+    ]
+}
+
+fn memory(quantity: &str) -> Value {
+    json!({"requests": {"memory": quantity}, "limits": {"memory": quantity}})
+}
+
+fn foreign_memory_resize_is_the_new_baseline_and_a_cpu_resize_is_not(cx: &Context) -> Result<()> {
+    let resources =
+        json!({"requests": {"memory": "256Mi", "cpu": "10m"}, "limits": {"memory": "256Mi"}});
+    let container = Container::hog(APP, "gate anon:300 gate anon:500").set("resources", resources);
+    let [pod] = cx.start([Workload::new("shared", [container]).protect("2x")])?;
+    let turn = cx.turn()?;
+    pod.open_gate(1)?;
+    expect::reaches(&pod, APP, "anon:300")?;
+    drop(turn);
+    let raised = expect::raised(&pod, APP)?;
+
+    pod.resize(APP, json!({"requests": {"cpu": "20m"}}))?;
+    wait_until("the CPU resize", 60, || {
+        pod.state().status(APP)["resources"]["requests"]["cpu"] == "20m"
+    })?;
+    cx.agent.expect_state(&pod, APP, "baseline", 256 * MIB)?;
+    cx.agent.expect_state(&pod, APP, "ceiling", 512 * MIB)?;
+    ensure!(
+        pod.state().limit(APP) == raised,
+        "a CPU resize changed the memory limit"
+    );
+
+    pod.resize(APP, memory("640Mi"))?;
+    cx.agent.expect_state(&pod, APP, "baseline", 640 * MIB)?;
+    cx.agent.expect_state(&pod, APP, "ceiling", 1280 * MIB)?;
+    expect::spec_equals_kernel(&pod)?;
+    expect::armed(&pod, APP)?;
+    let _turn = cx.turn()?;
+    pod.open_gate(2)?;
+    expect::saved(cx, &pod, APP)
+}
+
+fn two_reverts_make_memlift_stand_down(cx: &Context) -> Result<()> {
+    let steps = format!("gate anon:300 free gate anon:310 free gate {PEAK}");
+    let [pod] = cx.start([Workload::hog("reverted", &steps).protect("3x")])?;
+    for round in 1..=2 {
+        expect::armed(&pod, APP)?;
+        let _turn = cx.turn()?;
+        pod.open_gate(round)?;
+        expect::reaches(&pod, APP, if round == 1 { "anon:300" } else { "anon:310" })?;
+        expect::raised(&pod, APP)?;
+        expect::kernel(&pod, APP, "to free its memory", 30, |sample| {
+            sample.current < 64 * MIB
+        })?;
+        ensure!(
+            pod.count("NotProtected") == 0,
+            "memlift stood down after {} reverts",
+            round - 1
+        );
+        pod.resize(APP, memory("256Mi"))?;
+        expect::spec_equals_kernel(&pod)?;
+    }
+    expect::event(&pod, "NotProtected")?;
+    let since = expect::released(&pod, APP)?.at;
+    let resizes = pod.writes("pods/resize")?.len();
+    pod.open_gate(3)?;
+    expect::finishes(&pod, APP)?;
+    observe_for(5)?;
+    ensure!(
+        pod.writes("pods/resize")?.len() == resizes,
+        "memlift resized the pod again"
+    );
+    ensure!(
+        !pod.samples(APP)
+            .iter()
+            .any(|sample| sample.at >= since && sample.has_brake_or_mark()),
+        "memlift braked the pod again"
+    );
+    Ok(())
+}
+
+fn foreign_memory_high_is_untouched(cx: &Context) -> Result<()> {
+    const THEIRS: u64 = 200 * MIB;
+    let [pod] = cx.start([Workload::hog("foreign", "anon:40")])?;
+    faults::set_foreign_brake(cx, &pod, APP, THEIRS)?;
+    let since = expect::kernel(&pod, APP, "to show the other tool's line", 30, |sample| {
+        sample.high == Some(THEIRS)
+    })?
+    .at;
+    pod.annotate("memlift.io/enabled", "true")?;
+    cx.agent.expect_state(&pod, APP, "baseline", 256 * MIB)?;
+    observe_for(5)?;
+    // Opting out releases memlift's own brake, which this is not.
+    pod.annotate("memlift.io/enabled", "false")?;
+    observe_for(5)?;
+    let touched = pod
+        .samples(APP)
+        .into_iter()
+        .find(|sample| sample.at >= since && (sample.high != Some(THEIRS) || sample.marked));
+    ensure!(touched.is_none(), "the line was touched: {touched:?}");
+    Ok(())
+}

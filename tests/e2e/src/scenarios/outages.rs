@@ -1,0 +1,183 @@
+//! Something that a resize depends on fails. A container that fits in its own limit must come
+//! through as it would without memlift, and be protected again afterwards.
+
+use crate::kit::prelude::*;
+
+pub fn scenarios() -> Vec<Scenario> {
+    vec![
+        scenario!(frozen_api_server_holds_nothing_past_the_hold)
+            .long()
+            .alone(),
+        scenario!(absent_api_server_holds_nothing_past_the_hold)
+            .long()
+            .alone(),
+        scenario!(api_server_answering_429_holds_nothing_past_the_hold)
+            .long()
+            .alone(),
+        scenario!(stopped_kubelet_holds_nothing_past_the_hold_and_the_resize_is_rolled_back)
+            .long()
+            .alone(),
+        scenario!(restarted_containerd_holds_nothing_past_the_hold)
+            .long()
+            .alone(),
+        scenario!(daemon_reload_leaves_the_container_protected)
+            .long()
+            .alone(),
+        scenario!(peak_under_a_liveness_probe_is_not_restarted_while_no_resize_lands)
+            .long()
+            .alone(),
+    ]
+}
+
+fn peaking(name: &str) -> Workload {
+    Workload::hog(name, &format!("gate {PEAK} gate anon:400")).protect("4x")
+}
+
+/// Runs the container to 95% of its limit while the fault lasts.
+fn peaks_within(cx: &Context, pod: &Pod, hold: f64) -> Result<()> {
+    expect::reaches(pod, APP, PEAK)?;
+    expect::released(pod, APP)?;
+    let held = expect::held_at_most(pod, APP, hold)?;
+    ensure!(held > 0.0, "{pod} never met the brake");
+    ensure!(
+        pod.kernel(APP).and_then(|sample| sample.max) == Some(256 * MIB),
+        "a resize landed despite the fault"
+    );
+    cx.fact(format!("held {held:.1} s of {hold}"));
+    Ok(())
+}
+
+/// Once the fault is over, the container gets its raise and survives a real burst.
+fn recovers(cx: &Context, pod: &Pod) -> Result<()> {
+    cx.mend()?;
+    let mended = now();
+    expect::kernel(pod, APP, "to be raised", 150, |sample| {
+        sample.max > Some(256 * MIB)
+    })?;
+    cx.fact(format!("raised {:.0} s after the fault", now() - mended));
+    expect::armed(pod, APP)?;
+    pod.open_gate(2)?;
+    expect::finishes(pod, APP)?;
+    expect::raised(pod, APP).map(drop)
+}
+
+fn rides_out(cx: &Context, fault: fn(&Context) -> Result<()>) -> Result<()> {
+    let [pod] = cx.start([peaking("peak")])?;
+    expect::armed(&pod, APP)?;
+    fault(cx)?;
+    pod.open_gate(1)?;
+    peaks_within(cx, &pod, expect::HOLD)?;
+    recovers(cx, &pod)
+}
+
+fn frozen_api_server_holds_nothing_past_the_hold(cx: &Context) -> Result<()> {
+    rides_out(cx, faults::freeze_api_server)
+}
+
+fn absent_api_server_holds_nothing_past_the_hold(cx: &Context) -> Result<()> {
+    rides_out(cx, faults::stop_api_server)
+}
+
+fn api_server_answering_429_holds_nothing_past_the_hold(cx: &Context) -> Result<()> {
+    rides_out(cx, faults::throttle_agent)?;
+    let calls = cx.pods()[0].writes("pods/resize")?;
+    let throttled = calls.iter().filter(|call| call.code == 429).count();
+    cx.fact(format!("{throttled} calls got 429"));
+    ensure!(
+        (1..=20).contains(&throttled),
+        "the agent should meet the 429, and then back off"
+    );
+    Ok(())
+}
+
+fn restarted_containerd_holds_nothing_past_the_hold(cx: &Context) -> Result<()> {
+    rides_out(cx, faults::stop_containerd)
+}
+
+fn stopped_kubelet_holds_nothing_past_the_hold_and_the_resize_is_rolled_back(
+    cx: &Context,
+) -> Result<()> {
+    let [pod, brief] = cx.start([
+        peaking("peak"),
+        peaking("brief").annotate("memlift.io/hold", "4s"),
+    ])?;
+    expect::armed(&pod, APP)?;
+    expect::armed(&brief, APP)?;
+    faults::stop_kubelet(cx)?;
+    pod.open_gate(1)?;
+    brief.open_gate(1)?;
+    peaks_within(cx, &brief, 4.0)?;
+    peaks_within(cx, &pod, expect::HOLD)?;
+
+    wait_until("the rollback", 75, || pod.limits(APP).len() > 2)?;
+    let versions = pod.versions();
+    let mut changes = versions
+        .windows(2)
+        .filter(|pair| pair[0].1.limit(APP) != pair[1].1.limit(APP))
+        .map(|pair| pair[1].0);
+    let (sent, undone) = changes
+        .next()
+        .zip(changes.next())
+        .context("the spec did not change twice")?;
+    cx.fact(format!("rolled back after {:.0} s", undone - sent));
+    ensure!(
+        pod.limits(APP)[2] == 256 * MIB && undone - sent <= 60.0,
+        "no rollback went out within 60 s"
+    );
+    recovers(cx, &pod)
+}
+
+/// systemd writes its own idea of `memory.high` back into the cgroups that it manages.
+fn daemon_reload_leaves_the_container_protected(cx: &Context) -> Result<()> {
+    let [pod] = cx.start([Workload::hog("reloaded", "gate anon:600").protect("8x")])?;
+    expect::armed(&pod, APP)?;
+    cx.cluster.lab.ssh("systemctl daemon-reload")?;
+    cx.cluster.probe.catch_up()?;
+    expect::armed(&pod, APP)?;
+    pod.open_gate(1)?;
+    expect::saved(cx, &pod, APP)?;
+
+    let limit = pod.state().limit(APP);
+    cx.cluster.lab.ssh("systemctl daemon-reload")?;
+    observe_for(2)?;
+    ensure!(
+        expect::armed(&pod, APP)?.max == Some(limit),
+        "the reload undid the raise"
+    );
+    Ok(())
+}
+
+fn peak_under_a_liveness_probe_is_not_restarted_while_no_resize_lands(cx: &Context) -> Result<()> {
+    let server = |name, port: u16| {
+        let probe = json!({"httpGet": {"port": port}, "periodSeconds": 2, "failureThreshold": 3, "initialDelaySeconds": 2});
+        let container =
+            Container::hog(APP, &format!("serve:{port} gate {PEAK}")).set("livenessProbe", probe);
+        Workload::new(name, [container]).set("restartPolicy", "Always")
+    };
+    // Its own hold is far too long for the probe, and must be cut.
+    let protected = server("probed", 8081)
+        .protect("8x")
+        .annotate("memlift.io/hold", "30s");
+    let [pod, control] = cx.start([protected, server("control", 8082)])?;
+    // The control shows that a brake which stays on does fail this probe.
+    let line = expect::armed(&pod, APP)?.high.context("no brake")?;
+    faults::set_foreign_brake(cx, &control, APP, line)?;
+    faults::freeze_api_server(cx)?;
+    pod.open_gate(1)?;
+    control.open_gate(1)?;
+    expect::finishes(&pod, APP)?;
+    wait_until("the probe to restart the control", 60, || {
+        control.reports(APP, "started").len() > 1
+    })?;
+    observe_for(6)?;
+    expect::finishes(&pod, APP)?;
+    cx.fact(format!(
+        "held {:.1} s",
+        expect::held_at_most(&pod, APP, 6.0)?
+    ));
+    cx.mend()?;
+    expect::kernel(&pod, APP, "to be raised", 150, |sample| {
+        sample.max > Some(256 * MIB)
+    })?;
+    expect::raised(&pod, APP).map(drop)
+}

@@ -1,0 +1,68 @@
+//! A node whose memory is all requested, without and with the reserve.
+
+use crate::kit::prelude::*;
+
+pub fn scenarios() -> Vec<Scenario> {
+    vec![
+        scenario!(full_node_is_reported_and_holds_nothing).alone(),
+        scenario!(reserve_saves_a_burst_on_a_full_node_and_refills)
+            .long()
+            .alone()
+            .values(&["reserve=1Gi"]),
+    ]
+}
+
+/// Starts a protected 256Mi pod, and ballast that books all the rest.
+fn pack<'a>(cx: &Context<'a>, steps: &str) -> Result<[Pod<'a>; 2]> {
+    let ballast = Workload::ballast(cx.cluster.unrequested()? - 256 * MIB);
+    let pods = cx.start([Workload::hog("squeezed", steps).protect("8x"), ballast])?;
+    ensure!(cx.cluster.unrequested()? == 0, "the node is not full");
+    Ok(pods)
+}
+
+/// Its end is also the control for the reserve: the same 700 MiB die here.
+fn full_node_is_reported_and_holds_nothing(cx: &Context) -> Result<()> {
+    let [pod, _] = pack(cx, &format!("gate {PEAK} gate anon:460"))?;
+    cx.agent.expect_unable_to_grow(1)?;
+    cx.declare(&pod, |seen| seen.growth = Growth::Impossible);
+    expect::released(&pod, APP)?;
+    pod.open_gate(1)?;
+    expect::reaches(&pod, APP, PEAK)?;
+    expect::event(&pod, "MemoryNodeFull")?;
+    pod.open_gate(2)?;
+    expect::oom_killed(&pod, APP)?;
+    expect::held_at_most(&pod, APP, 0.0)?;
+    expect::never_resized(&pod)
+}
+
+fn reserve_saves_a_burst_on_a_full_node_and_refills(cx: &Context) -> Result<()> {
+    let reserve = wait_for("the reserve's pod", 60, || {
+        Ok(cx.agent.find_pod("memlift-reserve"))
+    })?;
+    reserve.wait_until_started()?;
+    let booked = || reserve.state().request("reserve");
+    ensure!(booked() == GIB, "the reserve books {} MiB", mib(booked()));
+    let [pod, ballast] = pack(cx, "gate anon:700")?;
+    cx.agent.expect_unable_to_grow(0)?;
+    expect::armed(&pod, APP)?;
+    pod.open_gate(1)?;
+    expect::saved(cx, &pod, APP)?;
+    cx.fact(format!("the reserve kept {} MiB", mib(booked())));
+    cx.cluster
+        .unrequested()
+        .context("the raise did not come out of the reserve")?;
+
+    ballast.delete()?;
+    ballast.wait_until_gone()?;
+    let freed = now();
+    wait_until("the reserve to refill", 120, || {
+        reserve.state().status("reserve")["allocatedResources"]["memory"] == "1Gi"
+            && booked() == GIB
+    })?;
+    cx.fact(format!("refilled after {:.0} s", now() - freed));
+    ensure!(
+        reserve.state().restarts("reserve") == 0,
+        "the reserve was restarted"
+    );
+    Ok(())
+}

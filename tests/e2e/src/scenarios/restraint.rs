@@ -1,0 +1,146 @@
+//! When memlift must do nothing, or nothing more.
+
+use crate::kit::prelude::*;
+
+pub fn scenarios() -> Vec<Scenario> {
+    vec![
+        scenario!(pod_that_has_not_opted_in_is_untouched).needs(1, 256),
+        scenario!(page_cache_raises_nothing).needs(1, 256),
+        scenario!(plateau_at_85_percent_raises_nothing).needs(1, 256),
+        scenario!(container_at_its_ceiling_is_not_braked_and_dies_promptly).needs(2, 1024),
+        scenario!(leak_dies_once_at_the_ceiling).needs(1, 512),
+        scenario!(plain_init_container_is_never_held).needs(1, 256),
+    ]
+}
+
+fn pod_that_has_not_opted_in_is_untouched(cx: &Context) -> Result<()> {
+    // A ceiling alone opts nothing in.
+    let workload = Workload::hog("plain", &format!("gate {PEAK} gate anon:100"))
+        .annotate("memlift.io/max", "8x");
+    let [pod] = cx.start([workload])?;
+    pod.open_gate(1)?;
+    expect::reaches(&pod, APP, PEAK)?;
+    observe_for(5)?;
+    pod.open_gate(2)?;
+    expect::oom_killed(&pod, APP)?;
+    expect::untouched(&pod)
+}
+
+pub fn page_cache_raises_nothing(cx: &Context) -> Result<()> {
+    let workload = Workload::hog("reader", "gate cache:400:/scratch/file").scratch(json!({}));
+    let [pod] = cx.start([workload.protect("8x")])?;
+    cx.declare_always(&pod, |seen| seen.demand = Demand::Calm);
+    let line = expect::armed(&pod, APP)?.high.context("no brake")?;
+    let turn = cx.turn()?;
+    pod.open_gate(1)?;
+    expect::finishes(&pod, APP)?;
+    drop(turn);
+    observe_for(3)?;
+    let fullest = pod
+        .samples(APP)
+        .iter()
+        .map(|sample| sample.current)
+        .max()
+        .unwrap_or(0);
+    ensure!(
+        fullest + 8 * MIB >= line,
+        "the cache never reached the brake: {} MiB",
+        mib(fullest)
+    );
+    cx.fact(format!(
+        "cache filled {} MiB under a line of {}",
+        mib(fullest),
+        mib(line)
+    ));
+    expect::never_resized(&pod)
+}
+
+fn plateau_at_85_percent_raises_nothing(cx: &Context) -> Result<()> {
+    // The climb could rightly earn a raise, so the pod opts in once it is level.
+    let [pod] = cx.start([Workload::hog("plateau", "anon:217")])?;
+    expect::finishes(&pod, APP)?;
+    pod.annotate("memlift.io/enabled", "true")?;
+    cx.declare(&pod, |seen| seen.demand = Demand::Calm);
+    expect::armed(&pod, APP)?;
+    observe_for(20)?;
+    let used = expect::armed(&pod, APP)?.current;
+    ensure!(
+        used * 100 >= 256 * MIB * 84,
+        "the plateau is at only {} MiB",
+        mib(used)
+    );
+    cx.fact(format!("steady at {} of 256 MiB", mib(used)));
+    expect::never_resized(&pod)
+}
+
+pub fn container_at_its_ceiling_is_not_braked_and_dies_promptly(cx: &Context) -> Result<()> {
+    let steps = "gate anon:300 gate anon:900";
+    let control = Workload::new(
+        "control",
+        [Container::hog(APP, steps).memory("512Mi", "512Mi")],
+    );
+    let [control, pod] = cx.start([control, Workload::hog("capped", steps).protect("2x")])?;
+    let _turn = cx.turn()?;
+    for pod in [&control, &pod] {
+        pod.open_gate(1)?;
+        expect::reaches(pod, APP, "anon:300")?;
+    }
+    ensure!(
+        expect::raised(&pod, APP)? == 512 * MIB,
+        "the limit is not at the ceiling"
+    );
+    expect::event(&pod, "MemoryAtCeiling")?;
+    let since = expect::released(&pod, APP)?.at;
+
+    for pod in [&pod, &control] {
+        let opened = now();
+        pod.open_gate(2)?;
+        wait_until("the kill", 60, || pod.kernel(APP).is_none())?;
+        cx.fact(format!("{pod} died after {:.1} s", now() - opened));
+    }
+    expect::oom_killed(&pod, APP)?;
+    expect::oom_killed(&control, APP)?;
+    let braked = pod
+        .samples(APP)
+        .iter()
+        .any(|sample| sample.at >= since && sample.has_brake_or_mark());
+    ensure!(!braked, "the brake came back at the ceiling");
+    Ok(())
+}
+
+fn leak_dies_once_at_the_ceiling(cx: &Context) -> Result<()> {
+    let [pod] = cx.start([Workload::hog("leak", "gate anon:2000:30")
+        .set("restartPolicy", "Always")
+        .protect("2x")])?;
+    pod.open_gate(1)?;
+    expect::oom_killed(&pod, APP)?;
+    let died_at = pod.runs(APP).first().and_then(|run| run.latest().max);
+    ensure!(
+        died_at == Some(512 * MIB),
+        "the first kill came at a limit of {:?} MiB",
+        died_at.map(mib)
+    );
+    wait_until("the restart", 90, || pod.runs(APP).len() > 1)?;
+    cx.agent.expect_state(&pod, APP, "ceiling", 512 * MIB)?;
+    cx.fact(format!(
+        "limits {:?} MiB",
+        pod.limits(APP).into_iter().map(mib).collect::<Vec<_>>()
+    ));
+    ensure!(
+        pod.state().limit(APP) == 512 * MIB,
+        "the kill moved the limit off the ceiling"
+    );
+    Ok(())
+}
+
+fn plain_init_container_is_never_held(cx: &Context) -> Result<()> {
+    // Its limit equals the app's, so its cgroup could be mistaken for the app's.
+    let init = Container::hog("init", &format!("{PEAK} sleep:3 exit"));
+    let [pod] = cx.start([Workload::hog("init", "")
+        .set("initContainers", json!([init.0]))
+        .protect("8x")])?;
+    expect::reaches(&pod, "init", PEAK)?;
+    expect::armed(&pod, APP)?;
+    expect::never_braked(&pod, "init")?;
+    expect::never_resized(&pod)
+}
