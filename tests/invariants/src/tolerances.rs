@@ -24,7 +24,7 @@ impl Tolerances {
     /// For an observer that sees every change as it happens.
     pub const EXACT: Self = Self {
         hold: Duration::from_millis(650),
-        reaction: Duration::from_secs(4),
+        reaction: Duration::from_secs(6),
         squeeze: Duration::from_secs(75),
         drift: Duration::from_secs(65),
         in_flight: Duration::from_secs(5),

@@ -1,0 +1,68 @@
+//! Everything that is due to happen, in order of time and then of scheduling.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use memlift_policy::{Call, Input};
+
+use crate::pod::Slot;
+
+#[derive(Debug)]
+pub(crate) enum Event {
+    Incident(usize),
+    HogEnds(u64),
+    Arrive(usize),
+    /// A workload moves on, unless it has been replanned since this ticket was issued.
+    Step(Slot, u64),
+    /// The run with this serial starts allocating.
+    Populate(Slot, u64),
+    RemoveCgroup(Slot, u64),
+    Kubelet(Chore),
+    NodeStatus,
+    /// A call of the agent with this incarnation reaches the API server.
+    Serve(u64, usize, Call),
+    ApiRecovers,
+    Relist,
+    Deliver(u64, Input),
+    /// The kernel's notification for this pod reaches the agent.
+    Notify(usize),
+    AgentReturns,
+    KeeperReturns,
+    KeeperLooks,
+}
+
+/// The kubelet's work, which waits while it is stopped.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Chore {
+    Admit(usize),
+    /// Checks usage and grows the pod's cgroup.
+    Prepare(usize),
+    Apply(usize),
+    Publish(usize),
+    Start(Slot),
+    BackOff(Slot),
+    /// The probe's verdict on a stall that began at this time.
+    Probe(Slot, Duration),
+    Evict,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Agenda {
+    events: BTreeMap<(Duration, u64), Event>,
+    issued: u64,
+}
+
+impl Agenda {
+    pub(crate) fn add(&mut self, at: Duration, event: Event) {
+        self.issued += 1;
+        self.events.insert((at, self.issued), event);
+    }
+
+    pub(crate) fn next_time(&self) -> Option<Duration> {
+        self.events.first_key_value().map(|((at, _), _)| *at)
+    }
+
+    pub(crate) fn pop(&mut self) -> Option<Event> {
+        self.events.pop_first().map(|(_, event)| event)
+    }
+}

@@ -1,0 +1,187 @@
+//! One container's cgroup: its counters, brought up to date only when someone looks.
+
+use std::time::Duration;
+
+use memlift_policy::{BrakeReading, Bytes, Occupancy, RunId, RunSample, Swap};
+
+use crate::scenario::{Cluster, Psi};
+use crate::units::{MIB, amount, millis, secs};
+use crate::workload::Files;
+
+/// How fast a working set is read while none of it is cached.
+const WORKING_SET_READS: u64 = 200 * MIB;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Motion {
+    #[default]
+    Still,
+    /// `batches` is how many charges over the line each thread has to sleep for on arrival.
+    Growing {
+        since: Duration,
+        from: u64,
+        to: u64,
+        rate: u64,
+        batches: u32,
+    },
+    /// Put to sleep at `line` under the limit `max`. Nothing wakes it early.
+    Asleep {
+        until: Duration,
+        line: u64,
+        max: u64,
+    },
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Cgroup {
+    pub(crate) id: RunId,
+    pub(crate) serial: u64,
+    pub(crate) occupancy: Occupancy,
+    pub(crate) max: u64,
+    pub(crate) high: Option<u64>,
+    pub(crate) marked: bool,
+    pub(crate) pinned: u64,
+    pub(crate) cache: u64,
+    pub(crate) motion: Motion,
+    pub(crate) high_events: u64,
+    pub(crate) oom_kill: u64,
+    pub(crate) refaulted: u64,
+    pub(crate) reactivated: u64,
+    pub(crate) stalled: Duration,
+    pub(crate) updated: Duration,
+    pub(crate) created: Duration,
+    /// Since when the brake has kept it from answering a probe.
+    pub(crate) unresponsive_since: Option<Duration>,
+}
+
+impl Cgroup {
+    pub(crate) fn is_populated(&self) -> bool {
+        self.occupancy == Occupancy::Populated
+    }
+
+    pub(crate) fn usage(&self) -> u64 {
+        self.pinned + self.cache
+    }
+
+    /// The usage above which the kernel reclaims.
+    pub(crate) fn reclaim_line(&self) -> u64 {
+        self.high.map_or(self.max, |high| high.min(self.max))
+    }
+
+    /// The share of a working set that does not fit beside pinned memory.
+    pub(crate) fn miss_ratio(&self, files: Files) -> f64 {
+        let Files::WorkingSet(size) = files else {
+            return 0.0;
+        };
+        let room = self.reclaim_line().saturating_sub(self.pinned);
+        size.saturating_sub(room) as f64 / size as f64
+    }
+
+    /// The kernel's sleep for one batch of 64 pages: 64 s × overage², between 10 ms and 2 s.
+    pub(crate) fn penalty(&self) -> Duration {
+        let Some(high) = self.high.filter(|high| self.pinned > *high) else {
+            return Duration::ZERO;
+        };
+        let overage = (self.pinned - high) as f64 / high.max(1) as f64;
+        let sleep = Duration::from_secs_f64((64.0 * overage * overage).min(2.0));
+        if sleep <= millis(10) {
+            Duration::ZERO
+        } else {
+            sleep.min(secs(2))
+        }
+    }
+
+    pub(crate) fn advance(&mut self, now: Duration, files: Files) {
+        let span = now - std::mem::replace(&mut self.updated, now);
+        if !self.is_populated() {
+            return;
+        }
+        let before = self.pinned;
+        if let Motion::Growing {
+            since,
+            from,
+            to,
+            rate,
+            ..
+        } = self.motion
+        {
+            self.pinned = to.min(from + amount(rate, now - since));
+        }
+        let read = match files {
+            Files::None => 0,
+            Files::Stream(rate) | Files::Rescan(rate) => amount(rate, span),
+            Files::WorkingSet(size) => amount(WORKING_SET_READS, span).min(size - self.cache),
+        };
+        let wanted = self.cache + read;
+        self.cache = wanted.min(self.reclaim_line().saturating_sub(self.pinned));
+        let evicted = wanted - self.cache;
+        let over = self.pinned > before && self.pinned > self.reclaim_line();
+        if self.reclaim_line() < self.max && (evicted > 0 || over) {
+            self.high_events += 1 + evicted / MIB;
+        }
+        match files {
+            Files::Rescan(_) if evicted > 0 => {
+                self.refaulted += read;
+                self.stalled += span / 20;
+            }
+            Files::WorkingSet(_) if evicted > 0 => {
+                let missed = span.mul_f64(self.miss_ratio(files));
+                self.refaulted += amount(WORKING_SET_READS, missed);
+                self.reactivated += amount(WORKING_SET_READS, missed);
+                self.stalled += missed / 2;
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn sample(&self, cluster: &Cluster) -> RunSample {
+        RunSample {
+            id: self.id.clone(),
+            occupancy: self.occupancy,
+            limit: Bytes(self.max),
+            usage: Bytes(self.usage()),
+            pinned: Bytes(self.pinned),
+            brake: match (self.high, self.marked) {
+                (None, false) => BrakeReading::Off,
+                (None, true) => BrakeReading::Reset,
+                (Some(line), true) => BrakeReading::Armed(Bytes(line)),
+                (Some(_), false) => BrakeReading::Foreign,
+            },
+            swap: Swap::Off,
+            kill_scope: cluster.kill_scope,
+            high: self.high_events,
+            oom_kill: self.oom_kill,
+            refaulted: Bytes(self.refaulted),
+            reactivated: Bytes(self.reactivated),
+            stalled: (cluster.psi == Psi::On).then_some(self.stalled),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn braked_at_1000_mib(pinned: u64) -> Cgroup {
+        Cgroup {
+            max: 2000 * MIB,
+            high: Some(1000 * MIB),
+            pinned: pinned * MIB,
+            ..Cgroup::default()
+        }
+    }
+
+    #[test]
+    fn overage_sleeps_by_its_square_from_a_threshold_up_to_two_seconds() {
+        let sleeps =
+            [1012, 1050, 1100, 1500].map(|pinned| braked_at_1000_mib(pinned).penalty().as_millis());
+        assert_eq!(sleeps, [0, 160, 640, 2000]);
+    }
+
+    #[test]
+    fn streaming_fills_the_cache_up_to_the_brake_without_refaults() {
+        let mut cgroup = braked_at_1000_mib(100);
+        cgroup.advance(secs(60), Files::Stream(100 * MIB));
+        assert_eq!((cgroup.usage(), cgroup.refaulted), (1000 * MIB, 0));
+        assert!(cgroup.high_events > 0);
+    }
+}

@@ -1,0 +1,338 @@
+//! Allocation, the brake, and the OOM killer.
+
+use std::time::Duration;
+
+use memlift_policy::{Bytes, ContainerKind, KillScope, NodeSample, PodSample};
+
+use crate::agenda::{Chore, Event};
+use crate::cgroup::Motion;
+use crate::pod::{Pod, Slot};
+use crate::record::Death;
+use crate::scenario::Driver;
+use crate::units::{MIB, PAGE, amount, millis, secs, time_for, whole_pages};
+use crate::workload::{AfterKill, Phase};
+use crate::world::World;
+
+/// What the node's own daemons use.
+const SYSTEM: u64 = 512 * MIB;
+pub(crate) const EVICTION_THRESHOLD: u64 = 100 * MIB;
+/// What a thread charges between two sleeps.
+const BATCH: u64 = 64 * PAGE;
+/// Shorter sleeps are taken several at once.
+const SHORTEST_SLEEP: Duration = millis(40);
+/// The most growth between two looks at the node's memory.
+const STRIDE: u64 = 32 * MIB;
+/// A workload stays at each target for at least this long.
+const DWELL: Duration = millis(500);
+const CHILD_RESPAWN: Duration = secs(5);
+
+impl World<'_> {
+    /// Plans a workload's next move. Anything that changes its limits calls this again.
+    pub(crate) fn step(&mut self, slot: Slot) {
+        let now = self.now;
+        let container = self.container(slot);
+        let Some(cgroup) = container
+            .advance(now)
+            .filter(|cgroup| cgroup.is_populated())
+        else {
+            return self.observe(slot);
+        };
+        let moving = cgroup.motion != Motion::Still;
+        let reclaiming = cgroup.usage() >= cgroup.reclaim_line();
+        let owed = match cgroup.motion {
+            Motion::Growing { to, batches, .. } if cgroup.pinned == to => {
+                cgroup.penalty() * batches
+            }
+            _ => Duration::ZERO,
+        };
+        match cgroup.motion {
+            Motion::Asleep { until, .. } if until > now => {}
+            _ if owed > Duration::ZERO => {
+                let (line, max) = (cgroup.reclaim_line(), cgroup.max);
+                cgroup.motion = Motion::Asleep {
+                    until: now + owed,
+                    line,
+                    max,
+                };
+                cgroup.stalled += owed;
+                self.step_after(slot, owed);
+            }
+            _ => {
+                cgroup.motion = Motion::Still;
+                self.pursue(slot);
+            }
+        }
+        self.watch_stall(slot);
+        self.observe(slot);
+        if moving {
+            if reclaiming {
+                self.notify(slot.pod);
+            }
+            self.relieve_node();
+        }
+    }
+
+    fn step_after(&mut self, slot: Slot, delay: Duration) {
+        let container = self.container(slot);
+        container.ticket += 1;
+        let ticket = container.ticket;
+        self.after(delay, Event::Step(slot, ticket));
+    }
+
+    fn pursue(&mut self, slot: Slot) {
+        let now = self.now;
+        let container = self.container(slot);
+        let phases = &container.plan.workload.phases;
+        let phase = phases[container.phase];
+        let Some(cgroup) = &mut container.cgroup else {
+            return;
+        };
+        if cgroup.pinned < phase.target {
+            return self.allocate(slot, phase);
+        }
+        cgroup.pinned = phase.target;
+        let reached = *container.reached.get_or_insert(now);
+        match phases
+            .get(container.phase + 1)
+            .map(|next| next.at.max(reached + DWELL))
+        {
+            Some(start) if start > now => self.step_after(slot, start - now),
+            Some(_) => {
+                container.phase += 1;
+                container.reached = None;
+                self.pursue(slot);
+            }
+            None if container.plan.kind == ContainerKind::Init => self.end_run(slot, None),
+            None => {}
+        }
+    }
+
+    fn allocate(&mut self, slot: Slot, Phase { target, rate, .. }: Phase) {
+        let now = self.now;
+        let pod = &mut self.pods[slot.pod];
+        let pod_room = pod.max.saturating_sub(pod.pinned());
+        let container = &mut pod.containers[slot.container];
+        let threads = container.plan.workload.threads;
+        let Some(cgroup) = &mut container.cgroup else {
+            return;
+        };
+        let from = cgroup.pinned;
+        if from >= cgroup.max {
+            return self.oom_kill(slot, Death::OwnLimit);
+        }
+        if pod_room == 0 {
+            return self.exhaust_pod(slot);
+        }
+        let penalty = cgroup.penalty();
+        let batches = SHORTEST_SLEEP
+            .as_nanos()
+            .checked_div(penalty.as_nanos())
+            .map_or(0, |count| count.max(1));
+        let line = cgroup.reclaim_line();
+        let stride = if batches > 0 {
+            threads * BATCH * batches as u64
+        } else if from > line {
+            // To just past the 1.25% in which nobody sleeps.
+            (line + line / 80 + PAGE).saturating_sub(from).max(PAGE)
+        } else if cgroup.usage() >= line {
+            // Each reclaim is reported, at most once in 10 ms.
+            amount(rate, millis(10))
+                .max(2 * MIB)
+                .min(line + PAGE - from)
+        } else {
+            STRIDE.min(line + PAGE - cgroup.usage())
+        };
+        let to = (from + stride.min(pod_room)).min(target).min(cgroup.max);
+        cgroup.motion = Motion::Growing {
+            since: now,
+            from,
+            to,
+            rate,
+            batches: batches as u32,
+        };
+        self.step_after(slot, time_for(to - from, rate));
+    }
+
+    /// Answering a probe allocates too, so any overage that sleeps counts as no answer.
+    fn watch_stall(&mut self, slot: Slot) {
+        let now = self.now;
+        let container = self.container(slot);
+        let (Some(tolerance), Some(cgroup)) =
+            (container.plan.probe_tolerance, &mut container.cgroup)
+        else {
+            return;
+        };
+        if cgroup.penalty().is_zero() && !matches!(cgroup.motion, Motion::Asleep { .. }) {
+            cgroup.unresponsive_since = None;
+        } else if cgroup.unresponsive_since.is_none() {
+            cgroup.unresponsive_since = Some(now);
+            self.after(tolerance, Event::Kubelet(Chore::Probe(slot, now)));
+        }
+    }
+
+    /// The pod's largest container pays, whichever one asked.
+    fn exhaust_pod(&mut self, asking: Slot) {
+        let containers = &self.pods[asking.pod].containers;
+        let largest = self
+            .slots_of(asking.pod)
+            .max_by_key(|slot| containers[slot.container].pinned());
+        let victim = largest.unwrap_or(asking);
+        self.oom_kill(victim, Death::PodLimit);
+        if victim != asking {
+            self.step_after(asking, millis(1));
+        }
+    }
+
+    fn oom_kill(&mut self, slot: Slot, death: Death) {
+        let (now, scope) = (self.now, self.cluster.kill_scope);
+        let pod = &mut self.pods[slot.pod];
+        pod.oom += u64::from(!matches!(death, Death::Node { .. }));
+        pod.oom_kill += 1;
+        let container = &mut pod.containers[slot.container];
+        let workload = &container.plan.workload;
+        let parent = workload.phases[0].target;
+        let in_child = container.phase > 0 && container.pinned() > 2 * parent;
+        if workload.after_kill == AfterKill::MoveOn && container.phase + 1 < workload.phases.len() {
+            container.phase += 1;
+        }
+        container.reached = None;
+        let Some(cgroup) = container.advance(now) else {
+            return;
+        };
+        cgroup.oom_kill += 1;
+        if scope == KillScope::Container || !in_child {
+            return self.end_run(slot, Some(death));
+        }
+        cgroup.pinned = parent;
+        cgroup.motion = Motion::Still;
+        cgroup.unresponsive_since = None;
+        self.step_after(slot, CHILD_RESPAWN);
+        self.witness_death(slot, death);
+        self.notify(slot.pod);
+    }
+
+    pub(crate) fn node_total(&self) -> u64 {
+        self.cluster.allocatable + self.cluster.slack + SYSTEM + EVICTION_THRESHOLD
+    }
+
+    /// Page cache is left out: the kernel drops it before it kills.
+    pub(crate) fn node_used(&self) -> u64 {
+        SYSTEM + self.hogged + self.pods.iter().map(Pod::pinned).sum::<u64>()
+    }
+
+    /// Kills while the node, or the cgroup above all pods, is out of memory. The kubelet's
+    /// `oom_score_adj` makes the victim whoever is furthest above its request.
+    pub(crate) fn relieve_node(&mut self) {
+        loop {
+            let (used, total) = (self.node_used(), self.node_total());
+            let in_pods = used - SYSTEM - self.hogged;
+            if used + EVICTION_THRESHOLD > total {
+                self.suspect_pressure();
+            }
+            if used <= total && in_pods <= self.cluster.allocatable + EVICTION_THRESHOLD {
+                return;
+            }
+            let excess = |slot: &Slot| {
+                let container = &self.pods[slot.pod].containers[slot.container];
+                let pinned = container.pinned();
+                (pinned > 0).then(|| {
+                    (
+                        i128::from(pinned) - i128::from(container.actuated.request),
+                        *slot,
+                    )
+                })
+            };
+            let Some((_, victim)) = self.slots().iter().filter_map(excess).max_by_key(|it| it.0)
+            else {
+                return;
+            };
+            self.oom_kill(
+                victim,
+                Death::Node {
+                    raises_backed: self.observer.raises_backed(),
+                },
+            );
+        }
+    }
+
+    pub(crate) fn write_max(&mut self, slot: Slot, max: u64) {
+        let now = self.now;
+        let Some(cgroup) = self.container(slot).advance(now) else {
+            return;
+        };
+        cgroup.max = whole_pages(max);
+        let overfull = cgroup.pinned > cgroup.max;
+        self.note(Some(slot.pod), || {
+            format!("c{} memory.max = {}", slot.container, Bytes(max))
+        });
+        self.notify(slot.pod);
+        self.observe(slot);
+        if overfull {
+            self.oom_kill(slot, Death::OwnLimit);
+        } else {
+            self.step(slot);
+        }
+    }
+
+    /// Sets memlift's brake and mark, or with `None` removes both.
+    pub(crate) fn write_brake(&mut self, slot: Slot, line: Option<u64>) {
+        let now = self.now;
+        let Some(cgroup) = self.container(slot).advance(now) else {
+            return;
+        };
+        if line.is_none() && !cgroup.marked {
+            return;
+        }
+        (cgroup.high, cgroup.marked) = (line.map(whole_pages), line.is_some());
+        let pinned = Bytes(cgroup.pinned);
+        self.note(Some(slot.pod), || match line {
+            Some(line) => format!(
+                "c{} brake at {}, pinned {pinned}",
+                slot.container,
+                Bytes(line)
+            ),
+            None => format!("c{} brake off, pinned {pinned}", slot.container),
+        });
+        self.notify(slot.pod);
+        self.step(slot);
+    }
+
+    pub(crate) fn reset_high(&mut self, slot: Slot) {
+        let (now, driver) = (self.now, self.cluster.driver);
+        if let Some(cgroup) = self.container(slot).advance(now)
+            && cgroup.marked
+            && driver == Driver::Systemd
+        {
+            cgroup.high = None;
+            self.notify(slot.pod);
+            self.step(slot);
+        }
+    }
+
+    pub(crate) fn sample_pod(&mut self, pod: usize) -> Option<PodSample> {
+        let (now, cluster) = (self.now, self.cluster);
+        let pod = Some(&mut self.pods[pod]).filter(|pod| pod.is_present())?;
+        let cgroups = pod
+            .containers
+            .iter_mut()
+            .filter_map(|container| container.advance(now));
+        let runs = cgroups.map(|cgroup| cgroup.sample(cluster)).collect();
+        Some(PodSample {
+            limit: Some(Bytes(pod.max)),
+            oom: pod.oom,
+            oom_kill: pod.oom_kill,
+            runs,
+        })
+    }
+
+    pub(crate) fn sample_node(&self) -> NodeSample {
+        let (used, total) = (self.node_used(), self.node_total());
+        let pods_limit = self.cluster.allocatable + EVICTION_THRESHOLD;
+        let for_pods = pods_limit.saturating_sub(used - SYSTEM - self.hogged);
+        NodeSample {
+            total: Bytes(total),
+            available: Bytes(total.saturating_sub(used).min(for_pods)),
+            pods_limit: Some(Bytes(pods_limit)),
+        }
+    }
+}

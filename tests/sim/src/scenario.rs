@@ -1,0 +1,238 @@
+//! The plan of one history: a cluster, its pods, and what happens to them.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use memlift_invariants::{Ceiling, Protection, Resources, Terms};
+use memlift_policy::{ContainerKind, KillScope, LowerAfter, Role, Switch};
+
+use crate::incident::Incident;
+use crate::units::{GIB, MIB, millis, secs};
+use crate::workload::Workload;
+
+#[derive(Clone, Debug)]
+pub struct Scenario {
+    /// Decides every delay and every chance failure.
+    pub seed: u64,
+    pub length: Duration,
+    pub cluster: Cluster,
+    pub pods: Vec<PodPlan>,
+    pub incidents: Vec<(Duration, Incident)>,
+}
+
+impl Scenario {
+    /// `pods` on a healthy node with plenty of room.
+    pub fn new(length: Duration, pods: Vec<PodPlan>) -> Self {
+        Self {
+            seed: 0,
+            length,
+            cluster: Cluster::default(),
+            pods,
+            incidents: Vec::new(),
+        }
+    }
+
+    pub fn with(mut self, at: Duration, incident: Incident) -> Self {
+        self.incidents.push((at, incident));
+        self
+    }
+
+    /// What all the pods and the reserve request.
+    pub fn requested(&self) -> u64 {
+        let pods = self
+            .pods
+            .iter()
+            .map(|pod| pod.total(|index| pod.containers[index].spec.request));
+        pods.sum::<u64>() + self.cluster.reserve
+    }
+
+    /// Shrinks the node until only `room` is unrequested.
+    pub fn leaving_room(mut self, room: u64) -> Self {
+        self.cluster.allocatable = self.requested() + room;
+        self
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Cluster {
+    /// The minor version of API server and kubelet.
+    pub version: u32,
+    pub allocatable: u64,
+    /// Memory outside `allocatable` that the system leaves unused.
+    pub slack: u64,
+    pub driver: Driver,
+    pub psi: Psi,
+    pub kill_scope: KillScope,
+    /// From a change of the spec to the change of the cgroup.
+    pub kubelet_delay: RangeInclusive<Duration>,
+    /// From a container's directory appearing to its first allocation.
+    pub start_delay: RangeInclusive<Duration>,
+    /// How often a resize of a container that is not running leaves the pod's cgroup small
+    /// (kubernetes#138760).
+    pub small_pod_chance: f64,
+    /// How often the kubelet's check before a lowering passes on outdated usage.
+    pub stale_usage_chance: f64,
+    /// A ResourceQuota on the sum of all limits.
+    pub quota: Option<u64>,
+    /// A LimitRange's maximum for one container.
+    pub limit_range: Option<u64>,
+    /// The chart's `cap` and `reserve`.
+    pub cap: Option<u64>,
+    pub reserve: u64,
+    pub installed_at: Duration,
+}
+
+impl Default for Cluster {
+    fn default() -> Self {
+        Self {
+            version: 34,
+            allocatable: 16 * GIB,
+            slack: 512 * MIB,
+            driver: Driver::Systemd,
+            psi: Psi::On,
+            kill_scope: KillScope::Container,
+            kubelet_delay: millis(420)..=millis(650),
+            start_delay: millis(30)..=millis(200),
+            small_pod_chance: 0.0,
+            stale_usage_chance: 0.0,
+            quota: None,
+            limit_range: None,
+            cap: None,
+            reserve: 0,
+            installed_at: Duration::ZERO,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Driver {
+    /// A resize sets `memory.high` back to `max`.
+    Systemd,
+    Cgroupfs,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Psi {
+    On,
+    Off,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Enrolment {
+    OptedIn,
+    NotOptedIn,
+    /// The rest are opted in too.
+    ExcludedNamespace,
+    CriticalPriority,
+    RestartsOnResize,
+    /// The kubelet finds each of its resizes `Infeasible`, as under the static memory manager.
+    Infeasible,
+}
+
+#[derive(Clone, Debug)]
+pub struct PodPlan {
+    pub role: Role,
+    /// It is scheduled then if its request fits, and otherwise never.
+    pub arrives: Duration,
+    /// The pod whose name it takes.
+    pub succeeds: Option<usize>,
+    pub enrolment: Enrolment,
+    pub ceiling: Ceiling,
+    pub brake: Switch,
+    pub hold: Duration,
+    pub lower_after: LowerAfter,
+    /// A plain init container, if there is one, comes first.
+    pub containers: Vec<ContainerPlan>,
+}
+
+impl PodPlan {
+    /// Opted in, with a ceiling of 8x and a minute's quiet time.
+    pub fn new(containers: Vec<ContainerPlan>) -> Self {
+        Self {
+            role: Role::Workload,
+            arrives: secs(1),
+            succeeds: None,
+            enrolment: Enrolment::OptedIn,
+            ceiling: Ceiling::Times(8.0),
+            brake: Switch::On,
+            hold: secs(10),
+            lower_after: LowerAfter::Quiet(secs(60)),
+            containers,
+        }
+    }
+
+    /// One container whose request and limit are 256 MiB.
+    pub fn running(workload: Workload) -> Self {
+        Self::new(vec![ContainerPlan::new(256 * MIB, workload)])
+    }
+
+    pub(crate) fn reserve(request: u64) -> Self {
+        let mut idle = ContainerPlan::new(0, Workload::steady(0));
+        idle.spec.request = request;
+        Self {
+            role: Role::Reserve,
+            arrives: Duration::ZERO,
+            enrolment: Enrolment::NotOptedIn,
+            ..Self::new(vec![idle])
+        }
+    }
+
+    /// Adds a value up over the containers as Kubernetes does: an init container runs alone.
+    pub(crate) fn total(&self, value: impl Fn(usize) -> u64) -> u64 {
+        let (mut together, mut alone) = (0, 0);
+        for (index, container) in self.containers.iter().enumerate() {
+            match container.kind {
+                ContainerKind::Init => alone = value(index),
+                _ => together += value(index),
+            }
+        }
+        together.max(alone)
+    }
+
+    /// What memlift owes the container at `index`.
+    pub fn terms(&self, index: usize, cluster: &Cluster) -> Terms {
+        let container = &self.containers[index];
+        let protection = match self.enrolment {
+            Enrolment::NotOptedIn | Enrolment::ExcludedNamespace => Protection::None,
+            Enrolment::CriticalPriority | Enrolment::RestartsOnResize => Protection::ResizeDisrupts,
+            _ if container.kind == ContainerKind::Init => Protection::None,
+            _ if self.brake == Switch::Off => Protection::WithoutBrake,
+            _ => Protection::Full,
+        };
+        let hold = self
+            .hold
+            .min(container.probe_tolerance.unwrap_or(Duration::MAX));
+        Terms {
+            protection,
+            ceiling: self.ceiling,
+            cap: cluster.cap,
+            hold,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct ContainerPlan {
+    pub kind: ContainerKind,
+    pub spec: Resources,
+    /// The shortest stall that fails its liveness probe.
+    pub probe_tolerance: Option<Duration>,
+    /// A `memory.high` that someone else keeps on it.
+    pub foreign_high: Option<u64>,
+    pub workload: Workload,
+}
+
+impl ContainerPlan {
+    pub fn new(limit: u64, workload: Workload) -> Self {
+        Self {
+            kind: ContainerKind::App,
+            spec: Resources {
+                request: limit,
+                limit,
+            },
+            probe_tolerance: None,
+            foreign_high: None,
+            workload,
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! What the agent's digest would make of a stored pod.
+
+use std::collections::BTreeMap;
+
+use memlift_invariants::{Ceiling, Resources};
+use memlift_policy as policy;
+use memlift_policy::{
+    Bytes, ContainerKind, ContainerTrait, ContainerView, KubeletProgress, LowerAfter, MemorySpec,
+    Phase, PodRef, PodTrait, PodUid, PodView, Quantity, Spelling, Switch,
+};
+
+use crate::pod::Pod;
+use crate::scenario::{Enrolment, PodPlan};
+
+pub(crate) const ENABLED_KEY: &str = "memlift.io/enabled";
+pub(crate) const EXCLUDED_NAMESPACE: &str = "kube-system";
+
+pub(crate) fn pod_ref(index: usize, plan: &PodPlan) -> PodRef {
+    let namespace = match plan.enrolment {
+        Enrolment::ExcludedNamespace => EXCLUDED_NAMESPACE,
+        _ => "default",
+    };
+    PodRef {
+        uid: PodUid(index.to_string().into()),
+        namespace: namespace.into(),
+        name: format!("p{}", plan.succeeds.unwrap_or(index)),
+    }
+}
+
+pub(crate) fn pod_index(uid: &PodUid) -> usize {
+    uid.0
+        .parse()
+        .expect("the policy only names pods that it was shown")
+}
+
+pub(crate) fn annotations(plan: &PodPlan) -> BTreeMap<String, String> {
+    if plan.enrolment == Enrolment::NotOptedIn {
+        return BTreeMap::new();
+    }
+    let max = match plan.ceiling {
+        Ceiling::Times(factor) => format!("{factor}x"),
+        Ceiling::Bytes(bytes) => spell(bytes),
+    };
+    let lower_after = match plan.lower_after {
+        LowerAfter::Quiet(quiet) => format!("{}s", quiet.as_secs()),
+        LowerAfter::Never => "never".into(),
+    };
+    BTreeMap::from([
+        (ENABLED_KEY.into(), "true".into()),
+        ("memlift.io/max".into(), max),
+        (
+            "memlift.io/brake".into(),
+            (plan.brake == Switch::On).to_string(),
+        ),
+        (
+            "memlift.io/hold".into(),
+            format!("{}ms", plan.hold.as_millis()),
+        ),
+        ("memlift.io/lower-after".into(), lower_after),
+    ])
+}
+
+pub(crate) fn spell(bytes: u64) -> String {
+    Quantity::from(Bytes(bytes)).to_string()
+}
+
+pub(crate) fn plain(resources: policy::Resources) -> Resources {
+    Resources {
+        request: resources.request.0,
+        limit: resources.limit.0,
+    }
+}
+
+impl Pod<'_> {
+    pub(crate) fn view(&self, version: u32) -> Box<PodView> {
+        let (object, status) = (&self.object, &self.object.status);
+        let kubelet = match version {
+            ..34 => KubeletProgress::Unreported,
+            _ if status.observed_generation < object.generation => KubeletProgress::Behind,
+            _ => KubeletProgress::CaughtUp,
+        };
+        // Without `observedGeneration`, an earlier resize's condition passes for this one's.
+        let current = kubelet != KubeletProgress::Behind;
+        let critical = self.plan.enrolment == Enrolment::CriticalPriority;
+        Box::new(PodView {
+            id: self.id.clone(),
+            revision: object.revision,
+            phase: Phase::Live,
+            role: self.plan.role,
+            annotations: object.annotations.clone(),
+            labels: Vec::new(),
+            baseline_owner: object.baseline_owner,
+            traits: Vec::from_iter(critical.then_some(PodTrait::CriticalPriority)),
+            booked: Bytes(self.booked()),
+            pending: status.pending.clone().filter(|_| current),
+            resize_error: status.error.clone().filter(|_| current),
+            kubelet,
+            containers: (0..self.containers.len())
+                .map(|index| self.container_view(index))
+                .collect(),
+        })
+    }
+
+    fn container_view(&self, index: usize) -> ContainerView {
+        let container = &self.containers[index];
+        let Resources { request, limit } = container.spec;
+        let is_app = |kind: ContainerKind| kind == ContainerKind::App;
+        let earlier = self.plan.containers[..index].iter();
+        let restarts = self.plan.enrolment == Enrolment::RestartsOnResize;
+        ContainerView {
+            name: container.name.clone(),
+            kind: container.plan.kind,
+            index: earlier
+                .filter(|other| is_app(other.kind) == is_app(container.plan.kind))
+                .count(),
+            memory: Some(MemorySpec {
+                resources: policy::Resources {
+                    request: Bytes(request),
+                    limit: Bytes(limit),
+                },
+                spelling: Spelling {
+                    request: spell(request),
+                    limit: spell(limit),
+                },
+                request_owner: container.request_owner,
+                limit_owner: container.limit_owner,
+            }),
+            traits: Vec::from_iter(restarts.then_some(ContainerTrait::RestartsOnResize)),
+            probe_tolerance: container.plan.probe_tolerance,
+            status: self.object.status.containers[index].clone(),
+        }
+    }
+}
