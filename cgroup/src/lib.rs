@@ -24,7 +24,7 @@ pub use locate::{ContainerDir, PodDir};
 pub use mark::MARK_XATTR;
 pub use mount::{Access, MountError, Tree};
 pub use parse::{MemoryEvents, MemoryStat, Pressure};
-pub use read::{Cgroup, Usage};
+pub use read::{Cgroup, Gauge, Usage};
 pub use sweep::Sweep;
 pub use units::{Bytes, Limit, page_size};
 pub use watch::{Stirred, Waker, Watch, Watcher};

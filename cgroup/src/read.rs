@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::Read;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use nix::fcntl::{self, OFlag};
@@ -56,6 +57,27 @@ impl Usage {
     }
 }
 
+/// An open `memory.current`, which costs one system call to read.
+#[derive(Debug)]
+pub struct Gauge {
+    path: PathBuf,
+    file: File,
+}
+
+impl Gauge {
+    pub fn read(&self) -> Result<Bytes> {
+        let mut content = [0; 32];
+        let length = self
+            .file
+            .read_at(&mut content, 0)
+            .map_err(|source| Error::io("read", self.path.clone(), source))?;
+        parse::bytes(&String::from_utf8_lossy(&content[..length])).map_err(|line| Error::Parse {
+            path: self.path.clone(),
+            line: line.to_owned(),
+        })
+    }
+}
+
 impl Cgroup {
     pub fn open(path: impl Into<PathBuf>) -> Result<Self> {
         let path = path.into();
@@ -80,6 +102,13 @@ impl Cgroup {
 
     pub fn read_memory_current(&self) -> Result<Bytes> {
         self.read("memory.current", parse::bytes)
+    }
+
+    pub fn open_gauge(&self) -> Result<Gauge> {
+        Ok(Gauge {
+            path: self.path.join("memory.current"),
+            file: self.open_file("memory.current", OFlag::O_RDONLY)?,
+        })
     }
 
     /// The limit in force. crun sets it on a scope and on the scope's leaf, one after the other.

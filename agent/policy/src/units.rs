@@ -107,7 +107,7 @@ impl Moment {
     }
 
     /// The next multiple of `period`, so that everything with that period shares one wake-up.
-    pub(crate) fn next_tick(self, period: Duration) -> Self {
+    pub fn next_tick(self, period: Duration) -> Self {
         let period = period.as_millis() as u64;
         let ticks = self.0.as_millis() as u64 / period + 1;
         Self(Duration::from_millis(ticks * period))

@@ -40,7 +40,7 @@ pub struct PodView {
     /// The message of a `PodResizeInProgress` with reason `Error`, if it describes the present spec.
     pub resize_error: Option<String>,
     pub kubelet: KubeletProgress,
-    /// Every container, in an order that stays the same but for ephemeral ones added at the end.
+    /// Its init containers, then the others. Ephemeral ones have no limit, and are left out.
     pub containers: Vec<ContainerView>,
 }
 
@@ -116,7 +116,6 @@ pub enum ContainerKind {
     App,
     Sidecar,
     Init,
-    Ephemeral,
 }
 
 impl ContainerKind {
@@ -153,7 +152,6 @@ pub struct Spelling {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ContainerStatus {
     pub state: RunState,
-    pub restarts: u32,
     /// How the run before the one in `state` ended; while `Waiting`, the latest run.
     pub last_exit: Option<Exit>,
     /// The memory request in `allocatedResources`.

@@ -12,7 +12,9 @@ use crate::units::{Bytes, PodUid};
 
 use super::{Node, Survey};
 
-const PERIOD: Duration = Duration::from_secs(1);
+/// A new claim or booking starts a round at once, so these only follow the node's real memory.
+const PERIOD: Duration = Duration::from_secs(5);
+const PERIOD_WHEN_FULL: Duration = Duration::from_secs(1);
 /// While a container is waiting for memory that is on its way back.
 const URGENT_PERIOD: Duration = Duration::from_millis(100);
 
@@ -54,6 +56,7 @@ impl Node {
                 Room::Full
             };
             if room == Room::Full {
+                period = PERIOD_WHEN_FULL;
                 for request in requests
                     .iter()
                     .filter(|request| request.grant == Bytes::ZERO)

@@ -188,6 +188,9 @@ impl Node {
                 self.handle_room_freed();
             }
         }
+        if before.is_none_or(|known| known.booked != view.booked) {
+            self.survey_now();
+        }
         self.bookings.insert(
             uid.clone(),
             Booking {
@@ -342,7 +345,7 @@ impl Node {
 
     fn survey_at(&self) -> Option<Moment> {
         let needed = matches!(self.outlook.support, Support::Resizes(_))
-            && (!self.pods.is_empty() || self.reserve.is_some());
+            && (!self.timers.is_empty() || self.reserve.is_some());
         match self.survey {
             Survey::Due(at) if needed => Some(at),
             _ => None,

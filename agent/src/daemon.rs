@@ -1,0 +1,110 @@
+//! Wires the agent together: the engine on a thread of its own, connections on this one.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::thread;
+use std::time::Instant;
+
+use anyhow::{Context, anyhow};
+use memlift_cgroup::{Access, Tree, Watcher};
+use memlift_policy::{CgroupAccess, Input, Node};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{mpsc, watch};
+use tracing::info;
+
+use crate::config::AgentOptions;
+use crate::engine::{Channels, Engine};
+use crate::heartbeat::Heartbeat;
+use crate::k8s::Cluster;
+use crate::mailbox::{FromEngine, Mailbox, Pulse, Stage, ToEngine};
+use crate::report::{events, http, log};
+
+pub fn run(options: AgentOptions) -> anyhow::Result<()> {
+    // Each protected container takes three descriptors, and some runtimes start us with 1024.
+    let (_, most_descriptors) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most_descriptors, most_descriptors)?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    runtime.block_on(serve(options))
+}
+
+async fn serve(options: AgentOptions) -> anyhow::Result<()> {
+    info!(
+        version = env!("CARGO_PKG_VERSION"),
+        node = options.node_name,
+        "memlift is starting"
+    );
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
+    let config = kube::Config::incluster()
+        .context("the agent runs in a pod; install it with the Helm chart")?;
+    let cluster = Cluster::new(config, &options.node_name, &options.namespace)?;
+    let anywhere = [
+        SocketAddr::from((Ipv6Addr::UNSPECIFIED, options.port)),
+        (Ipv4Addr::UNSPECIFIED, options.port).into(),
+    ];
+    let listener = TcpListener::bind(&anywhere[..])
+        .await
+        .with_context(|| format!("cannot listen on port {}", options.port))?;
+    let heartbeat = Heartbeat::open(&options.heartbeat)
+        .with_context(|| format!("cannot open {}", options.heartbeat.display()))?;
+
+    let tree = Tree::discover();
+    let policy = Node::new(options.policy(match tree.as_ref().map(Tree::access) {
+        Ok(Access::ReadWrite) => CgroupAccess::ReadWrite,
+        Ok(Access::ReadOnly) => CgroupAccess::ReadOnly,
+        Err(why) => CgroupAccess::Unusable(why.to_string()),
+    }));
+    let watcher = Watcher::new()?;
+    let (sender, inbox) = std::sync::mpsc::channel();
+    let mailbox = Mailbox::new(sender, watcher.waker());
+    let (outbox, mut from_engine) = mpsc::unbounded_channel();
+    let (pulse, pulses) = watch::channel(Pulse {
+        at: Instant::now(),
+        stage: Stage::Starting,
+    });
+    let channels = Channels {
+        inbox,
+        mailbox: mailbox.clone(),
+        outbox,
+        pulse,
+        heartbeat,
+    };
+    let engine = thread::Builder::new()
+        .name("engine".into())
+        .spawn(move || Engine::new(policy, tree.ok(), watcher, channels).run())?;
+
+    tokio::spawn(http::serve(listener, mailbox.clone(), pulses));
+    tokio::spawn(cluster.clone().watch(mailbox.clone()));
+    let recorder = events::Recorder::spawn(cluster.client(), options.node_name);
+    loop {
+        let message = tokio::select! {
+            message = from_engine.recv() => message,
+            _ = terminate.recv() => { mailbox.send(ToEngine::Shutdown); continue }
+            _ = interrupt.recv() => { mailbox.send(ToEngine::Shutdown); continue }
+        };
+        match message {
+            Some(FromEngine::Call(pod, call)) => {
+                let (cluster, mailbox) = (cluster.clone(), mailbox.clone());
+                tokio::spawn(async move {
+                    let outcome = cluster.call(&pod, &call).await;
+                    mailbox.input(Input::Reply {
+                        pod: pod.uid,
+                        call: call.kind(),
+                        outcome,
+                    });
+                });
+                // A held container is waiting for this call; the log lines behind it are not.
+                tokio::task::yield_now().await;
+            }
+            Some(FromEngine::Event(pod, event)) => recorder.record(&pod, event),
+            Some(FromEngine::Log(note)) => log::note(&note),
+            None => break,
+        }
+    }
+    engine.join().map_err(|_| anyhow!("the engine panicked"))?
+}

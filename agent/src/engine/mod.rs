@@ -1,0 +1,247 @@
+//! The loop on one plain thread that owns the policy, the cgroups and every deadline.
+//! It never waits for the network, so holds end on time whatever the API server does.
+//!
+//! ```text
+//! kernel, mailbox ─▶ Input ─▶ policy ─▶ Action ─▶ memory.high, outbox
+//! ```
+
+mod container;
+mod memory;
+mod pod;
+mod tracker;
+
+use std::sync::mpsc::Receiver;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use memlift_cgroup::{Access, Tree, Watcher};
+use memlift_policy::{Action, Input, Moment, Node, Note, PodUid, Topic};
+use tokio::sync::{mpsc, watch};
+
+use crate::heartbeat::{Heartbeat, now};
+use crate::mailbox::{FromEngine, Mailbox, Pulse, Stage, ToEngine};
+use tracker::Tracker;
+
+/// How long the engine may be silent before the keeper steps in.
+const LONGEST_LEASE: Duration = Duration::from_secs(3);
+/// So that the engine, not the keeper, ends a hold that runs out.
+const HEAD_START: Duration = Duration::from_millis(100);
+/// Messages taken in one turn, so that a long list of pods delays no hold.
+const MESSAGES_PER_TURN: usize = 64;
+
+pub struct Channels {
+    pub inbox: Receiver<ToEngine>,
+    pub mailbox: Mailbox,
+    pub outbox: mpsc::UnboundedSender<FromEngine>,
+    pub pulse: watch::Sender<Pulse>,
+    pub heartbeat: Heartbeat,
+}
+
+pub struct Engine {
+    policy: Node,
+    tracker: Tracker,
+    channels: Channels,
+    lease: Moment,
+    next_beat: Moment,
+}
+
+impl Engine {
+    /// Without a tree, the policy knows that it cannot act, and asks for no sample.
+    pub fn new(policy: Node, tree: Option<Tree>, watcher: Watcher, channels: Channels) -> Self {
+        Self {
+            policy,
+            tracker: Tracker::new(tree, watcher),
+            channels,
+            lease: Moment::default(),
+            next_beat: Moment::default(),
+        }
+    }
+
+    pub fn run(mut self) -> anyhow::Result<()> {
+        self.release_leftovers();
+        let result = self.turn_until_shutdown();
+        for error in self.tracker.untrack_all() {
+            self.log(Topic::Failed, error.to_string());
+        }
+        self.log(
+            Topic::Released,
+            "stopping, with every brake released".into(),
+        );
+        self.channels.heartbeat.write(Moment::default())?;
+        result
+    }
+
+    fn turn_until_shutdown(&mut self) -> anyhow::Result<()> {
+        let mut backlog = false;
+        loop {
+            let wake_at = self
+                .policy
+                .poll_timeout()
+                .map_or(self.next_beat, |at| at.min(self.next_beat));
+            let patience = if backlog {
+                Duration::ZERO
+            } else {
+                wake_at.since(now())
+            };
+            for pod in self.tracker.wait(patience)? {
+                self.look_at(pod)?;
+            }
+            let messages: Vec<ToEngine> = self
+                .channels
+                .inbox
+                .try_iter()
+                .take(MESSAGES_PER_TURN)
+                .collect();
+            backlog = messages.len() == MESSAGES_PER_TURN;
+            for message in messages {
+                match message {
+                    ToEngine::Input(input) => self.feed(input)?,
+                    ToEngine::Written(pod) => {
+                        self.tracker.invalidate(&pod);
+                        self.look_at(pod)?;
+                    }
+                    ToEngine::Snapshot(reply) => drop(reply.send(self.policy.snapshot())),
+                    ToEngine::Shutdown => return Ok(()),
+                }
+            }
+            if self.policy.poll_timeout().is_some_and(|at| now() >= at) {
+                self.feed(Input::Timeout)?;
+            }
+            if now() >= self.next_beat {
+                self.beat()?;
+            }
+        }
+    }
+
+    fn look_at(&mut self, pod: PodUid) -> anyhow::Result<()> {
+        if self.tracker.tracks(&pod) {
+            self.sample(pod);
+            self.act()?;
+        }
+        Ok(())
+    }
+
+    fn feed(&mut self, input: Input) -> anyhow::Result<()> {
+        self.policy.handle(now(), input);
+        self.act()
+    }
+
+    fn sample(&mut self, pod: PodUid) {
+        let now = now();
+        let (sample, error) = self.tracker.sample(now, &pod);
+        if let Some(error) = error {
+            self.log(Topic::Failed, error);
+        }
+        self.policy.handle(now, Input::PodSampled(pod, sample));
+    }
+
+    fn act(&mut self) -> anyhow::Result<()> {
+        while let Some(action) = self.policy.poll_action() {
+            match action {
+                Action::SamplePod(pod) => self.sample(pod),
+                Action::Untrack(pod) => {
+                    for error in self.tracker.untrack(&pod) {
+                        self.log(Topic::Failed, error.to_string());
+                    }
+                }
+                Action::SampleNode => {
+                    let sample = self
+                        .tracker
+                        .sample_node()
+                        .context("cannot read the node's memory")?;
+                    self.policy.handle(now(), Input::NodeSampled(sample));
+                }
+                Action::Arm(pod, run, line) => {
+                    // The keeper must know of a shorter hold before it can begin.
+                    if self.lease <= now() || self.lease_from(now()) < self.lease {
+                        self.beat()?;
+                    }
+                    let container = self.tracker.container(&pod, &run);
+                    if let Some(Err(error)) =
+                        container.map(|container| container.arm(line, &pod, &self.channels.mailbox))
+                    {
+                        self.policy.handle(now(), Input::ArmFailed(pod, run, error));
+                    }
+                }
+                Action::Release(pod, run) => {
+                    if let Some(Err(error)) = self
+                        .tracker
+                        .container(&pod, &run)
+                        .map(|container| container.release())
+                    {
+                        self.log(Topic::Failed, error.to_string());
+                    }
+                }
+                Action::Call(pod, call) => self.send(FromEngine::Call(pod, call)),
+                Action::Event(pod, event) => self.send(FromEngine::Event(pod, event)),
+                Action::Log(note) => self.send(FromEngine::Log(note)),
+            }
+        }
+        Ok(())
+    }
+
+    fn lease_from(&self, now: Moment) -> Moment {
+        let hold = self.policy.shortest_hold(now);
+        now + hold.map_or(LONGEST_LEASE, |left| (left + HEAD_START).min(LONGEST_LEASE))
+    }
+
+    fn beat(&mut self) -> anyhow::Result<()> {
+        let now = now();
+        self.lease = self.lease_from(now);
+        // On the tick that samples use, so that an idle agent wakes once a second.
+        self.next_beat = now
+            .next_tick(LONGEST_LEASE / 3)
+            .min(now + self.lease.since(now) / 2);
+        self.channels
+            .heartbeat
+            .write(self.lease)
+            .context("cannot write the heartbeat")?;
+        let stage = if self.policy.is_ready() {
+            Stage::Ready
+        } else {
+            Stage::Starting
+        };
+        self.channels.pulse.send_replace(Pulse {
+            at: Instant::now(),
+            stage,
+        });
+        Ok(())
+    }
+
+    fn release_leftovers(&self) {
+        let Some(tree) = self
+            .tracker
+            .tree()
+            .filter(|tree| tree.access() == Access::ReadWrite)
+        else {
+            return;
+        };
+        let sweep = tree.release_all();
+        if !sweep.released.is_empty() {
+            self.log(
+                Topic::Released,
+                format!(
+                    "released {} brakes left by an earlier agent",
+                    sweep.released.len()
+                ),
+            );
+        }
+        for error in sweep.failed {
+            self.log(Topic::Failed, error.to_string());
+        }
+    }
+
+    fn log(&self, topic: Topic, message: String) {
+        self.send(FromEngine::Log(Note {
+            topic,
+            pod: None,
+            container: None,
+            message,
+        }));
+    }
+
+    fn send(&self, message: FromEngine) {
+        // The receiver lives until this thread has ended.
+        let _ = self.channels.outbox.send(message);
+    }
+}

@@ -1,0 +1,166 @@
+//! The pods that the policy has asked about, and which of them the kernel has news of.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use memlift_cgroup::{Error, Tree, Watch, Watcher};
+use memlift_policy::{Moment, NodeSample, PodSample, PodUid, RunId};
+
+use super::container::Container;
+use super::memory::NodeMemory;
+use super::pod::Pod;
+
+/// Stirs when a pod's directory appears. Pods' own tokens count up from it.
+const POD_PARENTS: u64 = 0;
+
+struct Tracked {
+    token: u64,
+    /// `None` until the kubelet has made the pod's cgroup.
+    cgroups: Option<Pod>,
+    /// Told once, however many samples it spoils.
+    last_error: Option<String>,
+}
+
+pub struct Tracker {
+    tree: Option<Tree>,
+    watcher: Watcher,
+    pods: BTreeMap<PodUid, Tracked>,
+    by_token: BTreeMap<u64, PodUid>,
+    last_token: u64,
+    parents: BTreeMap<PathBuf, Watch>,
+    memory: NodeMemory,
+}
+
+impl Tracker {
+    pub fn new(tree: Option<Tree>, watcher: Watcher) -> Self {
+        let mut tracker = Self {
+            tree,
+            watcher,
+            pods: BTreeMap::new(),
+            by_token: BTreeMap::new(),
+            last_token: POD_PARENTS,
+            parents: BTreeMap::new(),
+            memory: NodeMemory::default(),
+        };
+        tracker.watch_parents();
+        tracker
+    }
+
+    pub fn tree(&self) -> Option<&Tree> {
+        self.tree.as_ref()
+    }
+
+    /// A parent that cannot be watched only means that its pods are found at the next sample.
+    fn watch_parents(&mut self) {
+        for parent in self.tree.iter().flat_map(Tree::pod_parents) {
+            if !self.parents.contains_key(&parent)
+                && let Ok(watch) = self.watcher.watch_subdirectories(&parent, POD_PARENTS)
+            {
+                self.parents.insert(parent, watch);
+            }
+        }
+    }
+
+    /// Sleeps for at most `timeout`, and returns the pods whose cgroups stirred.
+    pub fn wait(&mut self, timeout: Duration) -> Result<Vec<PodUid>, Error> {
+        let tokens = self.watcher.wait(timeout)?.tokens;
+        let mut stirred: Vec<PodUid> = tokens
+            .iter()
+            .filter_map(|token| self.by_token.get(token))
+            .cloned()
+            .collect();
+        if tokens.contains(&POD_PARENTS) {
+            self.watch_parents();
+            let unplaced = self
+                .pods
+                .iter()
+                .filter(|(_, tracked)| tracked.cgroups.as_ref().is_none_or(Pod::is_empty));
+            stirred.extend(unplaced.map(|(uid, _)| uid.clone()));
+        }
+        stirred.iter().for_each(|uid| self.invalidate(uid));
+        Ok(stirred)
+    }
+
+    pub fn tracks(&self, uid: &PodUid) -> bool {
+        self.pods.contains_key(uid)
+    }
+
+    pub fn invalidate(&mut self, uid: &PodUid) {
+        if let Some(pod) = self
+            .pods
+            .get_mut(uid)
+            .and_then(|tracked| tracked.cgroups.as_mut())
+        {
+            pod.invalidate();
+        }
+    }
+
+    /// Also returns an error that is new. A pod that cannot be read loses its brakes.
+    pub fn sample(&mut self, now: Moment, uid: &PodUid) -> (Option<PodSample>, Option<String>) {
+        let tracked = self.pods.entry(uid.clone()).or_insert_with(|| {
+            self.last_token += 1;
+            self.by_token.insert(self.last_token, uid.clone());
+            Tracked {
+                token: self.last_token,
+                cgroups: None,
+                last_error: None,
+            }
+        });
+        let mut read = || {
+            // An empty directory may be the stale twin that another cgroup driver left.
+            if tracked.cgroups.as_ref().is_none_or(Pod::is_empty)
+                && let Some(dir) = self.tree.as_ref().and_then(|tree| tree.find_pod(&uid.0))
+                && tracked
+                    .cgroups
+                    .as_ref()
+                    .is_none_or(|pod| pod.path() != dir.path())
+            {
+                self.memory.locate(dir.kubepods());
+                tracked.cgroups = Some(Pod::open(dir, &self.watcher, tracked.token)?);
+            }
+            let pod = tracked.cgroups.as_mut();
+            pod.map(|pod| pod.sample(now, &self.watcher, tracked.token))
+                .transpose()
+        };
+        match read() {
+            Ok(sample) => (sample, None),
+            Err(error) => {
+                let unreleased = tracked.cgroups.take().map(Pod::release).unwrap_or_default();
+                let errors = unreleased
+                    .iter()
+                    .chain([&error])
+                    .filter(|error| !error.is_gone());
+                let message = errors
+                    .map(Error::to_string)
+                    .next()
+                    .filter(|message| tracked.last_error.as_ref() != Some(message));
+                tracked.last_error = message.clone().or(tracked.last_error.take());
+                (None, message)
+            }
+        }
+    }
+
+    pub fn sample_node(&mut self) -> anyhow::Result<NodeSample> {
+        self.memory.sample()
+    }
+
+    pub fn container(&mut self, uid: &PodUid, run: &RunId) -> Option<&mut Container> {
+        self.pods.get_mut(uid)?.cgroups.as_mut()?.container(run)
+    }
+
+    /// Returns the releases that failed.
+    pub fn untrack(&mut self, uid: &PodUid) -> Vec<Error> {
+        let Some(tracked) = self.pods.remove(uid) else {
+            return Vec::new();
+        };
+        self.by_token.remove(&tracked.token);
+        tracked.cgroups.map(Pod::release).unwrap_or_default()
+    }
+
+    /// Returns the releases that failed.
+    pub fn untrack_all(&mut self) -> Vec<Error> {
+        let uids: Vec<PodUid> = self.pods.keys().cloned().collect();
+        uids.iter().flat_map(|uid| self.untrack(uid)).collect()
+    }
+}

@@ -1,0 +1,141 @@
+//! Follows this node, its pods, and what the API server can do.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use anyhow::Context;
+use backon::{ExponentialBuilder, Retryable};
+use futures::StreamExt;
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::Api;
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::{self, Event, watcher};
+use memlift_policy::{ApiServer, Input, printable};
+use tokio::sync::Notify;
+use tokio::time::timeout;
+use tracing::warn;
+
+use super::{Cluster, digest};
+use crate::mailbox::Mailbox;
+
+/// Whole pods are large, and a page is in memory all at once.
+const PAGE_SIZE: u32 = 20;
+/// Also the longest that a dead connection goes unnoticed.
+const WATCH_SECONDS: u32 = 120;
+const DISCOVERY_DEADLINE: Duration = Duration::from_secs(10);
+
+impl Cluster {
+    pub async fn watch(self, mailbox: Mailbox) {
+        // An upgrade of the API server breaks the watches, and one of the kubelet follows it.
+        let upgraded = Notify::new();
+        tokio::join!(
+            self.watch_pods(&mailbox, &upgraded),
+            self.watch_node(&mailbox, &upgraded),
+            self.watch_api_server(&mailbox, &upgraded),
+        );
+    }
+
+    fn config(&self, field: &str) -> watcher::Config {
+        let selector = format!("{field}={}", self.node);
+        watcher::Config::default()
+            .fields(&selector)
+            .page_size(PAGE_SIZE)
+            .timeout(WATCH_SECONDS)
+    }
+
+    async fn watch_pods(&self, mailbox: &Mailbox, upgraded: &Notify) {
+        let pods: Api<Pod> = Api::all(self.client());
+        let mut events = pin!(watcher(pods, self.config("spec.nodeName")).default_backoff());
+        let view = |pod: &Pod| Input::Pod(Box::new(digest::pod(pod, &self.home_namespace)));
+        let mut listed = Vec::new();
+        while let Some(event) = events.next().await {
+            match event {
+                Ok(Event::Init) => listed.clear(),
+                Ok(Event::InitApply(pod)) => {
+                    listed.push(digest::uid(&pod));
+                    mailbox.input(view(&pod));
+                }
+                Ok(Event::InitDone) => {
+                    mailbox.input(Input::PodsListed(std::mem::take(&mut listed)))
+                }
+                Ok(Event::Apply(pod)) => mailbox.input(view(&pod)),
+                Ok(Event::Delete(pod)) => mailbox.input(Input::PodDeleted(digest::uid(&pod))),
+                Err(error) => {
+                    complain("the watch of this node's pods", &error);
+                    mailbox.input(Input::WatchFailed);
+                    upgraded.notify_one();
+                }
+            }
+        }
+    }
+
+    async fn watch_node(&self, mailbox: &Mailbox, upgraded: &Notify) {
+        let nodes: Api<Node> = Api::all(self.client());
+        let mut events = pin!(
+            watcher(nodes, self.config("metadata.name"))
+                .default_backoff()
+                .applied_objects()
+        );
+        let mut kubelet = None;
+        while let Some(event) = events.next().await {
+            match event.map(|node| digest::node(&node)) {
+                Ok(Some(view)) => {
+                    if kubelet
+                        .replace(view.kubelet)
+                        .is_some_and(|before| before != view.kubelet)
+                    {
+                        upgraded.notify_one();
+                    }
+                    mailbox.input(Input::Node(view));
+                }
+                Ok(None) => warn!(
+                    "node {} shows no allocatable memory or kubelet version yet",
+                    self.node
+                ),
+                Err(error) => complain("the watch of this node", &error),
+            }
+        }
+    }
+
+    async fn watch_api_server(&self, mailbox: &Mailbox, upgraded: &Notify) {
+        let patiently = ExponentialBuilder::new()
+            .with_max_delay(Duration::from_secs(30))
+            .without_max_times();
+        loop {
+            let discover = || async { timeout(DISCOVERY_DEADLINE, self.discover()).await? };
+            if let Ok(api) = discover
+                .retry(patiently)
+                .notify(|error, _| complain("discovery", error))
+                .await
+            {
+                mailbox.input(Input::ApiServer(api));
+            }
+            upgraded.notified().await;
+        }
+    }
+
+    pub(super) async fn discover(&self) -> anyhow::Result<ApiServer> {
+        let git_version = self.client.apiserver_version().await?.git_version;
+        let version = digest::version(&git_version)
+            .with_context(|| format!("unreadable version {git_version}"))?;
+        let core = self.client.list_core_api_resources("v1").await?;
+        Ok(
+            if core
+                .resources
+                .iter()
+                .any(|resource| resource.name == "pods/resize")
+            {
+                ApiServer::Resizes(version)
+            } else {
+                ApiServer::CannotResize(version)
+            },
+        )
+    }
+}
+
+fn complain(what: &str, error: &impl ToString) {
+    warn!(
+        "{what} failed, and will be tried again: {}",
+        printable(&error.to_string(), 400)
+    );
+}

@@ -1,0 +1,137 @@
+//! Records Events, one object for each, in order and with a bounded queue.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::Duration;
+
+use anyhow::anyhow;
+use backon::{ExponentialBuilder, Retryable};
+use k8s_openapi::api::core::v1::{self as core, EventSource, ObjectReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
+use k8s_openapi::jiff::Timestamp;
+use kube::api::PostParams;
+use kube::{Api, Client, ResourceExt};
+use memlift_policy::{Event, PodRef, Reason, printable};
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+use tracing::{info, warn};
+
+const COMPONENT: &str = "memlift";
+/// Room for one Event from every pod of a large node.
+const QUEUE: usize = 512;
+const DEADLINE: Duration = Duration::from_secs(10);
+/// With pauses that double from a second, these outlast a restart of the API server.
+const RETRIES: usize = 7;
+/// A name has at most 253 bytes, and 17 go to the suffix.
+const LONGEST_PREFIX: usize = 236;
+
+pub struct Recorder {
+    node: String,
+    queue: mpsc::Sender<Box<core::Event>>,
+}
+
+impl Recorder {
+    pub fn spawn(client: Client, node: String) -> Self {
+        let (queue, mut queued) = mpsc::channel::<Box<core::Event>>(QUEUE);
+        tokio::spawn(async move {
+            while let Some(event) = queued.recv().await {
+                let create = || create(client.clone(), &event);
+                match create
+                    .retry(ExponentialBuilder::new().with_max_times(RETRIES))
+                    .await
+                {
+                    Ok(Ok(())) => {}
+                    Ok(Err(error)) | Err(error) => {
+                        warn!(
+                            "cannot record the Event {}: {}",
+                            event.name_any(),
+                            printable(&error.to_string(), 400)
+                        );
+                    }
+                }
+            }
+        });
+        Self { node, queue }
+    }
+
+    pub fn record(&self, pod: &PodRef, event: Event) {
+        info!(
+            event = event.reason.as_str(),
+            pod = pod.to_string(),
+            container = event.container,
+            "{}",
+            event.message
+        );
+        if self
+            .queue
+            .try_send(Box::new(object(pod, event, &self.node, Timestamp::now())))
+            .is_err()
+        {
+            warn!(
+                pod = pod.to_string(),
+                "too many Events are waiting, so that one is in this log only"
+            );
+        }
+    }
+}
+
+/// The outer error is worth another try, and the inner one is final.
+async fn create(client: Client, event: &core::Event) -> anyhow::Result<anyhow::Result<()>> {
+    let events: Api<core::Event> = Api::namespaced(client, &event.namespace().unwrap_or_default());
+    match timeout(DEADLINE, events.create(&PostParams::default(), event)).await? {
+        Ok(_) => Ok(Ok(())),
+        Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(Ok(())),
+        Err(kube::Error::Api(status)) if status.code < 500 && status.code != 429 => {
+            Ok(Err(anyhow!(status.message)))
+        }
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn object(pod: &PodRef, event: Event, node: &str, now: Timestamp) -> core::Event {
+    // Names sort by time, but for NotProtected: there a restarted agent has to arrive at the same
+    // name, so that the API server refuses the repeat.
+    let suffix = if event.reason == Reason::NotProtected {
+        let mut hasher = DefaultHasher::new();
+        (&pod.uid.0, &event.message).hash(&mut hasher);
+        hasher.finish()
+    } else {
+        now.as_nanosecond() as u64
+    };
+    let prefix =
+        pod.name[..pod.name.floor_char_boundary(LONGEST_PREFIX)].trim_end_matches(['-', '.']);
+    core::Event {
+        metadata: ObjectMeta {
+            name: Some(format!("{prefix}.{suffix:016x}")),
+            namespace: Some(pod.namespace.clone()),
+            ..ObjectMeta::default()
+        },
+        involved_object: ObjectReference {
+            api_version: Some("v1".into()),
+            kind: Some("Pod".into()),
+            namespace: Some(pod.namespace.clone()),
+            name: Some(pod.name.clone()),
+            uid: Some(pod.uid.0.to_string()),
+            ..ObjectReference::default()
+        },
+        type_: Some(
+            if event.reason.is_warning() {
+                "Warning"
+            } else {
+                "Normal"
+            }
+            .into(),
+        ),
+        reason: Some(event.reason.as_str().into()),
+        message: Some(event.message),
+        count: Some(1),
+        first_timestamp: Some(Time(now)),
+        last_timestamp: Some(Time(now)),
+        source: Some(EventSource {
+            component: Some(COMPONENT.into()),
+            host: Some(node.into()),
+        }),
+        reporting_component: Some(COMPONENT.into()),
+        reporting_instance: Some(node.into()),
+        ..core::Event::default()
+    }
+}
