@@ -101,6 +101,7 @@ pub(crate) struct Brake {
     state: State,
     episode: Option<Episode>,
     allowance: Duration,
+    updated_at: Moment,
 }
 
 impl Brake {
@@ -109,6 +110,7 @@ impl Brake {
             state: State::Released(Cause::NotWatching),
             episode: None,
             allowance: Duration::ZERO,
+            updated_at: Moment::default(),
         }
     }
 
@@ -131,12 +133,17 @@ impl Brake {
         }
     }
 
+    pub(crate) fn holding_since(&self) -> Option<Moment> {
+        match self.state {
+            State::Holding { since, .. } => Some(since),
+            _ => None,
+        }
+    }
+
     fn held(&self, now: Moment) -> Duration {
         let before = self.episode.map_or(Duration::ZERO, |episode| episode.held);
-        match self.state {
-            State::Holding { since, .. } => before.saturating_add(now.since(since)),
-            _ => before,
-        }
+        let since_update = self.holding_since().map(|_| now.since(self.updated_at));
+        before.saturating_add(since_update.unwrap_or_default())
     }
 
     /// What is left of the hold; `None` while released.
@@ -147,10 +154,8 @@ impl Brake {
     }
 
     pub(crate) fn deadline(&self) -> Option<Moment> {
-        match self.state {
-            State::Holding { since, .. } => self.time_left(since).map(|left| since + left),
-            _ => None,
-        }
+        let left = self.holding_since().and(self.time_left(self.updated_at))?;
+        Some(self.updated_at + left)
     }
 
     /// `permit` is the allowance, or why the brake must be off.
@@ -161,13 +166,16 @@ impl Brake {
             .and_then(|episode| episode.continued(now, at, held));
         let held = self.episode.map_or(Duration::ZERO, |episode| episode.held);
         let Position { limit, line, load } = at;
-        self.allowance = permit.unwrap_or_default();
+        (self.allowance, self.updated_at) = (permit.unwrap_or_default(), now);
         self.state = match permit {
             Err(cause) => State::Released(cause),
             Ok(allowance) if held >= allowance => State::Released(Cause::HoldSpent),
             Ok(_) if catches(line, load) => {
                 self.episode.get_or_insert(Episode::new(limit, held));
-                State::Holding { line, since: now }
+                State::Holding {
+                    line,
+                    since: self.holding_since().unwrap_or(now),
+                }
             }
             Ok(_) => State::Armed { line },
         };

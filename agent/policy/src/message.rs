@@ -1,7 +1,7 @@
 //! The policy's whole interface: an [`Input`] goes in, [`Action`]s come out.
 
 use crate::sample::{NodeSample, PodSample};
-use crate::units::{Bytes, PodUid, Resources, RunId};
+use crate::units::{Bytes, Moment, PodUid, Resources, RunId};
 use crate::view::{
     ApiServer, ContainerKind, ContainerView, MemorySpec, NodeView, PodRef, PodView, Spelling,
 };
@@ -166,6 +166,28 @@ pub struct Note {
     pub pod: Option<PodRef>,
     pub container: Option<String>,
     pub message: String,
+    /// For a patch, since when the brake has been holding the container.
+    pub caught_at: Option<Moment>,
+}
+
+impl Note {
+    pub fn new(topic: Topic, message: String) -> Self {
+        Self {
+            topic,
+            pod: None,
+            container: None,
+            message,
+            caught_at: None,
+        }
+    }
+
+    pub(crate) fn about(self, pod: &PodRef, container: Option<&str>) -> Self {
+        Self {
+            pod: Some(pod.clone()),
+            container: container.map(String::from),
+            ..self
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

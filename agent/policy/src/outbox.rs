@@ -47,20 +47,10 @@ impl Outbox {
         topic: Topic,
         message: String,
     ) {
-        self.push(Action::Log(Note {
-            topic,
-            pod: Some(pod.clone()),
-            container: container.map(String::from),
-            message,
-        }));
+        self.push(Action::Log(Note::new(topic, message).about(pod, container)));
     }
 
     pub(crate) fn log_node(&mut self, message: String) {
-        self.push(Action::Log(Note {
-            topic: Topic::Node,
-            pod: None,
-            container: None,
-            message,
-        }));
+        self.push(Action::Log(Note::new(Topic::Node, message)));
     }
 }

@@ -33,7 +33,7 @@ pub struct PodView {
     /// Who last wrote the baseline annotation.
     pub baseline_owner: Owner,
     pub traits: Vec<PodTrait>,
-    /// The whole pod's memory request, as the scheduler counts it.
+    /// The whole pod's memory request, by its spec; while `Infeasible`, by what is allocated.
     pub booked: Bytes,
     /// `PodResizePending`, if it describes the present spec.
     pub pending: Option<Pending>,

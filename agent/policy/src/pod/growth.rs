@@ -36,7 +36,11 @@ impl Pod {
     /// The kubelet sets the pod's cgroup anew whenever it resizes a running container.
     pub(super) fn repair(&self, index: usize, outlook: &Outlook) -> Option<Repair> {
         let run = self.ceiling(index).and(self.live_run(index))?;
-        if self.shortfall() == Bytes::ZERO
+        // A container that is not running may have a raise that the kubelet has yet to act on.
+        let running = self
+            .indices()
+            .filter(|index| self.live_run(*index).is_some());
+        if self.shortfall_of(running) == Bytes::ZERO
             || self.containers[index].repaired.as_ref() == Some(&run.sample.id)
         {
             return None;
@@ -47,17 +51,23 @@ impl Pod {
         (self.is_raised(index) && outlook.lowering() == Lowering::Allowed).then_some(Repair::Down)
     }
 
+    /// What a kill has earned the container, over `limit`.
+    pub(super) fn owed(&self, now: Moment, index: usize, limit: Bytes) -> Option<Bytes> {
+        let debt = self.containers[index]
+            .debt
+            .filter(|debt| now.since(debt.since) < DEBT_LAPSES)?;
+        let step = (debt.limit.min(self.ceiling(index)? - KEPT_FOR_REPAIRS) - limit).floor_mib();
+        (step > Bytes::ZERO).then_some(step)
+    }
+
     /// What the container asks for, before its ceiling is considered.
     pub(super) fn wish(&self, now: Moment, index: usize) -> Option<Want> {
-        let ceiling = self.ceiling(index)?;
-        let container = &self.containers[index];
-        let limit = container.size?.spec.limit;
-        let debt = container
-            .debt
-            .filter(|debt| now.since(debt.since) < DEBT_LAPSES);
-        let owed =
-            debt.map(|debt| (debt.limit.min(ceiling - KEPT_FOR_REPAIRS) - limit).floor_mib());
-        let owed = owed.filter(|step| *step > Bytes::ZERO).map(|step| Want {
+        let limit = self
+            .ceiling(index)
+            .and(self.containers[index].size)?
+            .spec
+            .limit;
+        let owed = self.owed(now, index, limit).map(|step| Want {
             step,
             trigger: Trigger::Killed,
         });

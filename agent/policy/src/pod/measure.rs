@@ -85,7 +85,11 @@ impl Pod {
         let resizable = self
             .indices()
             .filter(|index| self.view.containers[*index].kind.is_resizable());
-        let needed: Bytes = resizable
+        self.shortfall_of(resizable)
+    }
+
+    pub(super) fn shortfall_of(&self, indices: impl Iterator<Item = usize>) -> Bytes {
+        let needed: Bytes = indices
             .filter_map(|index| self.containers[index].size)
             .map(|size| size.held.limit)
             .sum();

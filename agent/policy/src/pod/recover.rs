@@ -184,6 +184,9 @@ impl Pod {
                 limit: limit.scaled(2, 1),
                 since: now,
             });
+            if self.owed(now, index, limit).is_none() {
+                self.containers[index].debt = None;
+            }
         }
         if self.live_run(index).is_none() {
             self.set_start(index, &kill.run, limit);

@@ -2,7 +2,7 @@
 
 use crate::brake;
 use crate::demand::Trigger;
-use crate::message::{Call, Step, Topic};
+use crate::message::{Action, Call, Note, Step, Topic};
 use crate::outbox::Outbox;
 use crate::outlook::Outlook;
 use crate::poll::Doubt;
@@ -98,17 +98,17 @@ impl Pod {
         };
         let steps: Vec<Step> = targets.iter().filter_map(step).collect();
         out.call(&self.view.id, Call::Resize(steps.clone()));
-        for step in &steps {
+        for (step, (index, _)) in steps.iter().zip(targets) {
             let message = format!(
                 "asked for a limit of {} in place of {}",
                 step.to.limit, step.from.limit
             );
-            out.log(
-                &self.view.id,
-                Some(&step.container),
-                Topic::Patched,
-                message,
-            );
+            let mut note =
+                Note::new(Topic::Patched, message).about(&self.view.id, Some(&step.container));
+            note.caught_at = self
+                .live_run(*index)
+                .and_then(|run| run.brake.holding_since());
+            out.push(Action::Log(note));
         }
         self.resize.send(Patch { steps, purpose });
     }
@@ -125,13 +125,14 @@ impl Pod {
             return;
         }
         container.settled = Some(size.spec.limit);
-        container.debt = container.debt.filter(|debt| debt.limit > size.spec.limit);
+
         if container.trigger == Some(Trigger::Repair) {
             container.repaired = run;
         }
         if self.is_ours(index) {
             self.tell_landing(now, index, before, size.spec.limit, out);
-        } else {
+        }
+        if !self.is_ours(index) || self.owed(now, index, size.spec.limit).is_none() {
             self.containers[index].debt = None;
         }
     }
