@@ -33,7 +33,8 @@ pub struct PodView {
     /// Who last wrote the baseline annotation.
     pub baseline_owner: Owner,
     pub traits: Vec<PodTrait>,
-    /// The whole pod's memory request, by its spec; while `Infeasible`, by what is allocated.
+    /// The whole pod's memory request, by its spec. What is allocated counts in its place while
+    /// `Infeasible`, and if it is more while `Deferred`.
     pub booked: Bytes,
     /// `PodResizePending`, if it describes the present spec.
     pub pending: Option<Pending>,

@@ -232,12 +232,7 @@ impl Engine {
     }
 
     fn log(&self, topic: Topic, message: String) {
-        self.send(FromEngine::Log(Note {
-            topic,
-            pod: None,
-            container: None,
-            message,
-        }));
+        self.send(FromEngine::Log(Note::new(topic, message)));
     }
 
     fn send(&self, message: FromEngine) {

@@ -55,12 +55,11 @@ impl Digest<'_> {
     fn view(&self) -> PodView {
         let meta = &self.pod.metadata;
         let pending = self.pending();
-        // The scheduler does not count a request that the kubelet will never grant.
-        let request = |container: &Container| {
-            let allocated = self
-                .allocated(container)
-                .filter(|_| matches!(pending, Some(Pending::Infeasible(_))));
-            allocated.unwrap_or(request_of(container))
+        // The kubelet takes a lowering into its books at once, unless the resize is held up.
+        let request = |container: &Container| match (&pending, self.allocated(container)) {
+            (Some(Pending::Infeasible(_)), Some(allocated)) => allocated,
+            (Some(Pending::Deferred(_)), Some(allocated)) => allocated.max(request_of(container)),
+            _ => request_of(container),
         };
         // One byte past the limit is enough for a value to be refused.
         let cut = |value: &str| value[..value.ceil_char_boundary(LONGEST_BASELINE + 1)].to_owned();

@@ -2,6 +2,7 @@
 
 mod booking;
 mod calls;
+mod client;
 mod digest;
 mod owners;
 mod refusal;
@@ -25,11 +26,9 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn new(mut config: kube::Config, node: &str, home_namespace: &str) -> kube::Result<Self> {
-        // The policy decides what is still worth retrying, and when.
-        config.default_retry = false;
+    pub fn new(config: kube::Config, node: &str, home_namespace: &str) -> kube::Result<Self> {
         Ok(Self {
-            client: config.try_into()?,
+            client: client::connect(config)?,
             node: node.into(),
             home_namespace: home_namespace.into(),
         })

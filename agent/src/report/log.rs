@@ -6,6 +6,7 @@ use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 use crate::config::{LogFormat, LogOptions};
+use crate::heartbeat;
 
 pub fn init(options: &LogOptions) {
     // The libraries repeat errors that the agent reports in its own words.
@@ -32,10 +33,20 @@ pub fn note(note: &Note) {
         note.topic.as_str(),
         note.pod.as_ref().map(ToString::to_string),
     );
+    let since_caught_us = note
+        .caught_at
+        .map(|at| heartbeat::now().since(at).as_micros() as u64);
     match note.topic {
         Topic::Failed | Topic::Node => {
             warn!(step, pod, container = note.container, "{}", note.message)
         }
-        _ => info!(step, pod, container = note.container, "{}", note.message),
+        _ => info!(
+            step,
+            pod,
+            container = note.container,
+            since_caught_us,
+            "{}",
+            note.message
+        ),
     }
 }
