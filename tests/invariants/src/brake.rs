@@ -8,6 +8,14 @@ use crate::{Agent, Cgroup, Growth, Kill, Observation, Protection, Tolerances, Vi
 
 const MIB: u64 = 1 << 20;
 
+/// Where the limit may go from here.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Bounds {
+    pub(crate) ceiling: u64,
+    /// A lowering that has been sent. Even once it is undone, the kubelet may still apply it.
+    pub(crate) lowering: Option<u64>,
+}
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct BrakeCheck {
     held: Duration,
@@ -17,6 +25,7 @@ pub(crate) struct BrakeCheck {
     abandoned: Stopwatch,
     armed_in_vain: Stopwatch,
     held_in_vain: Stopwatch,
+    guarding: Stopwatch,
 }
 
 impl BrakeCheck {
@@ -24,7 +33,7 @@ impl BrakeCheck {
         &mut self,
         before: &Observation,
         now: &Observation,
-        ceiling: u64,
+        bounds: Bounds,
         tolerances: &Tolerances,
     ) -> Result<(), Violation> {
         let Some(cgroup) = before.cgroup else {
@@ -37,7 +46,7 @@ impl BrakeCheck {
         let verdict = self
             .check_hold(before, &cgroup, now, span, tolerances)
             .and(self.check_ownership(before, &cgroup, now.at, span, tolerances))
-            .and(self.check_purpose(before, &cgroup, ceiling, now.at, span, tolerances));
+            .and(self.check_purpose(before, &cgroup, bounds, now.at, span, tolerances));
         match now.cgroup {
             Some(next) if next.run == cgroup.run => {
                 if next.max > cgroup.max || next.pinned <= self.line {
@@ -89,9 +98,7 @@ impl BrakeCheck {
         let trespass = match (cgroup.foreign_high, protection) {
             (Some(theirs), _) => cgroup.high != Some(theirs),
             (None, _) if cgroup.high.is_some() && !cgroup.marked => true,
-            (None, Protection::Full) => false,
-            // An agent that is cut off cannot know of an opt-out.
-            (None, Protection::Withdrawn) => cgroup.is_held() && !before.faults.api_unusable,
+            (None, Protection::Full | Protection::Withdrawn) => false,
             (None, _) => cgroup.marked,
         };
         require!(
@@ -107,7 +114,7 @@ impl BrakeCheck {
         &mut self,
         before: &Observation,
         cgroup: &Cgroup,
-        ceiling: u64,
+        Bounds { ceiling, lowering }: Bounds,
         at: Duration,
         span: Duration,
         tolerances: &Tolerances,
@@ -121,11 +128,25 @@ impl BrakeCheck {
         );
         // Steps are whole MiB, so less than one is no room.
         let at_ceiling = cgroup.max + MIB > ceiling + tolerances.page;
+        // An agent that is cut off cannot know of an opt-out or a full node.
         let known = !before.faults.api_unusable;
         let futile = known
             && (at_ceiling
                 || before.growth == Growth::Impossible
                 || before.terms.protection == Protection::Withdrawn);
+        // Under a lowering, the memory that the container waits for is its own.
+        let guards = cgroup
+            .brake()
+            .zip(lowering)
+            .is_some_and(|(line, limit)| line < limit);
+        let guarded = self.guarding.run(futile && guards, span);
+        require!(
+            guarded <= 2 * tolerances.drift,
+            BrakeOnlyWhileGrowable,
+            at,
+            "a lowering has been guarded for {guarded:?}: {cgroup:?}"
+        );
+        let futile = futile && !guards;
         let armed = self
             .armed_in_vain
             .run(futile && cgroup.brake().is_some(), span);

@@ -39,9 +39,9 @@ impl Checker {
             resize: ResizeCheck::new(now),
         });
         let before = std::mem::replace(&mut state.previous, *now);
-        let ceiling = before.terms.highest_limit(state.resize.baseline().limit);
+        let bounds = state.resize.bounds(&before.terms);
         let resize = state.resize.step(&before, now, tolerances);
-        let brake = state.brake.step(&before, now, ceiling, tolerances);
+        let brake = state.brake.step(&before, now, bounds, tolerances);
         let drift = state.drift.step(&before, now, tolerances);
         resize.and(brake).and(drift)
     }

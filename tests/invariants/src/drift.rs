@@ -2,7 +2,7 @@
 
 use crate::stopwatch::Stopwatch;
 use crate::violation::require;
-use crate::{Agent, Observation, PodCgroup, Tolerances, Violation, Writer};
+use crate::{Observation, PodCgroup, Tolerances, Violation, Writer};
 
 #[derive(Clone, Debug)]
 pub(crate) struct DriftCheck {
@@ -65,10 +65,8 @@ impl DriftCheck {
             "memory.max is {max}, but the spec has only had {:?}",
             self.limits
         );
-        let can_mend = self.author == Writer::Memlift
-            && faults.agent == Agent::Running
-            && !faults.api_unusable
-            && !faults.cannot_lower;
+        let can_mend =
+            self.author == Writer::Memlift && faults.agent_is_informed() && !faults.cannot_lower;
         let differs = !same(&spec) || cgroup.pod == PodCgroup::TooSmall;
         let apart = self.apart.run(can_mend && differs, span);
         require!(

@@ -190,6 +190,12 @@ pub struct Faults {
     pub cannot_lower: bool,
 }
 
+impl Faults {
+    pub(crate) fn agent_is_informed(&self) -> bool {
+        self.agent == Agent::Running && !self.api_unusable
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Agent {
     #[default]

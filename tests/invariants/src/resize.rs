@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use crate::brake::Bounds;
 use crate::stopwatch::Stopwatch;
 use crate::violation::require;
 use crate::{
-    Demand, Kill, Observation, PodCgroup, Protection, Resources, Tolerances, Violation, Writer,
+    Demand, Kill, Observation, PodCgroup, Protection, Resources, Terms, Tolerances, Violation,
+    Writer,
 };
 
 /// The size of the resize that repairs a pod's cgroup.
@@ -32,6 +34,7 @@ struct Start {
 #[derive(Clone, Copy, Debug)]
 struct GivingBack {
     from: u64,
+    to: u64,
     landed: Option<Duration>,
 }
 
@@ -47,8 +50,11 @@ impl ResizeCheck {
         }
     }
 
-    pub(crate) fn baseline(&self) -> Resources {
-        self.baseline
+    pub(crate) fn bounds(&self, terms: &Terms) -> Bounds {
+        Bounds {
+            ceiling: terms.highest_limit(self.baseline.limit),
+            lowering: self.giving_back.map(|it| it.to),
+        }
     }
 
     pub(crate) fn step(
@@ -59,7 +65,8 @@ impl ResizeCheck {
     ) -> Result<(), Violation> {
         let span = now.at.saturating_sub(before.at);
         let thrashed = self.thrashing.run(before.demand == Demand::Thrashing, span);
-        let told = before.terms.protection == Protection::Withdrawn && !before.faults.api_unusable;
+        let told =
+            before.terms.protection == Protection::Withdrawn && before.faults.agent_is_informed();
         let withdrawn = self.withdrawn.run(told, span);
         let kill = self.check_kill(now, tolerances);
         self.follow_run(now);
@@ -239,6 +246,7 @@ impl ResizeCheck {
         }
         self.giving_back = Some(GivingBack {
             from: cgroup.max,
+            to: new.limit,
             landed: None,
         });
         require!(
@@ -269,7 +277,7 @@ impl ResizeCheck {
         {
             giving_back.landed.get_or_insert(now.at);
         }
-        let GivingBack { from, landed } = *giving_back;
+        let GivingBack { from, landed, .. } = *giving_back;
         if landed.is_some_and(|landed| now.at > landed + tolerances.aftermath) {
             self.giving_back = None;
             return Ok(());

@@ -25,7 +25,7 @@ impl Tolerances {
     pub const EXACT: Self = Self {
         hold: Duration::from_millis(650),
         reaction: Duration::from_secs(6),
-        squeeze: Duration::from_secs(75),
+        squeeze: Duration::from_secs(40),
         drift: Duration::from_secs(65),
         in_flight: Duration::from_secs(5),
         aftermath: Duration::ZERO,
@@ -36,7 +36,7 @@ impl Tolerances {
     pub const LAB: Self = Self {
         hold: Duration::from_secs(3),
         reaction: Duration::from_secs(15),
-        squeeze: Duration::from_secs(90),
+        squeeze: Duration::from_secs(50),
         drift: Duration::from_secs(75),
         in_flight: Duration::from_secs(10),
         aftermath: Duration::from_secs(3),

@@ -16,8 +16,8 @@ pub enum Invariant {
     /// A container that is not opted in gets no brake, mark, baseline or resize. Someone else's
     /// `memory.high` stays, and memlift's own carries the mark.
     HandsOff,
-    /// No brake at the ceiling, on a full node or without a running agent, except to prepare a
-    /// lowering, and then it holds nothing.
+    /// No brake at the ceiling, on a full node or without a running agent, except for a
+    /// while around a lowering.
     BrakeOnlyWhileGrowable,
     /// Request and limit move by the same amount.
     MoveTogether,

@@ -8,7 +8,7 @@ use rand::Rng;
 
 use crate::agenda::Event;
 use crate::incident::ApiFault;
-use crate::pod::Slot;
+use crate::pod::{Container, Slot};
 use crate::units::{millis, secs};
 use crate::view::{plain, spell};
 use crate::world::World;
@@ -271,15 +271,19 @@ impl World<'_> {
                 Some(largest - most),
             );
         }
-        let present = |slot: &Slot| self.pods[slot.pod].containers[slot.container].spec.limit;
-        let from: u64 = changes.iter().map(|(slot, _)| present(slot)).sum();
-        let to: u64 = changes.iter().map(|(_, to)| to.limit).sum();
+        // A quota goes on counting a limit until the kubelet has lowered it.
+        let charged = |it: &Container| it.spec.limit.max(it.actuated.limit);
+        let container = |slot: &Slot| &self.pods[slot.pod].containers[slot.container];
+        let from: u64 = changes
+            .iter()
+            .map(|(slot, _)| charged(container(slot)))
+            .sum();
+        let to: u64 = changes
+            .iter()
+            .map(|(slot, to)| to.limit.max(container(slot).actuated.limit))
+            .sum();
         if let Some(quota) = self.cluster.quota.filter(|_| to > from) {
-            let used: u64 = self
-                .pods
-                .iter()
-                .map(|pod| pod.total(|it| it.spec.limit))
-                .sum();
+            let used: u64 = self.pods.iter().map(|pod| pod.total(charged)).sum();
             let wanted = used + to - from;
             if wanted > quota {
                 return forbid("exceeded quota: limits.memory", Some(wanted - quota));

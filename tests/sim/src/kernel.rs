@@ -92,13 +92,14 @@ impl World<'_> {
         }
         cgroup.pinned = phase.target;
         let reached = *container.reached.get_or_insert(now);
+        let following = container.resume_at.max(container.phase + 1);
         match phases
-            .get(container.phase + 1)
+            .get(following)
             .map(|next| next.at.max(reached + DWELL))
         {
             Some(start) if start > now => self.step_after(slot, start - now),
             Some(_) => {
-                container.phase += 1;
+                container.phase = following;
                 container.reached = None;
                 self.pursue(slot);
             }
@@ -124,13 +125,13 @@ impl World<'_> {
             return self.exhaust_pod(slot);
         }
         let penalty = cgroup.penalty();
-        let batches = SHORTEST_SLEEP
-            .as_nanos()
-            .checked_div(penalty.as_nanos())
-            .map_or(0, |count| count.max(1));
         let line = cgroup.reclaim_line();
+        // Batches are merged only while they hardly change the overage, and so the sleep.
+        let mergeable = from.saturating_sub(line) / 16 / (threads * BATCH);
+        let batches = SHORTEST_SLEEP.as_nanos().checked_div(penalty.as_nanos());
+        let batches = batches.map_or(0, |count| (count as u64).min(mergeable).max(1));
         let stride = if batches > 0 {
-            threads * BATCH * batches as u64
+            threads * BATCH * batches
         } else if from > line {
             // To just past the 1.25% in which nobody sleeps.
             (line + line / 80 + PAGE).saturating_sub(from).max(PAGE)
@@ -142,7 +143,10 @@ impl World<'_> {
         } else {
             STRIDE.min(line + PAGE - cgroup.usage())
         };
-        let to = (from + stride.min(pod_room)).min(target).min(cgroup.max);
+        let wanted = (from + stride).min(target);
+        let to = wanted.min(from + pod_room).min(cgroup.max);
+        // A thread that meets the limit before its sleep is killed without one.
+        let batches = if to < wanted { 0 } else { batches };
         cgroup.motion = Motion::Growing {
             since: now,
             from,
@@ -185,6 +189,9 @@ impl World<'_> {
 
     fn oom_kill(&mut self, slot: Slot, death: Death) {
         let (now, scope) = (self.now, self.cluster.kill_scope);
+        let pinned = self.container(slot).pinned();
+        let record = &mut self.record.pods[slot.pod].containers[slot.container];
+        record.peak = record.peak.max(pinned);
         let pod = &mut self.pods[slot.pod];
         pod.oom += u64::from(!matches!(death, Death::Node { .. }));
         pod.oom_kill += 1;

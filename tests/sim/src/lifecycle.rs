@@ -66,6 +66,14 @@ impl World<'_> {
         let container = self.container(slot);
         container.actuated = container.allocated;
         container.reached = None;
+        let phases = &container.plan.workload.phases;
+        let interrupted = container.phase.max(container.resume_at);
+        container.resume_at = interrupted;
+        container.phase = if phases[0].target < phases[interrupted].target {
+            0
+        } else {
+            interrupted
+        };
         let max = whole_pages(container.allocated.limit);
         container.cgroup = Some(Cgroup {
             id: RunId(format!("run{serial}").into()),
@@ -100,7 +108,6 @@ impl World<'_> {
         if let RunState::Exited(exit) = std::mem::replace(&mut status.state, running) {
             status.last_exit = Some(exit);
         }
-        status.restarts += u32::from(status.last_exit.is_some());
         self.publish_soon(slot.pod);
         self.step(slot);
     }

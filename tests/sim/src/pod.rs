@@ -76,6 +76,8 @@ pub(crate) struct Container<'a> {
     /// The workload's phase, and when it reached that phase's target.
     pub(crate) phase: usize,
     pub(crate) reached: Option<Duration>,
+    /// The phase that a restart interrupted, which follows the start-up.
+    pub(crate) resume_at: usize,
     /// Only the latest `Event::Step` counts.
     pub(crate) ticket: u64,
     pub(crate) witness: Witness,
@@ -160,6 +162,7 @@ impl<'a> Container<'a> {
             cgroup: None,
             phase: 0,
             reached: None,
+            resume_at: 0,
             ticket: 0,
             witness: Witness::default(),
         }

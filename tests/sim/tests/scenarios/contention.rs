@@ -1,0 +1,99 @@
+//! Too little memory: a crowded node, the reserve, quotas.
+
+use memlift_policy::{CallKind, Reason};
+use memlift_sim::*;
+
+use crate::{BASELINE, IDLE, LIMIT, alone, assert_saved, assert_says, burst_to, play, rise_to};
+
+fn twelve_bursts() -> Scenario {
+    Scenario::new(
+        secs(60),
+        vec![PodPlan::running(rise_to(1200 * MIB).then(secs(40), IDLE, GIB)); 12],
+    )
+}
+
+#[track_caller]
+fn assert_shared(record: &Record, room: u64) {
+    let raises: Vec<u64> = record.containers().map(|it| it.peak - LIMIT).collect();
+    assert!(
+        raises.iter().all(|raise| *raise >= room / 12 / 4),
+        "{raises:?}"
+    );
+    let mut deaths = record.containers().flat_map(|it| &it.deaths);
+    assert!(deaths.all(|(_, death)| death.is_at_limit()));
+    assert_eq!((record.pressure_spells, record.deferrals), (0, 0));
+}
+
+#[test]
+fn twelve_bursts_on_a_small_node_share_it_without_pressure() {
+    assert_shared(&play(&twelve_bursts().leaving_room(3 * GIB)).with, 3 * GIB);
+}
+
+#[test]
+fn twelve_bursts_share_what_a_process_outside_the_pods_has_left() {
+    let scenario = twelve_bursts()
+        .leaving_room(12 * GIB)
+        .with(secs(5), Incident::Hog(9 * GIB, secs(60)));
+    assert_shared(&play(&scenario).with, 3 * GIB);
+}
+
+#[test]
+fn full_node_holds_nothing_and_says_so() {
+    let scenario = alone(120, rise_to(250 * MIB)).leaving_room(0);
+    let verdict = play(&scenario);
+    assert_eq!(
+        (verdict.with.app(0).held, verdict.with.app(0).spec),
+        (secs(0), BASELINE)
+    );
+    assert_eq!(
+        verdict.with.pods[0].messages(Reason::MemoryNodeFull).len(),
+        1
+    );
+}
+
+#[test]
+fn reserve_saves_a_burst_on_a_packed_node_and_refills() {
+    let mut scenario = alone(150, burst_to(800 * MIB));
+    assert_ne!(
+        play(&scenario.clone().leaving_room(0)).with.app(0).deaths,
+        []
+    );
+    scenario.cluster.reserve = GIB;
+    let scenario = scenario.leaving_room(0);
+    let verdict = play(&scenario);
+    assert_saved(&verdict, 0, 800 * MIB);
+    let (raises, reserve) = (verdict.with.app(0).moves(Move::Raise), verdict.with.app(1));
+    assert!((1..=raises.len()).contains(&reserve.moves(Move::HandOver).len()));
+    assert_eq!(reserve.spec.request, GIB);
+}
+
+#[test]
+fn quota_or_limit_range_that_allows_part_of_a_step_gives_that_part() {
+    for (quota, limit_range) in [(Some(356 * MIB), None), (None, Some(356 * MIB))] {
+        let mut scenario = alone(40, burst_to(300 * MIB));
+        (scenario.cluster.quota, scenario.cluster.limit_range) = (quota, limit_range);
+        let verdict = play(&scenario);
+        assert_saved(&verdict, 0, 300 * MIB);
+        assert_eq!(verdict.with.app(0).spec.limit, 356 * MIB);
+    }
+}
+
+#[test]
+fn an_hour_of_denied_resizes_brings_no_storm_of_calls_or_events() {
+    let denied = Incident::Api(ApiFault::DeniesResizes, secs(3600));
+    let scenario = alone(3600, rise_to(250 * MIB)).with(secs(5), denied);
+    let verdict = play(&scenario);
+    let pod = &verdict.with.pods[0];
+    assert_says(pod, Reason::ResizeRefused, "denied");
+    let resizes = pod
+        .calls
+        .iter()
+        .filter(|(_, kind)| *kind == CallKind::Resize)
+        .count();
+    assert!(
+        resizes <= 60 && pod.calls.len() <= 120,
+        "{resizes} of {}",
+        pod.calls.len()
+    );
+    assert!(pod.events.len() <= 12, "{} Events", pod.events.len());
+}

@@ -1,0 +1,74 @@
+//! Whatever fails, the container is let go and spec and kernel meet again.
+
+use memlift_policy::Reason;
+use memlift_sim::*;
+
+use crate::{BASELINE, alone, assert_saved, assert_says, burst_to, play, rise_to};
+
+#[test]
+fn peak_at_95_percent_passes_its_probe_while_no_resize_can_land() {
+    for fault in [
+        Incident::KubeletStopped(secs(100)),
+        Incident::DiskPressure(secs(100)),
+        Incident::Api(ApiFault::Frozen, secs(100)),
+        Incident::Api(ApiFault::Down, secs(100)),
+    ] {
+        let mut scenario = alone(100, rise_to(243 * MIB)).with(secs(9), fault);
+        scenario.pods[0].containers[0].probe_tolerance = Some(secs(5));
+        let verdict = play(&scenario);
+        assert_eq!(
+            (verdict.with.app(0).peak, verdict.with.app(0).deaths.len()),
+            (243 * MIB, 0)
+        );
+    }
+}
+
+#[test]
+fn agent_killed_or_stopped_during_a_hold_leaves_the_release_to_the_keeper() {
+    for fault in [
+        Incident::AgentKilled(secs(60)),
+        Incident::AgentStopped(secs(60)),
+    ] {
+        let scenario = alone(60, rise_to(250 * MIB))
+            .with(secs(9), Incident::KubeletStopped(secs(60)))
+            .with(secs(12), fault);
+        let verdict = play(&scenario);
+        assert_eq!(
+            (verdict.with.keeper_releases, verdict.with.app(0).peak),
+            (1, 250 * MIB)
+        );
+    }
+}
+
+#[test]
+fn deferred_raise_is_rolled_back() {
+    let scenario = alone(75, burst_to(250 * MIB)).with(secs(5), Incident::DiskPressure(secs(100)));
+    let verdict = play(&scenario);
+    assert_eq!(verdict.with.app(0).spec, BASELINE);
+    assert_says(&verdict.with.pods[0], Reason::ResizeRolledBack, "deferred");
+}
+
+#[test]
+fn infeasible_raise_is_rolled_back() {
+    let mut scenario = alone(75, burst_to(250 * MIB));
+    scenario.pods[0].enrolment = Enrolment::Infeasible;
+    let verdict = play(&scenario);
+    assert_eq!(verdict.with.app(0).spec, BASELINE);
+    assert_says(
+        &verdict.with.pods[0],
+        Reason::ResizeRolledBack,
+        "infeasible",
+    );
+}
+
+#[test]
+fn burst_survives_a_dead_watch() {
+    let scenario = alone(60, burst_to(1200 * MIB)).with(secs(5), Incident::WatchDead(secs(60)));
+    assert_saved(&play(&scenario), 0, 1200 * MIB);
+}
+
+#[test]
+fn burst_survives_a_daemon_reload_just_before() {
+    let scenario = alone(60, burst_to(1200 * MIB)).with(millis(10_100), Incident::DaemonReload);
+    assert_saved(&play(&scenario), 0, 1200 * MIB);
+}

@@ -1,0 +1,131 @@
+//! Other people's resizes, brakes and baselines.
+
+use memlift_invariants::{Ceiling, Resources};
+use memlift_policy::Reason;
+use memlift_sim::*;
+
+use crate::{BASELINE, IDLE, LIMIT, alone, assert_says, burst_to, play};
+
+fn resize_to(size: u64) -> Incident {
+    Incident::Resize {
+        pod: 0,
+        container: 0,
+        request: Some(size),
+        limit: Some(size),
+    }
+}
+
+fn forge(size: &str) -> Incident {
+    let baseline =
+        format!(r#"{{"version":1,"containers":{{"c0":{{"request":"{size}","limit":"{size}"}}}}}}"#);
+    Incident::Forge { pod: 0, baseline }
+}
+
+#[test]
+fn someone_elses_resize_is_the_new_baseline_even_if_the_agent_was_down() {
+    for outage in [secs(0), secs(10)] {
+        let mut scenario = alone(300, burst_to(400 * MIB).burst(secs(60), 750 * MIB, GIB))
+            .with(secs(25), Incident::AgentKilled(outage))
+            .with(secs(30), resize_to(400 * MIB));
+        scenario.pods[0].ceiling = Ceiling::Times(2.0);
+        let verdict = play(&scenario);
+        let app = verdict.with.app(0);
+        assert_eq!(
+            (app.highest_limit(), app.deaths.len()),
+            (Some(800 * MIB), 0)
+        );
+        assert_eq!(
+            app.spec,
+            Resources {
+                request: 400 * MIB,
+                limit: 400 * MIB
+            }
+        );
+    }
+}
+
+#[test]
+fn someone_elses_request_bounds_what_goes_back() {
+    let request = Incident::Resize {
+        pod: 0,
+        container: 0,
+        request: Some(300 * MIB),
+        limit: None,
+    };
+    let mut scenario = alone(200, burst_to(400 * MIB)).with(secs(30), request);
+    scenario.pods[0].containers[0].spec.request = 128 * MIB;
+    let verdict = play(&scenario);
+    assert_eq!(verdict.with.app(0).spec.request, 300 * MIB);
+    assert_eq!(verdict.with.app(0).moves(Move::Lowering), []);
+}
+
+#[test]
+fn cpu_resize_changes_no_baseline() {
+    let scenario = alone(120, burst_to(600 * MIB)).with(secs(30), Incident::ResizeCpu { pod: 0 });
+    let verdict = play(&scenario);
+    assert_eq!(
+        (verdict.with.app(0).peak, verdict.with.app(0).spec),
+        (600 * MIB, BASELINE)
+    );
+}
+
+#[test]
+fn two_reverts_make_memlift_stand_down_across_its_restarts() {
+    let workload =
+        burst_to(400 * MIB)
+            .burst(secs(40), 400 * MIB, GIB)
+            .burst(secs(90), 400 * MIB, GIB);
+    let scenario = alone(150, workload)
+        .with(secs(30), resize_to(LIMIT))
+        .with(secs(60), resize_to(LIMIT))
+        .with(secs(70), Incident::AgentKilled(secs(2)));
+    let verdict = play(&scenario);
+    let raises = verdict.with.app(0).moves(Move::Raise);
+    assert!(
+        raises
+            .last()
+            .is_some_and(|raise| (secs(40)..secs(50)).contains(&raise.at)),
+        "{raises:?}"
+    );
+    assert_says(&verdict.with.pods[0], Reason::NotProtected, "reverted");
+}
+
+#[test]
+fn someone_elses_memory_high_is_untouched() {
+    let mut scenario =
+        alone(60, burst_to(230 * MIB)).with(secs(30), Incident::AgentKilled(secs(10)));
+    scenario.pods[0].containers[0].foreign_high = Some(240 * MIB);
+    let cgroup = play(&scenario).with.app(0).cgroup;
+    assert_eq!(
+        cgroup.map(|cgroup| (cgroup.high, cgroup.marked)),
+        Some((Some(240 * MIB), false))
+    );
+}
+
+#[test]
+fn forged_baseline_lifts_no_container_past_the_cap() {
+    for forged_at in [0, 5, 18] {
+        let workload = burst_to(400 * MIB).burst(secs(30), 4 * GIB, GIB);
+        let mut scenario = alone(90, workload)
+            .with(secs(forged_at), Incident::AgentKilled(secs(2)))
+            .with(secs(forged_at), forge("64Gi"));
+        scenario.cluster.cap = Some(GIB);
+        let highest = play(&scenario).with.app(0).highest_limit();
+        assert!(highest.is_some_and(|limit| limit <= GIB), "{highest:?}");
+    }
+}
+
+#[test]
+fn forged_baseline_lowers_nothing_that_memlift_did_not_raise() {
+    let scenario = alone(300, Workload::steady(IDLE)).with(secs(0), forge("100Mi"));
+    assert_eq!(play(&scenario).with.app(0).resizes, []);
+}
+
+#[test]
+fn forged_baseline_does_nothing_outside_memlifts_reach() {
+    for enrolment in [Enrolment::ExcludedNamespace, Enrolment::NotOptedIn] {
+        let mut scenario = alone(300, burst_to(600 * MIB)).with(secs(3), forge("100Mi"));
+        scenario.pods[0].enrolment = enrolment;
+        assert_eq!(play(&scenario).with.pods[0].calls, []);
+    }
+}

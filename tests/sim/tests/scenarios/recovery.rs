@@ -1,0 +1,188 @@
+//! After a kill: whose it was, why the rescue failed, and how a crash loop ends.
+
+use memlift_invariants::{Ceiling, PodCgroup};
+use memlift_policy::{KillScope, Reason, Switch};
+use memlift_sim::*;
+
+use crate::{BASELINE, IDLE, KILL_APP, LIMIT, alone, assert_says, burst_to, play, rise_to};
+
+/// Faster than any sample.
+const INSTANT: u64 = 1000 * GIB;
+
+fn instant_burst() -> Scenario {
+    alone(
+        60,
+        Workload::steady(IDLE).burst(secs(10), 400 * MIB, INSTANT),
+    )
+}
+
+#[test]
+fn kill_at_its_own_limit_earns_more() {
+    let mut scenario = instant_burst();
+    scenario.pods[0].brake = Switch::Off;
+    let verdict = play(&scenario);
+    assert!(matches!(
+        verdict.with.app(0).deaths[..],
+        [(_, Death::OwnLimit)]
+    ));
+    assert!(verdict.with.app(0).spec.limit > LIMIT);
+}
+
+#[test]
+fn kill_by_the_node_earns_nothing_and_is_named() {
+    let mut scenario = alone(120, Workload::steady(200 * MIB));
+    let everything = scenario.cluster.allocatable + scenario.cluster.slack;
+    scenario = scenario.with(secs(20), Incident::Hog(everything, millis(300)));
+    let verdict = play(&scenario);
+    assert!(matches!(
+        verdict.with.app(0).deaths[..],
+        [(_, Death::Node { .. })]
+    ));
+    assert_eq!(verdict.with.app(0).resizes, []);
+    assert_says(
+        &verdict.with.pods[0],
+        Reason::MemoryOOMKilled,
+        "the node ran out",
+    );
+}
+
+#[test]
+fn other_exit_137_earns_nothing_and_is_no_oom_kill() {
+    let scenario = alone(120, Workload::steady(200 * MIB)).with(secs(20), KILL_APP);
+    let verdict = play(&scenario);
+    assert_eq!(
+        (verdict.with.app(0).deaths.len(), verdict.with.app(0).spec),
+        (1, BASELINE)
+    );
+    assert_eq!(verdict.with.pods[0].events, []);
+}
+
+#[test]
+fn killed_child_in_a_living_container_is_noticed_and_earns_more() {
+    let mut scenario = instant_burst();
+    scenario.pods[0].brake = Switch::Off;
+    scenario.cluster.kill_scope = KillScope::Process;
+    let verdict = play(&scenario);
+    assert_eq!(verdict.with.app(0).cgroup.map(|cgroup| cgroup.run), Some(1));
+    assert!(verdict.with.app(0).spec.limit > LIMIT);
+    assert_says(
+        &verdict.with.pods[0],
+        Reason::MemoryOOMKilled,
+        "A process in container",
+    );
+}
+
+#[track_caller]
+fn assert_post_mortem(scenario: &Scenario, cause: &str, cure: &str) {
+    let verdict = play(scenario);
+    assert_says(&verdict.with.pods[0], Reason::MemoryOOMKilled, cause);
+    assert_says(&verdict.with.pods[0], Reason::MemoryOOMKilled, cure);
+}
+
+#[test]
+fn kill_at_the_ceiling_says_so() {
+    assert_post_mortem(&alone(60, burst_to(3 * GIB)), "ceiling", "memlift.io/max");
+}
+
+#[test]
+fn kill_on_a_full_node_says_so() {
+    assert_post_mortem(
+        &alone(60, burst_to(GIB)).leaving_room(0),
+        "node is full",
+        "reserve",
+    );
+}
+
+#[test]
+fn kill_under_a_quota_says_so() {
+    let mut scenario = alone(60, burst_to(GIB));
+    scenario.cluster.quota = Some(LIMIT);
+    assert_post_mortem(&scenario, "quota", "ResizeRefused");
+}
+
+#[test]
+fn kill_after_the_hold_ran_out_says_so() {
+    let scenario = alone(60, burst_to(GIB)).with(secs(9), Incident::KubeletStopped(secs(30)));
+    assert_post_mortem(&scenario, "hold ran out", "memlift.io/hold");
+}
+
+#[test]
+fn kill_with_the_brake_off_says_so() {
+    let mut scenario = alone(60, burst_to(GIB));
+    scenario.pods[0].brake = Switch::Off;
+    assert_post_mortem(&scenario, "brake is off", "memlift.io/brake");
+}
+
+#[test]
+fn kill_through_an_armed_brake_says_too_fast() {
+    let mut scenario = instant_burst();
+    scenario.pods[0].containers[0].workload.threads = 512;
+    assert_post_mortem(&scenario, "too fast", "higher limit");
+}
+
+#[track_caller]
+fn assert_loop_ends(scenario: &Scenario, need: u64) {
+    let verdict = play(scenario);
+    let (app, end) = (verdict.with.app(0), scenario.length);
+    assert!(verdict.without.app(0).deaths.len() >= 6);
+    assert!(
+        app.deaths.last().is_some_and(|(at, _)| *at < end / 2),
+        "{:?}",
+        app.deaths
+    );
+    assert_eq!(
+        app.cgroup.map(|cgroup| (cgroup.pinned, cgroup.pod)),
+        Some((need, PodCgroup::HasRoom))
+    );
+}
+
+#[test]
+fn crash_loop_with_the_brake_off_ends() {
+    let mut scenario = alone(900, rise_to(1200 * MIB).retrying());
+    scenario.pods[0].brake = Switch::Off;
+    assert_loop_ends(&scenario, 1200 * MIB);
+}
+
+#[test]
+fn crash_loop_in_the_first_instant_ends() {
+    let mut scenario = alone(900, Workload::starting(1200 * MIB, INSTANT));
+    scenario.cluster.start_delay = secs(0)..=secs(0);
+    scenario.pods[0].containers[0].workload.threads = 4096;
+    assert_loop_ends(&scenario, 1200 * MIB);
+}
+
+#[test]
+fn crash_loop_from_before_the_install_ends() {
+    for brake in [Switch::On, Switch::Off] {
+        let mut scenario = alone(1800, Workload::starting(400 * MIB, GIB));
+        scenario.pods[0].brake = brake;
+        scenario.cluster.installed_at = secs(100);
+        assert_loop_ends(&scenario, 400 * MIB);
+    }
+}
+
+#[test]
+fn crash_loop_that_needs_more_than_the_ceiling_stops_growing_there() {
+    let mut scenario = alone(900, rise_to(4 * GIB).retrying());
+    scenario.pods[0].ceiling = Ceiling::Times(3.0);
+    assert_eq!(play(&scenario).with.app(0).highest_limit(), Some(3 * LIMIT));
+}
+
+#[test]
+fn pod_cgroup_left_small_is_repaired_once_the_container_runs() {
+    for ceiling in [2.0, 8.0] {
+        let workload = Workload::starting(IDLE, 20 * MIB).then(secs(0), 400 * MIB, INSTANT);
+        let mut scenario = alone(900, workload.retrying());
+        scenario.pods[0].ceiling = Ceiling::Times(ceiling);
+        scenario.pods[0].brake = Switch::Off;
+        scenario.cluster.small_pod_chance = 1.0;
+        scenario.cluster.kubelet_delay = millis(200)..=millis(300);
+        let verdict = play(&scenario);
+        let app = verdict.with.app(0);
+        assert_eq!(app.moves(Move::Repair).len(), 1);
+        assert_eq!(
+            app.cgroup.map(|it| (it.pinned, it.pod)),
+            Some((400 * MIB, PodCgroup::HasRoom))
+        );
+    }
+}
