@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use crate::stopwatch::Stopwatch;
 use crate::violation::require;
-use crate::{Agent, Cgroup, Growth, Kill, Observation, Protection, Tolerances, Violation};
+use crate::{
+    Agent, Cgroup, Growth, Kill, Observation, PodCgroup, Protection, Tolerances, Violation,
+};
 
 const MIB: u64 = 1 << 20;
 
@@ -127,7 +129,9 @@ impl BrakeCheck {
             "a brake or its mark outlived the agent: {cgroup:?}"
         );
         // Steps are whole MiB, so less than one is no room.
-        let at_ceiling = cgroup.max + MIB > ceiling + tolerances.page;
+        // A repair of the pod's cgroup still brings memory.
+        let at_ceiling =
+            cgroup.max + MIB > ceiling + tolerances.page && cgroup.pod == PodCgroup::HasRoom;
         // An agent that is cut off cannot know of an opt-out or a full node.
         let known = !before.faults.api_unusable;
         let futile = known

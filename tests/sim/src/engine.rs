@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use memlift_invariants::Agent;
-use memlift_policy::{Action, Bytes, Call, Config, Input, Moment, Node, PodUid, RunId};
+use memlift_policy::{Action, Bytes, Call, Config, Input, Moment, Node, PodUid, RunId, Snapshot};
 
 use crate::agenda::Event;
 use crate::pod::Slot;
@@ -78,6 +78,10 @@ impl Engine {
         self.process
             .as_ref()
             .filter(|process| process.backlog.is_none())
+    }
+
+    pub(crate) fn snapshot(&self) -> Option<Snapshot> {
+        Some(self.running()?.policy.snapshot())
     }
 
     pub(crate) fn timer(&self) -> Option<Duration> {
@@ -311,6 +315,7 @@ impl World<'_> {
                 });
                 self.record.pods[pod].events.push((self.now, event));
             }
+            Action::Count(..) => {}
             Action::Log(note) => {
                 let pod = note.pod.as_ref().map(|id| pod_index(&id.uid));
                 self.note(pod, || {

@@ -19,7 +19,7 @@ const MOST_CONTAINERS: usize = 250;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Climate {
-    /// Room for every ceiling, a prompt kubelet, and no fault.
+    /// Room for every burst, be it in the reserve, a prompt kubelet, and no fault.
     Healthy,
     /// Room, but anything may fail.
     Faulty,
@@ -135,7 +135,11 @@ impl Draw {
             scenario.cluster.limit_range = Some(self.percent_of(largest, 101, 250));
         }
         if self.climate != Climate::Crowded {
-            scenario.cluster.allocatable = 12 * sum + 8 * GIB;
+            let room = 12 * sum + 8 * GIB;
+            if self.chance(0.2) {
+                scenario.cluster.reserve = room;
+            }
+            scenario.cluster.allocatable = scenario.requested() + (room - scenario.cluster.reserve);
             return;
         }
         if self.chance(0.4) {

@@ -280,7 +280,10 @@ impl World<'_> {
                 raises_backed: self.observer.raises_backed(),
             };
             for slot in self.slots_of(victim) {
-                self.witness_death(slot, death);
+                let container = self.container(slot);
+                if container.plan.kind.is_resizable() || container.running().is_some() {
+                    self.witness_death(slot, death);
+                }
             }
             self.delete_pod(victim);
             self.relieve_node();

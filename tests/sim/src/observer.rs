@@ -43,6 +43,8 @@ pub(crate) struct Witness {
     baseline: Option<Resources>,
     kill: Option<Kill>,
     last: Option<Observation>,
+    /// The limit that memlift last asked for, and when.
+    asked: (Duration, u64),
     /// When its memory or its spec last changed.
     changed: Duration,
 }
@@ -54,6 +56,7 @@ impl Default for Witness {
             baseline: None,
             kill: None,
             last: None,
+            asked: (Duration::ZERO, 0),
             changed: Duration::ZERO,
         }
     }
@@ -158,10 +161,11 @@ impl World<'_> {
         let braked = protection == Protection::Full
             && plan.foreign_high.is_none()
             && plan.probe_tolerance.is_none();
+        let line = limit - (limit / 10).max(32 * MIB).min(limit / 4);
         let line = if braked {
-            limit - (limit / 10).max(32 * MIB).min(limit / 4)
+            line
         } else {
-            limit / 5 * 4
+            line.min(limit / 5 * 4)
         };
         let squeezed = matches!(files, Files::WorkingSet(_)) && cgroup.pinned >= limit / 4 * 3;
         let deaths = &self.record.pods[slot.pod].containers[slot.container].deaths;
@@ -208,25 +212,35 @@ impl World<'_> {
 
     /// Notes whether the node has the memory for this raise and all earlier ones, were they used.
     pub(crate) fn weigh_raise(&mut self, pod: usize, steps: &[Step]) {
-        let asked: u64 = steps
-            .iter()
-            .map(|step| (step.to.limit - step.from.limit).0)
-            .sum();
-        if asked <= MIB || self.pods[pod].plan.role == Role::Reserve {
+        let now = self.now;
+        let mut lends = false;
+        for container in &mut self.pods[pod].containers {
+            if let Some(step) = steps.iter().find(|step| step.container == container.name) {
+                container.witness.asked = (now, step.to.limit.0);
+                lends |= step.to.limit.0 > container.spec.limit.max(container.actuated.limit) + MIB;
+            }
+        }
+        if !lends {
             return;
         }
         let unused = |it: &Container| {
-            it.spec
-                .limit
-                .saturating_sub(it.pinned().max(it.plan.spec.limit))
+            let (at, asked) = it.witness.asked;
+            let on_its_way = if at == now { asked } else { 0 };
+            let granted = if it.limit_owner == Owner::Memlift {
+                it.spec.limit
+            } else {
+                0
+            };
+            let own = if it.limit_owner == Owner::Memlift {
+                it.plan.spec.limit
+            } else {
+                it.spec.limit
+            };
+            granted.max(on_its_way).saturating_sub(it.pinned().max(own))
         };
         let present = self.pods.iter().filter(|pod| pod.is_present());
-        let raised = present
-            .flat_map(|pod| &pod.containers)
-            .filter(|it| it.limit_owner == Owner::Memlift);
-        let needed = raised.map(unused).sum::<u64>() + asked + EVICTION_THRESHOLD;
-        let backed = needed <= self.sample_node().available.0;
-        self.observer.backed = Some(backed);
+        let needed: u64 = present.flat_map(|pod| &pod.containers).map(unused).sum();
+        self.observer.backed = Some(needed + EVICTION_THRESHOLD <= self.sample_node().available.0);
     }
 
     pub(crate) fn witness_resize(&mut self, slot: Slot, to: Resources) {
@@ -265,6 +279,7 @@ impl World<'_> {
     }
 
     pub(crate) fn close_record(&mut self) {
+        self.record.snapshot = self.engine.snapshot();
         self.observe_all();
         for slot in self.slots() {
             let pod = &self.pods[slot.pod];

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use memlift_invariants::{Cgroup, Resources, Violation};
-use memlift_policy::{CallKind, Event, Reason};
+use memlift_policy::{CallKind, Event, Reason, Snapshot};
 
 use crate::scenario::PodPlan;
 
@@ -11,6 +11,8 @@ use crate::scenario::PodPlan;
 pub struct Record {
     /// In the scenario's order, followed by the reserve if there is one.
     pub pods: Vec<PodRecord>,
+    /// The policy's state at the end, if the agent is running.
+    pub snapshot: Option<Snapshot>,
     pub deferrals: u64,
     pub lost_replies: u64,
     pub keeper_releases: u64,

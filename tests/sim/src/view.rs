@@ -24,6 +24,7 @@ pub(crate) fn pod_ref(index: usize, plan: &PodPlan) -> PodRef {
         uid: PodUid(index.to_string().into()),
         namespace: namespace.into(),
         name: format!("p{}", plan.succeeds.unwrap_or(index)),
+        ..PodRef::default()
     }
 }
 

@@ -52,6 +52,17 @@ fn full_node_holds_nothing_and_says_so() {
 }
 
 #[test]
+fn packed_node_counts_the_containers_that_cannot_grow_until_it_has_a_reserve() {
+    for (reserve, unable) in [(0, 3), (GIB, 0)] {
+        let mut scenario =
+            Scenario::new(secs(30), vec![PodPlan::running(Workload::steady(IDLE)); 3]);
+        scenario.cluster.reserve = reserve;
+        let snapshot = play(&scenario.leaving_room(0)).with.snapshot;
+        assert_eq!(snapshot.map(|state| state.unable_to_grow), Some(unable));
+    }
+}
+
+#[test]
 fn reserve_saves_a_burst_on_a_packed_node_and_refills() {
     let mut scenario = alone(150, burst_to(800 * MIB));
     assert_ne!(
