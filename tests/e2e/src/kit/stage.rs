@@ -9,6 +9,8 @@ use super::clock::wait_until;
 pub struct Stage {
     /// Scenarios whose first pods are still starting, which keeps the kubelet busy.
     arriving: AtomicUsize,
+    /// Scenarios that have not ended.
+    playing: AtomicUsize,
     taken: AtomicBool,
 }
 
@@ -20,6 +22,7 @@ impl Stage {
     pub fn new(scenarios: usize) -> Self {
         Self {
             arriving: scenarios.into(),
+            playing: scenarios.into(),
             taken: false.into(),
         }
     }
@@ -32,6 +35,14 @@ impl Stage {
     pub fn wait_for_everyone(&self) -> Result<()> {
         wait_until("the other scenarios' pods", 400, || {
             self.arriving.load(SeqCst) == 0
+        })
+    }
+
+    /// Waits for the others to end too: deleting a pod would delay their resizes.
+    pub fn leave(&self) -> Result<()> {
+        self.playing.fetch_sub(1, SeqCst);
+        wait_until("the other scenarios to end", 1800, || {
+            self.playing.load(SeqCst) == 0
         })
     }
 

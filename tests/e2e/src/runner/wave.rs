@@ -17,9 +17,7 @@ use crate::scenario::Scenario;
 pub fn run(wave: &Wave, cluster: &Cluster, tally: &Tally) -> Result<()> {
     let stage = &Stage::new(wave.scenarios.len());
     std::thread::scope(|scope| {
-        let spawn = |scenario| {
-            scope.spawn(move || run_scenario(scenario, Context::new(cluster, stage), tally))
-        };
+        let spawn = |scenario| scope.spawn(move || run_scenario(scenario, cluster, stage, tally));
         let threads: Vec<_> = wave.scenarios.iter().map(spawn).collect();
         threads.into_iter().try_for_each(|thread| {
             thread
@@ -29,7 +27,13 @@ pub fn run(wave: &Wave, cluster: &Cluster, tally: &Tally) -> Result<()> {
     })
 }
 
-fn run_scenario(scenario: &Scenario, mut cx: Context, tally: &Tally) -> Result<()> {
+fn run_scenario(
+    scenario: &Scenario,
+    cluster: &Cluster,
+    stage: &Stage,
+    tally: &Tally,
+) -> Result<()> {
+    let mut cx = Context::new(cluster, stage);
     let began = now();
     let body = AssertUnwindSafe(|| {
         cx.enter_namespace(scenario.namespace)?;
@@ -39,8 +43,10 @@ fn run_scenario(scenario: &Scenario, mut cx: Context, tally: &Tally) -> Result<(
     cx.arrive();
     let mended = cx.mend();
     let result = result.and_then(|()| check_aftermath(scenario, &cx));
-    tally.add(scenario, &cx, began, result)?;
+    let reported = tally.add(scenario, &cx, began, result);
+    stage.leave()?;
     mended
+        .and(reported)
         .and_then(|()| cx.delete_pods())
         .with_context(|| format!("cleaning up after {}", scenario.name))
 }

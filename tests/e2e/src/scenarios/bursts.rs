@@ -19,7 +19,7 @@ pub fn scenarios() -> Vec<Scenario> {
     ]
 }
 
-/// Runs `workload` beside its control, and opens the first gate of both.
+/// Runs `workload` from its first gate, and then its control.
 fn only_the_protected_pod_survives(
     cx: &Context,
     workload: Workload,
@@ -27,12 +27,14 @@ fn only_the_protected_pod_survives(
 ) -> Result<()> {
     let [control, pod] = cx.start([workload.control(), workload.protect("8x")])?;
     let _turn = cx.turn()?;
-    control.open_gate(1)?;
     pod.open_gate(1)?;
-    for container in containers {
-        expect::saved(cx, &pod, container)?;
-        expect::oom_killed(&control, container)?;
-    }
+    containers
+        .iter()
+        .try_for_each(|name| expect::saved(cx, &pod, name))?;
+    control.open_gate(1)?;
+    containers
+        .iter()
+        .try_for_each(|name| expect::oom_killed(&control, name))?;
     expect::untouched(&control)
 }
 
@@ -87,8 +89,9 @@ fn write_to_a_memory_backed_volume_is_saved(cx: &Context) -> Result<()> {
 pub fn burst_at_start_up_is_saved(cx: &Context) -> Result<()> {
     let workload = Workload::hog("eager", "anon:1200");
     let _turn = cx.turn()?;
-    let [control, pod] = cx.start([workload.control(), workload.protect("8x")])?;
+    let [pod] = cx.start([workload.clone().protect("8x")])?;
     expect::saved(cx, &pod, APP)?;
+    let [control] = cx.start([workload.control()])?;
     expect::oom_killed(&control, APP)
 }
 
