@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use memlift_policy::{
-    Bytes, CgroupAccess, Config, Hold, LowerAfter, Max, Settings, Switch, parse_size,
+    Bytes, CgroupAccess, Config, Hold, LowerAfter, Max, Mode, Scope, Settings, Switch, parse_size,
 };
 
 /// Keeps Kubernetes containers from being OOM-killed by raising their memory in place.
@@ -28,18 +28,26 @@ pub enum Command {
 
 #[derive(Debug, Args)]
 pub struct AgentOptions {
+    /// Run as a native sidecar, and protect this pod alone, without the brake
+    #[arg(long, requires = "pod_name")]
+    pod: bool,
+    /// The pod that the sidecar runs in
+    #[arg(long, env = "POD_NAME")]
+    pod_name: Option<String>,
     /// The node that the agent runs on
     #[arg(long, env = "NODE_NAME")]
     pub node_name: String,
-    /// The namespace that memlift is installed in
+    /// The namespace of the agent's own pod
     #[arg(long, env = "POD_NAMESPACE")]
     pub namespace: String,
-    /// The port of /healthz, /readyz and /state
+    /// The port of /metrics, /healthz, /readyz and /state
     #[arg(long, default_value_t = 9090)]
     pub port: u16,
     /// The file that the keeper watches
-    #[arg(long, value_name = "FILE")]
-    pub heartbeat: PathBuf,
+    #[arg(long, value_name = "FILE", required_unless_present = "pod")]
+    pub heartbeat: Option<PathBuf>,
+    #[arg(long, default_value = "enforce", ignore_case = true)]
+    mode: ModeOption,
     /// Opt in every pod of this namespace that does not opt out (repeatable)
     #[arg(long, value_name = "NAMESPACE")]
     enabled_namespace: Vec<String>,
@@ -68,11 +76,40 @@ pub struct AgentOptions {
     pub log: LogOptions,
 }
 
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum ModeOption {
+    /// Protect opted-in containers
+    Enforce,
+    /// Report what would be done for every container with a memory limit, and change nothing
+    Observe,
+}
+
 impl AgentOptions {
+    /// The name of the sidecar's own pod; `None` for a node's agent.
+    pub fn own_pod(&self) -> Option<&str> {
+        self.pod_name.as_deref().filter(|_| self.pod)
+    }
+
+    pub fn scope(&self) -> Scope {
+        if self.pod { Scope::Pod } else { Scope::Node }
+    }
+
     pub fn policy(&self, cgroups: CgroupAccess) -> Config {
         let built_in = Settings::default();
+        // To add the sidecar is to opt in.
+        let own_namespace = self.pod.then_some(&self.namespace);
         Config {
-            enabled_namespaces: self.enabled_namespace.iter().cloned().collect(),
+            mode: match self.mode {
+                ModeOption::Enforce => Mode::Enforce,
+                ModeOption::Observe => Mode::Observe,
+            },
+            scope: self.scope(),
+            enabled_namespaces: self
+                .enabled_namespace
+                .iter()
+                .chain(own_namespace)
+                .cloned()
+                .collect(),
             excluded_namespaces: self.excluded_namespace.iter().cloned().collect(),
             defaults: Settings {
                 max: self.default_max.unwrap_or(built_in.max),

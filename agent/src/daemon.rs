@@ -1,23 +1,25 @@
 //! Wires the agent together: the engine on a thread of its own, connections on this one.
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
 use std::thread;
 use std::time::Instant;
 
 use anyhow::{Context, anyhow};
-use memlift_cgroup::{Access, Tree, Watcher};
-use memlift_policy::{CgroupAccess, Input, Node};
+use memlift_cgroup::Watcher;
+use memlift_policy::{Input, Node};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Mutex, mpsc, watch};
 use tracing::info;
 
 use crate::config::AgentOptions;
-use crate::engine::{Channels, Engine};
+use crate::engine::{Channels, Engine, Ground};
 use crate::heartbeat::Heartbeat;
-use crate::k8s::Cluster;
+use crate::k8s::{Cluster, Target};
 use crate::mailbox::{FromEngine, Mailbox, Pulse, Stage, ToEngine};
+use crate::report::metrics::Metrics;
 use crate::report::{events, http, log};
 
 pub fn run(options: AgentOptions) -> anyhow::Result<()> {
@@ -42,7 +44,12 @@ async fn serve(options: AgentOptions) -> anyhow::Result<()> {
     );
     let config = kube::Config::incluster()
         .context("the agent runs in a pod; install it with the Helm chart")?;
-    let cluster = Cluster::new(config, &options.node_name, &options.namespace)?;
+    let target = options
+        .own_pod()
+        .map_or(Target::Node(options.node_name.as_str().into()), |name| {
+            Target::Pod(name.into())
+        });
+    let cluster = Cluster::new(config, target, &options.namespace)?;
     let anywhere = [
         SocketAddr::from((Ipv6Addr::UNSPECIFIED, options.port)),
         (Ipv4Addr::UNSPECIFIED, options.port).into(),
@@ -50,15 +57,14 @@ async fn serve(options: AgentOptions) -> anyhow::Result<()> {
     let listener = TcpListener::bind(&anywhere[..])
         .await
         .with_context(|| format!("cannot listen on port {}", options.port))?;
-    let heartbeat = Heartbeat::open(&options.heartbeat)
-        .with_context(|| format!("cannot open {}", options.heartbeat.display()))?;
+    let heartbeat = options
+        .heartbeat
+        .as_deref()
+        .map(Heartbeat::open)
+        .transpose()?;
 
-    let tree = Tree::discover();
-    let policy = Node::new(options.policy(match tree.as_ref().map(Tree::access) {
-        Ok(Access::ReadWrite) => CgroupAccess::ReadWrite,
-        Ok(Access::ReadOnly) => CgroupAccess::ReadOnly,
-        Err(why) => CgroupAccess::Unusable(why.to_string()),
-    }));
+    let ground = Ground::discover(options.scope());
+    let policy = Node::new(options.policy(ground.access()));
     let watcher = Watcher::new()?;
     let (sender, inbox) = std::sync::mpsc::channel();
     let mailbox = Mailbox::new(sender, watcher.waker());
@@ -76,9 +82,15 @@ async fn serve(options: AgentOptions) -> anyhow::Result<()> {
     };
     let engine = thread::Builder::new()
         .name("engine".into())
-        .spawn(move || Engine::new(policy, tree.ok(), watcher, channels).run())?;
+        .spawn(move || Engine::new(policy, ground, watcher, channels).run())?;
 
-    tokio::spawn(http::serve(listener, mailbox.clone(), pulses));
+    let metrics = Arc::new(Mutex::new(Metrics::default()));
+    let site = http::Site {
+        mailbox: mailbox.clone(),
+        pulse: pulses,
+        metrics: Arc::clone(&metrics),
+    };
+    tokio::spawn(http::serve(listener, site));
     tokio::spawn(cluster.clone().watch(mailbox.clone()));
     let recorder = events::Recorder::spawn(cluster.client(), options.node_name);
     loop {
@@ -102,6 +114,12 @@ async fn serve(options: AgentOptions) -> anyhow::Result<()> {
                 tokio::task::yield_now().await;
             }
             Some(FromEngine::Event(pod, event)) => recorder.record(&pod, event),
+            Some(FromEngine::Count(pod, container, happening)) => {
+                metrics
+                    .lock()
+                    .await
+                    .count(Instant::now(), &pod, container, happening)
+            }
             Some(FromEngine::Log(note)) => log::note(&note),
             None => break,
         }

@@ -7,6 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::Duration;
 
+use anyhow::Context;
 use memlift_policy::Moment;
 use nix::time::ClockId;
 
@@ -20,10 +21,13 @@ pub struct Heartbeat(File);
 
 impl Heartbeat {
     /// Creates the file if its other user has not started yet.
-    pub fn open(path: &Path) -> io::Result<Self> {
+    pub fn open(path: &Path) -> anyhow::Result<Self> {
         let mut options = File::options();
         options.read(true).write(true).create(true).truncate(false);
-        options.open(path).map(Self)
+        options
+            .open(path)
+            .map(Self)
+            .with_context(|| format!("cannot open {}", path.display()))
     }
 
     pub fn write(&self, lease: Moment) -> io::Result<()> {

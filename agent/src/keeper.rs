@@ -3,7 +3,6 @@
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::Context;
 use memlift_cgroup::{Sweep, Tree};
 use memlift_policy::Moment;
 use tracing::{error, info, warn};
@@ -26,8 +25,7 @@ pub fn run(heartbeat: &Path) -> anyhow::Result<()> {
             return Ok(termination.wait()?);
         }
     };
-    let heartbeat = Heartbeat::open(heartbeat)
-        .with_context(|| format!("cannot open {}", heartbeat.display()))?;
+    let heartbeat = Heartbeat::open(heartbeat)?;
     info!("keeping the brakes under {}", tree.root().display());
     let mut keeper = Keeper::default();
     loop {

@@ -4,7 +4,7 @@ use std::sync::mpsc::Sender;
 use std::time::Instant;
 
 use memlift_cgroup::Waker;
-use memlift_policy::{Call, Event, Input, Note, PodRef, PodUid, Snapshot};
+use memlift_policy::{Call, Event, Happening, Input, Note, PodRef, PodUid, Snapshot};
 use tokio::sync::oneshot;
 
 #[derive(Debug)]
@@ -20,6 +20,7 @@ pub enum ToEngine {
 pub enum FromEngine {
     Call(PodRef, Call),
     Event(PodRef, Event),
+    Count(PodRef, Option<String>, Happening),
     /// Logged elsewhere, because a full pipe blocks whoever writes to it.
     Log(Note),
 }

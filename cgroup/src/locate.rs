@@ -264,7 +264,7 @@ fn holds_processes(name: &str) -> bool {
 }
 
 /// The id in `<id>`, `crio-<id>` or `{cri-containerd,crio,docker}-<id>.scope`.
-fn container_id(name: &str) -> Option<&str> {
+pub(crate) fn container_id(name: &str) -> Option<&str> {
     let id = match name.strip_suffix(".scope") {
         Some(unit) => ["cri-containerd-", "crio-", "docker-"]
             .iter()

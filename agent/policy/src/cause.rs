@@ -1,5 +1,7 @@
 //! Why a brake is off, and what that means for a container that was killed.
 
+use crate::snapshot::Why;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Cause {
     #[error("the container is not protected")]
@@ -38,13 +40,50 @@ pub(crate) enum Cause {
     CacheInUse,
     #[error("memlift was not watching yet")]
     NotWatching,
+    #[error("memlift is in observe mode")]
+    Observing,
+}
+
+impl From<Cause> for Why {
+    fn from(cause: Cause) -> Self {
+        Self {
+            reason: cause.label().into(),
+            message: cause.to_string(),
+        }
+    }
 }
 
 impl Cause {
+    pub(crate) fn label(self) -> &'static str {
+        match self {
+            Self::NotProtected => "not_protected",
+            Self::Ending => "ending",
+            Self::AtCeiling => "ceiling",
+            Self::NodeFull => "node_full",
+            Self::Refused => "refused",
+            Self::Deferred => "deferred",
+            Self::NotLanding | Self::HoldSpent => "hold_ran_out",
+            Self::ApiUnreachable => "api_unreachable",
+            Self::NodeNotReady => "node_not_ready",
+            Self::ForeignResize => "foreign_resize",
+            Self::BrakeOff | Self::StrictProbe | Self::ForeignBrake | Self::CannotArm => {
+                "brake_off"
+            }
+            Self::Far => "far",
+            Self::CacheInUse => "cache_in_use",
+            Self::NotWatching => "not_watching",
+            Self::Observing => "observing",
+        }
+    }
+
+    /// Whether the brake was only standing by, and would have been on in time for slower growth.
+    pub(crate) fn is_standby(self) -> bool {
+        matches!(self, Self::Far | Self::CacheInUse)
+    }
+
     /// Why a container died at its limit and what to change; `None` if its brake was on.
     pub(crate) fn post_mortem(cause: Option<Self>) -> String {
-        let Some(cause) = cause.filter(|cause| !matches!(cause, Self::Far | Self::CacheInUse))
-        else {
+        let Some(cause) = cause else {
             return "it grew too fast for the raise to arrive. Give it a higher limit to start from".into();
         };
         let cure = match cause {
@@ -62,6 +101,7 @@ impl Cause {
             Self::BrakeOff => "Turn memlift.io/brake on, or give it a higher limit",
             Self::StrictProbe => "Allow its liveness and startup probes more failures",
             Self::ForeignBrake => "Turn off the kubelet's MemoryQoS, or give it a higher limit",
+            Self::Observing => "Opt the pod in and set the chart's mode to enforce",
             Self::CannotArm => "See the agent's log for the error",
             _ => "Give it a higher limit if this recurs",
         };

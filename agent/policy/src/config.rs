@@ -2,11 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use serde::{Deserialize, Serialize};
+
 use crate::settings::Settings;
 use crate::units::Bytes;
 
 #[derive(Clone, Debug)]
 pub struct Config {
+    pub mode: Mode,
+    pub scope: Scope,
     pub enabled_namespaces: BTreeSet<String>,
     pub excluded_namespaces: BTreeSet<String>,
     pub defaults: Settings,
@@ -15,6 +19,22 @@ pub struct Config {
     pub reserve: Bytes,
     pub page_size: Bytes,
     pub cgroups: CgroupAccess,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Mode {
+    #[default]
+    Enforce,
+    /// Decides and reports for every container that has a limit, and changes nothing.
+    Observe,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Node,
+    /// A sidecar, which sees neither other pods nor its own pod's cgroup.
+    Pod,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,6 +49,8 @@ pub enum CgroupAccess {
 impl Default for Config {
     fn default() -> Self {
         Self {
+            mode: Mode::Enforce,
+            scope: Scope::Node,
             enabled_namespaces: BTreeSet::new(),
             excluded_namespaces: BTreeSet::new(),
             defaults: Settings::default(),

@@ -83,3 +83,15 @@ impl Demand {
         self.want = want.map(|(step, trigger)| Want { step, trigger });
     }
 }
+
+impl Trigger {
+    pub(crate) fn label(self) -> &'static str {
+        match self {
+            Self::Caught(_) => "caught",
+            Self::Growing(..) => "growing",
+            Self::Thrashing(_) => "thrashing",
+            Self::Killed => "killed",
+            Self::Repair => "repair",
+        }
+    }
+}

@@ -1,12 +1,12 @@
 //! Which containers memlift protects, and what rules out the others that opted in.
 
 use crate::baseline::{BASELINE_KEY, Ledger, LedgerError, MOST_CONTAINERS};
-use crate::config::Config;
+use crate::config::{Config, Mode, Scope};
 use crate::settings::{AnnotationFault, Annotations, Settings};
 use crate::text::quoted;
 use crate::units::Bytes;
 use crate::values::Switch;
-use crate::view::{ContainerKind, ContainerTrait, ContainerView, Owner, PodTrait, PodView};
+use crate::view::{ContainerKind, ContainerTrait, ContainerView, Owner, PodTrait, PodView, Role};
 
 const REVERTS_TOLERATED: u32 = 1;
 const SANDBOXES: [&str; 4] = ["gvisor", "runsc", "kata", "firecracker"];
@@ -72,6 +72,10 @@ pub(crate) enum ContainerFault {
         "has no cgroup of its own under its pod's, as in a sandboxed runtime or with mismatched cgroup drivers; use the default runtime, with the kubelet's driver"
     )]
     NoCgroup,
+    #[error(
+        "is hidden from the memlift sidecar; set shareProcessNamespace on the pod, and run both as the same user and group, with no capabilities"
+    )]
+    Hidden,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -107,7 +111,9 @@ pub(crate) struct Verdict {
 pub(crate) fn concerns(pod: &PodView, config: &Config) -> bool {
     let relevant = |key: &String| key != BASELINE_KEY || pod.baseline_owner != Owner::Other;
     !config.excluded_namespaces.contains(&pod.id.namespace)
-        && (config.enabled_namespaces.contains(&pod.id.namespace)
+        && (pod.role == Role::Workload || config.scope == Scope::Pod)
+        && (config.mode == Mode::Observe
+            || config.enabled_namespaces.contains(&pod.id.namespace)
             || pod.annotations.keys().any(relevant)
             || !pod.labels.is_empty())
 }
@@ -124,13 +130,16 @@ pub(crate) fn assess(
     let for_pod = annotations
         .enabled(None)
         .or(by_namespace.then_some(Switch::On));
-    let opted_in = |container: &ContainerView| {
+    let asked_for = |container: &ContainerView| {
         annotations.enabled(Some(&container.name)).or(for_pod) == Some(Switch::On)
     };
     let mistyped = for_pod.is_none() && !annotations.faults.is_empty();
+    let opted_in = |container: &ContainerView| config.mode == Mode::Observe || asked_for(container);
     let mut verdict = Verdict::default();
-    if mistyped || pod.containers.iter().any(opted_in) {
+    if mistyped || pod.containers.iter().any(asked_for) {
         verdict.intent = Intent::In;
+    }
+    if mistyped || pod.containers.iter().any(opted_in) {
         verdict.faults.extend(known);
         verdict
             .faults

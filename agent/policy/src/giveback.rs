@@ -18,6 +18,16 @@ pub(crate) fn quiet_time(lower_after: Duration, doublings: u32) -> Duration {
     doubled.min(LONGEST_QUIET).max(lower_after)
 }
 
+fn with_headroom(peak: Bytes) -> Bytes {
+    peak.scaled(7, 5).max(peak + Bytes::mib(64))
+}
+
+/// A round limit to write into a manifest.
+pub(crate) fn suggested_limit(peak: Bytes) -> Bytes {
+    let unit = Bytes::mib(32);
+    (with_headroom(peak) + unit - Bytes(1)).floor_to(unit)
+}
+
 /// The bounds of a lowering.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Span {
@@ -36,9 +46,8 @@ impl Span {
         let (wanted, worthwhile) = if peak <= fits_floor {
             (self.floor, Bytes::MIB)
         } else {
-            let with_headroom = peak.scaled(7, 5).max(peak + Bytes::mib(64));
             (
-                with_headroom.max(self.floor),
+                with_headroom(peak).max(self.floor),
                 self.limit.scaled(1, 8).max(SMALLEST_STEP),
             )
         };

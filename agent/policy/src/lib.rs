@@ -16,6 +16,7 @@ mod config;
 mod demand;
 mod eligibility;
 mod giveback;
+mod happening;
 mod kills;
 mod link;
 mod message;
@@ -43,8 +44,10 @@ mod view;
 
 pub use baseline::{BASELINE_KEY, LONGEST_BASELINE, Ledger, LedgerError};
 pub use config::*;
+pub use happening::Happening;
 pub use message::*;
 pub use node::Node;
+pub use pod::appraise;
 pub use quantity::{NotAQuantity, Quantity};
 pub use sample::*;
 pub use settings::{Settings, is_memlift_key};

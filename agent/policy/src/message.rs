@@ -1,5 +1,6 @@
 //! The policy's whole interface: an [`Input`] goes in, [`Action`]s come out.
 
+use crate::happening::Happening;
 use crate::sample::{NodeSample, PodSample};
 use crate::units::{Bytes, Moment, PodUid, Resources, RunId};
 use crate::view::{
@@ -51,6 +52,8 @@ pub enum Action {
     Call(PodRef, Call),
     Event(PodRef, Event),
     Log(Note),
+    /// Count this, for the pod or the named container.
+    Count(PodRef, Option<String>, Happening),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -138,6 +141,8 @@ pub enum Reason {
     ResizeRolledBack,
     MemoryOOMKilled,
     NotProtected,
+    /// Only in observe mode.
+    MemoryWouldRaise,
 }
 
 impl Reason {
@@ -151,11 +156,15 @@ impl Reason {
             Self::ResizeRolledBack => "ResizeRolledBack",
             Self::MemoryOOMKilled => "MemoryOOMKilled",
             Self::NotProtected => "NotProtected",
+            Self::MemoryWouldRaise => "MemoryWouldRaise",
         }
     }
 
     pub fn is_warning(self) -> bool {
-        !matches!(self, Self::MemoryRaised | Self::MemoryLowered)
+        !matches!(
+            self,
+            Self::MemoryRaised | Self::MemoryLowered | Self::MemoryWouldRaise
+        )
     }
 }
 

@@ -1,7 +1,7 @@
 //! What holds for every pod on the node.
 
 use crate::cause::Cause;
-use crate::config::{CgroupAccess, Config};
+use crate::config::{CgroupAccess, Config, Mode};
 use crate::resize::Lowering;
 use crate::view::{ApiServer, NodeView, Version};
 
@@ -66,7 +66,7 @@ pub(crate) struct Outlook {
 impl Outlook {
     pub(crate) fn lowering(&self) -> Lowering {
         match self.support {
-            Support::Resizes(lowering) => lowering,
+            Support::Resizes(lowering) if self.config.mode == Mode::Enforce => lowering,
             _ => Lowering::Forbidden,
         }
     }

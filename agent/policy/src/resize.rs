@@ -45,6 +45,16 @@ pub(crate) enum Setback {
 }
 
 impl Setback {
+    pub(crate) fn label(&self) -> &'static str {
+        match self {
+            Self::Deferred(_) => "deferred",
+            Self::Infeasible(_) => "infeasible",
+            Self::Failed(_) => "failed",
+            Self::Silence => "silence",
+            Self::Needed => "needed",
+        }
+    }
+
     fn cause(&self) -> Option<Cause> {
         match self {
             Self::Deferred(_) => Some(Cause::Deferred),
@@ -198,6 +208,11 @@ impl Resize {
             State::Sent(patch) | State::Rereading { patch, .. } => Some(patch),
             _ => None,
         }
+    }
+
+    /// Whether the pod has had a no since its last resize landed.
+    pub(crate) fn was_refused(&self) -> bool {
+        self.refusals.any()
     }
 
     pub(crate) fn largest_raise(&self) -> Bytes {

@@ -25,6 +25,10 @@ impl Failures {
         self.pause(Duration::from_secs(10), Duration::from_secs(300))
     }
 
+    pub(crate) fn any(self) -> bool {
+        self.0 > 0
+    }
+
     pub(crate) fn is_outage(self) -> bool {
         self.0 >= OUTAGE
     }

@@ -1,14 +1,18 @@
 //! The policy's state, as `/state` serves it. Sizes are in bytes.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
+use crate::config::Mode;
 use crate::units::Bytes;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Snapshot {
+    pub mode: Mode,
     /// Why nothing on this node can be protected.
     pub unsupported: Option<String>,
+    /// Why no resize can land on this node for now.
+    pub outage: Option<Why>,
     /// What a container could be granted now, the reserve included.
     pub room: Bytes,
     /// What the reserve pod books now.
@@ -18,17 +22,20 @@ pub struct Snapshot {
     pub pods: Vec<PodSnapshot>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PodSnapshot {
     pub namespace: String,
     pub name: String,
-    pub resize: &'static str,
+    pub uid: String,
+    pub workload: String,
+    pub resize: String,
     pub not_protected: Option<String>,
+    /// Its containers and native sidecars that have a memory limit.
     pub containers: Vec<ContainerSnapshot>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ContainerSnapshot {
     pub name: String,
@@ -37,16 +44,29 @@ pub struct ContainerSnapshot {
     pub limit: Bytes,
     /// `None` unless the container is protected.
     pub ceiling: Option<Bytes>,
-    /// `None`, like `brake`, unless the container is running.
+    /// `None`, like `pressure` and `brake`, unless the container is running.
     pub pinned: Option<Bytes>,
+    /// The most pinned memory that this agent has seen in any run of the container.
+    pub peak: Option<Bytes>,
+    /// A limit under which that peak would need no raise.
+    pub suggested_limit: Option<Bytes>,
+    /// The share of the last seconds, from 0 to 1, spent waiting for memory; `None` without PSI.
+    pub pressure: Option<f64>,
     pub brake: Option<BrakeSnapshot>,
-    pub cannot_grow: Option<String>,
+    pub cannot_grow: Option<Why>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", tag = "state")]
 pub enum BrakeSnapshot {
-    Released { because: String },
+    Released { because: Why },
     Armed { line: Bytes },
     Holding { line: Bytes },
+}
+
+/// A cause, as a word for programs and a phrase for people.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Why {
+    pub reason: String,
+    pub message: String,
 }

@@ -134,6 +134,17 @@ impl Trend {
             .fold(self.latest.peak, Bytes::max)
     }
 
+    /// The share of time stalled, over all points.
+    pub(crate) fn pressure(&self) -> Option<f64> {
+        let first = self.points.front()?;
+        let stalled = self.latest.stalled?.saturating_sub(first.stalled?);
+        Some(
+            stalled
+                .div_duration_f64(self.latest.at.since(first.at).max(SECOND))
+                .min(1.0),
+        )
+    }
+
     pub(crate) fn is_thrashing(&self) -> bool {
         self.intervals(THRASH_INTERVALS)
             .is_some_and(|mut last| last.all(|(later, earlier)| later.thrashed_since(earlier)))

@@ -11,6 +11,8 @@ pub struct PodRef {
     pub uid: PodUid,
     pub namespace: String,
     pub name: String,
+    /// The Deployment, Job or the like that it belongs to, which outlasts it.
+    pub workload: String,
 }
 
 impl fmt::Display for PodRef {
@@ -58,6 +60,8 @@ pub enum Phase {
 pub enum Role {
     #[default]
     Workload,
+    /// It runs memlift as a sidecar, so the node's agent leaves it alone.
+    SelfProtected,
     /// This node's `memlift-reserve` pod.
     Reserve,
 }

@@ -13,7 +13,7 @@ use memlift_policy::{
 };
 
 use super::memory::node_has_swap;
-use super::pod::unless_gone;
+
 use crate::mailbox::{Mailbox, ToEngine};
 
 /// Usage that has moved by less than this has not moved.
@@ -49,6 +49,10 @@ impl Container {
             cgroup: Arc::new(cgroup),
             worker: None,
         })
+    }
+
+    pub fn cgroup(&self) -> &Cgroup {
+        &self.cgroup
     }
 
     /// `None` without a memory limit, as for the pause container.
@@ -171,5 +175,12 @@ fn write(cgroup: &Cgroup, line: Bytes) -> Result<(), String> {
         // The next sample shows both.
         Ok(()) | Err(Error::Gone { .. } | Error::Foreign { .. }) => Ok(()),
         Err(error) => Err(error.to_string()),
+    }
+}
+
+pub fn unless_gone<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+    match result {
+        Err(error) if error.is_gone() => Ok(None),
+        other => other.map(Some),
     }
 }

@@ -6,7 +6,7 @@ use memlift_cgroup::Cgroup;
 use memlift_policy::{Bytes, NodeSample};
 use procfs::{Current, Meminfo};
 
-use super::pod::unless_gone;
+use super::container::unless_gone;
 
 #[derive(Default)]
 pub struct NodeMemory {

@@ -6,20 +6,23 @@
 //! ```
 
 mod container;
+mod ground;
 mod memory;
 mod pod;
+mod source;
 mod tracker;
 
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use memlift_cgroup::{Access, Tree, Watcher};
+use memlift_cgroup::{Access, Watcher};
 use memlift_policy::{Action, Input, Moment, Node, Note, PodUid, Topic};
 use tokio::sync::{mpsc, watch};
 
 use crate::heartbeat::{Heartbeat, now};
 use crate::mailbox::{FromEngine, Mailbox, Pulse, Stage, ToEngine};
+pub use ground::Ground;
 use tracker::Tracker;
 
 /// How long the engine may be silent before the keeper steps in.
@@ -34,7 +37,8 @@ pub struct Channels {
     pub mailbox: Mailbox,
     pub outbox: mpsc::UnboundedSender<FromEngine>,
     pub pulse: watch::Sender<Pulse>,
-    pub heartbeat: Heartbeat,
+    /// `None` for a sidecar, which has no brake and so no keeper.
+    pub heartbeat: Option<Heartbeat>,
 }
 
 pub struct Engine {
@@ -46,11 +50,10 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// Without a tree, the policy knows that it cannot act, and asks for no sample.
-    pub fn new(policy: Node, tree: Option<Tree>, watcher: Watcher, channels: Channels) -> Self {
+    pub fn new(policy: Node, ground: Ground, watcher: Watcher, channels: Channels) -> Self {
         Self {
             policy,
-            tracker: Tracker::new(tree, watcher),
+            tracker: Tracker::new(ground, watcher),
             channels,
             lease: Moment::default(),
             next_beat: Moment::default(),
@@ -67,7 +70,7 @@ impl Engine {
             Topic::Released,
             "stopping, with every brake released".into(),
         );
-        self.channels.heartbeat.write(Moment::default())?;
+        self.write_lease(Moment::default())?;
         result
     }
 
@@ -174,6 +177,9 @@ impl Engine {
                 }
                 Action::Call(pod, call) => self.send(FromEngine::Call(pod, call)),
                 Action::Event(pod, event) => self.send(FromEngine::Event(pod, event)),
+                Action::Count(pod, container, happening) => {
+                    self.send(FromEngine::Count(pod, container, happening))
+                }
                 Action::Log(note) => self.send(FromEngine::Log(note)),
             }
         }
@@ -192,10 +198,7 @@ impl Engine {
         self.next_beat = now
             .next_tick(LONGEST_LEASE / 3)
             .min(now + self.lease.since(now) / 2);
-        self.channels
-            .heartbeat
-            .write(self.lease)
-            .context("cannot write the heartbeat")?;
+        self.write_lease(self.lease)?;
         let stage = if self.policy.is_ready() {
             Stage::Ready
         } else {
@@ -206,6 +209,13 @@ impl Engine {
             stage,
         });
         Ok(())
+    }
+
+    fn write_lease(&self, lease: Moment) -> anyhow::Result<()> {
+        let mut heartbeat = self.channels.heartbeat.iter();
+        heartbeat
+            .try_for_each(|file| file.write(lease))
+            .context("cannot write the heartbeat")
     }
 
     fn release_leftovers(&self) {

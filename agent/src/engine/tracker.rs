@@ -8,8 +8,10 @@ use memlift_cgroup::{Error, Tree, Watch, Watcher};
 use memlift_policy::{Moment, NodeSample, PodSample, PodUid, RunId};
 
 use super::container::Container;
+use super::ground::Ground;
 use super::memory::NodeMemory;
 use super::pod::Pod;
+use super::source::Source;
 
 /// Stirs when a pod's directory appears. Pods' own tokens count up from it.
 const POD_PARENTS: u64 = 0;
@@ -23,7 +25,7 @@ struct Tracked {
 }
 
 pub struct Tracker {
-    tree: Option<Tree>,
+    ground: Ground,
     watcher: Watcher,
     pods: BTreeMap<PodUid, Tracked>,
     by_token: BTreeMap<u64, PodUid>,
@@ -33,9 +35,9 @@ pub struct Tracker {
 }
 
 impl Tracker {
-    pub fn new(tree: Option<Tree>, watcher: Watcher) -> Self {
+    pub fn new(ground: Ground, watcher: Watcher) -> Self {
         let mut tracker = Self {
-            tree,
+            ground,
             watcher,
             pods: BTreeMap::new(),
             by_token: BTreeMap::new(),
@@ -48,12 +50,12 @@ impl Tracker {
     }
 
     pub fn tree(&self) -> Option<&Tree> {
-        self.tree.as_ref()
+        self.ground.tree()
     }
 
     /// A parent that cannot be watched only means that its pods are found at the next sample.
     fn watch_parents(&mut self) {
-        for parent in self.tree.iter().flat_map(Tree::pod_parents) {
+        for parent in self.ground.tree().into_iter().flat_map(Tree::pod_parents) {
             if !self.parents.contains_key(&parent)
                 && let Ok(watch) = self.watcher.watch_subdirectories(&parent, POD_PARENTS)
             {
@@ -110,14 +112,20 @@ impl Tracker {
         let mut read = || {
             // An empty directory may be the stale twin that another cgroup driver left.
             if tracked.cgroups.as_ref().is_none_or(Pod::is_empty)
-                && let Some(dir) = self.tree.as_ref().and_then(|tree| tree.find_pod(&uid.0))
-                && tracked
-                    .cgroups
-                    .as_ref()
-                    .is_none_or(|pod| pod.path() != dir.path())
+                && let Some(dir) = self.ground.tree().and_then(|tree| tree.find_pod(&uid.0))
+                && tracked.cgroups.as_ref().is_none_or(|pod| !pod.is_at(&dir))
             {
                 self.memory.locate(dir.kubepods());
-                tracked.cgroups = Some(Pod::open(dir, &self.watcher, tracked.token)?);
+                tracked.cgroups = Some(Pod::new(Source::in_tree(
+                    dir,
+                    &self.watcher,
+                    tracked.token,
+                )?));
+            }
+            if matches!(self.ground, Ground::Neighbours) {
+                tracked
+                    .cgroups
+                    .get_or_insert_with(|| Pod::new(Source::neighbours()));
             }
             let pod = tracked.cgroups.as_mut();
             pod.map(|pod| pod.sample(now, &self.watcher, tracked.token))

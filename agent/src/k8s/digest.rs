@@ -14,7 +14,7 @@ use memlift_policy::{
 };
 
 use super::booking::{booked, is_sidecar, request_of};
-use super::{memory_bytes, memory_in, owners, to_bytes};
+use super::{memory_bytes, memory_in, owners, to_bytes, workload};
 
 /// `system-cluster-critical` and above.
 const CRITICAL_PRIORITY: i32 = 2_000_000_000;
@@ -31,17 +31,29 @@ pub fn pod(pod: &Pod, home_namespace: &str) -> PodView {
             .labels()
             .get("app.kubernetes.io/name")
             .is_some_and(|name| name == "memlift-reserve");
+    let spec = pod.spec.as_ref().unwrap_or(&no_spec);
+    let has_sidecar = spec.init_containers.iter().flatten().any(runs_memlift);
     let digest = Digest {
         pod,
-        spec: pod.spec.as_ref().unwrap_or(&no_spec),
+        spec,
         status: pod.status.as_ref().unwrap_or(&no_status),
         role: if is_reserve {
             Role::Reserve
+        } else if has_sidecar {
+            Role::SelfProtected
         } else {
             Role::Workload
         },
     };
     digest.view()
+}
+
+fn runs_memlift(container: &Container) -> bool {
+    let words = || container.command.iter().chain(&container.args).flatten();
+    is_sidecar(container)
+        && ["agent", "--pod"]
+            .iter()
+            .all(|wanted| words().any(|word| word == wanted))
 }
 
 struct Digest<'a> {
@@ -76,6 +88,7 @@ impl Digest<'_> {
                 uid: uid(self.pod),
                 namespace: self.pod.namespace().unwrap_or_default(),
                 name: self.pod.name_any(),
+                workload: workload::of(self.pod),
             },
             revision: meta
                 .resource_version
@@ -205,7 +218,11 @@ impl Digest<'_> {
     }
 
     fn memory(&self, container: &Container, kind: ContainerKind) -> Option<MemorySpec> {
-        let resources = container.resources.as_ref()?;
+        // The sidecar does not protect itself.
+        let resources = container
+            .resources
+            .as_ref()
+            .filter(|_| !runs_memlift(container))?;
         let request = memory_in(resources.requests.as_ref())?.0.clone();
         let limit = memory_in(resources.limits.as_ref())
             .map(|limit| limit.0.clone())
@@ -332,6 +349,20 @@ pub fn node(node: &Node) -> Option<NodeView> {
             Readiness::NotReady
         },
     })
+}
+
+/// A sidecar may not read its node. The kubelet keeps the books for it, by deferring what does not
+/// fit, and only kubelets that can lower a limit report their progress.
+pub fn node_seen_from(pod: &PodView) -> NodeView {
+    NodeView {
+        allocatable: Bytes::MAX,
+        huge_pages: Bytes::ZERO,
+        kubelet: match pod.kubelet {
+            KubeletProgress::Unreported => Version::FIRST_WITH_RESIZE,
+            _ => Version::FIRST_WITH_LOWERING,
+        },
+        readiness: Readiness::Ready,
+    }
 }
 
 /// From such as `v1.34.3-eks-a737599`.

@@ -3,10 +3,11 @@
 mod booking;
 mod calls;
 mod client;
-mod digest;
+pub mod digest;
 mod owners;
 mod refusal;
 mod watch;
+mod workload;
 
 use std::sync::Arc;
 
@@ -17,19 +18,26 @@ use memlift_policy::Bytes;
 /// The field manager of every write.
 const MANAGER: &str = "memlift";
 
+/// What the agent protects, by name.
+#[derive(Clone)]
+pub enum Target {
+    Node(Arc<str>),
+    Pod(Arc<str>),
+}
+
 #[derive(Clone)]
 pub struct Cluster {
     client: Client,
-    node: Arc<str>,
-    /// Where the reserve pod is.
+    target: Target,
+    /// That of the agent's own pod, and so of the reserve.
     home_namespace: Arc<str>,
 }
 
 impl Cluster {
-    pub fn new(config: kube::Config, node: &str, home_namespace: &str) -> kube::Result<Self> {
+    pub fn new(config: kube::Config, target: Target, home_namespace: &str) -> kube::Result<Self> {
         Ok(Self {
             client: client::connect(config)?,
-            node: node.into(),
+            target,
             home_namespace: home_namespace.into(),
         })
     }

@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 use tokio::time::timeout;
 use tracing::warn;
 
-use super::{Cluster, digest};
+use super::{Cluster, Target, digest};
 use crate::mailbox::Mailbox;
 
 /// Whole pods are large, and a page is in memory all at once.
@@ -35,33 +35,37 @@ impl Cluster {
         );
     }
 
-    fn config(&self, field: &str) -> watcher::Config {
-        let selector = format!("{field}={}", self.node);
-        watcher::Config::default()
-            .fields(&selector)
-            .page_size(PAGE_SIZE)
-            .timeout(WATCH_SECONDS)
-    }
-
     async fn watch_pods(&self, mailbox: &Mailbox, upgraded: &Notify) {
-        let pods: Api<Pod> = Api::all(self.client());
-        let mut events = pin!(watcher(pods, self.config("spec.nodeName")).default_backoff());
-        let view = |pod: &Pod| Input::Pod(Box::new(digest::pod(pod, &self.home_namespace)));
+        let (pods, config): (Api<Pod>, _) = match &self.target {
+            Target::Node(node) => (Api::all(self.client()), selecting("spec.nodeName", node)),
+            Target::Pod(name) => (
+                Api::namespaced(self.client(), &self.home_namespace),
+                selecting("metadata.name", name),
+            ),
+        };
+        let mut events = pin!(watcher(pods, config).default_backoff());
+        let pass_on = |pod: &Pod| {
+            let view = digest::pod(pod, &self.home_namespace);
+            if let Target::Pod(_) = self.target {
+                mailbox.input(Input::Node(digest::node_seen_from(&view)));
+            }
+            mailbox.input(Input::Pod(Box::new(view)));
+        };
         let mut listed = Vec::new();
         while let Some(event) = events.next().await {
             match event {
                 Ok(Event::Init) => listed.clear(),
                 Ok(Event::InitApply(pod)) => {
                     listed.push(digest::uid(&pod));
-                    mailbox.input(view(&pod));
+                    pass_on(&pod);
                 }
                 Ok(Event::InitDone) => {
                     mailbox.input(Input::PodsListed(std::mem::take(&mut listed)))
                 }
-                Ok(Event::Apply(pod)) => mailbox.input(view(&pod)),
+                Ok(Event::Apply(pod)) => pass_on(&pod),
                 Ok(Event::Delete(pod)) => mailbox.input(Input::PodDeleted(digest::uid(&pod))),
                 Err(error) => {
-                    complain("the watch of this node's pods", &error);
+                    complain("the watch of pods", &error);
                     mailbox.input(Input::WatchFailed);
                     upgraded.notify_one();
                 }
@@ -70,9 +74,12 @@ impl Cluster {
     }
 
     async fn watch_node(&self, mailbox: &Mailbox, upgraded: &Notify) {
+        let Target::Node(name) = &self.target else {
+            return;
+        };
         let nodes: Api<Node> = Api::all(self.client());
         let mut events = pin!(
-            watcher(nodes, self.config("metadata.name"))
+            watcher(nodes, selecting("metadata.name", name))
                 .default_backoff()
                 .applied_objects()
         );
@@ -88,10 +95,7 @@ impl Cluster {
                     }
                     mailbox.input(Input::Node(view));
                 }
-                Ok(None) => warn!(
-                    "node {} shows no allocatable memory or kubelet version yet",
-                    self.node
-                ),
+                Ok(None) => warn!("node {name} shows no allocatable memory or kubelet version yet"),
                 Err(error) => complain("the watch of this node", &error),
             }
         }
@@ -131,6 +135,13 @@ impl Cluster {
             },
         )
     }
+}
+
+fn selecting(field: &str, value: &str) -> watcher::Config {
+    watcher::Config::default()
+        .fields(&format!("{field}={value}"))
+        .page_size(PAGE_SIZE)
+        .timeout(WATCH_SECONDS)
 }
 
 fn complain(what: &str, error: &impl ToString) {

@@ -1,8 +1,9 @@
-//! The agent's one port: `/healthz`, `/readyz` and `/state`.
+//! The agent's one port: `/metrics`, `/healthz`, `/readyz` and `/state`.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use http_body_util::Full;
 use hyper::body::Bytes as Body;
@@ -11,12 +12,14 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Response, StatusCode};
 use hyper_util::rt::TokioIo;
+use memlift_policy::Snapshot;
 use tokio::net::TcpListener;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{Mutex, oneshot, watch};
 use tokio::task::JoinHandle;
-use tokio::time::{sleep, timeout};
+use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 use tracing::warn;
 
+use super::metrics::{self, Metrics};
 use crate::mailbox::{Mailbox, Pulse, Stage, ToEngine};
 
 /// The engine beats every second.
@@ -24,8 +27,20 @@ const STALE_PULSE: Duration = Duration::from_secs(10);
 const MOST_CONNECTIONS: usize = 32;
 const CONNECTION_DEADLINE: Duration = Duration::from_secs(10);
 const LONGEST_REQUEST: usize = 8 * 1024;
+/// However hard clients ask, snapshots take only a sliver of the engine's time and this thread's.
+const BETWEEN_SNAPSHOTS: Duration = Duration::from_millis(100);
 
-pub async fn serve(listener: TcpListener, mailbox: Mailbox, pulse: watch::Receiver<Pulse>) {
+#[derive(Clone)]
+pub struct Site {
+    pub mailbox: Mailbox,
+    pub pulse: watch::Receiver<Pulse>,
+    pub metrics: Arc<Mutex<Metrics>>,
+}
+
+pub async fn serve(listener: TcpListener, site: Site) {
+    let mut turn = interval(BETWEEN_SNAPSHOTS);
+    turn.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let turn = Arc::new(Mutex::new(turn));
     let mut connections: VecDeque<JoinHandle<()>> = VecDeque::new();
     loop {
         let stream = match listener.accept().await {
@@ -43,15 +58,15 @@ pub async fn serve(listener: TcpListener, mailbox: Mailbox, pulse: watch::Receiv
         {
             oldest.abort();
         }
-        let (mailbox, pulse) = (mailbox.clone(), pulse.clone());
+        let (site, turn) = (site.clone(), Arc::clone(&turn));
         connections.push_back(tokio::spawn(async move {
-            let service = service_fn(|request| {
-                let (mailbox, pulse) = (&mailbox, *pulse.borrow());
-                async move {
-                    Ok::<_, Infallible>(
-                        respond(request.method(), request.uri().path(), mailbox, pulse).await,
-                    )
+            let (site, turn) = (&site, &turn);
+            let service = service_fn(|request| async move {
+                let path = request.uri().path();
+                if matches!(path, "/metrics" | "/state") {
+                    turn.lock().await.tick().await;
                 }
+                Ok::<_, Infallible>(site.respond(request.method(), path).await)
             });
             let mut builder = http1::Builder::new();
             builder.keep_alive(false).max_buf_size(LONGEST_REQUEST);
@@ -65,39 +80,48 @@ pub async fn serve(listener: TcpListener, mailbox: Mailbox, pulse: watch::Receiv
     }
 }
 
-async fn respond(
-    method: &Method,
-    path: &str,
-    mailbox: &Mailbox,
-    pulse: Pulse,
-) -> Response<Full<Body>> {
-    let text =
-        |status: StatusCode, line: &str| response(status, "text/plain", format!("{line}\n").into());
-    match path {
-        _ if method != Method::GET && method != Method::HEAD => {
-            text(StatusCode::METHOD_NOT_ALLOWED, "use GET")
-        }
-        "/healthz" | "/readyz" | "/state" if pulse.at.elapsed() > STALE_PULSE => text(
-            StatusCode::SERVICE_UNAVAILABLE,
-            "the engine has no heartbeat",
-        ),
-        "/readyz" if pulse.stage == Stage::Starting => text(
-            StatusCode::SERVICE_UNAVAILABLE,
-            "waiting for the API server",
-        ),
-        "/healthz" | "/readyz" => text(StatusCode::OK, "ok"),
-        "/state" => {
-            let (reply, snapshot) = oneshot::channel();
-            mailbox.send(ToEngine::Snapshot(reply));
-            match snapshot
-                .await
-                .map(|snapshot| serde_json::to_vec_pretty(&snapshot))
-            {
-                Ok(Ok(json)) => response(StatusCode::OK, "application/json", json.into()),
-                _ => text(StatusCode::SERVICE_UNAVAILABLE, "the engine has stopped"),
+impl Site {
+    async fn respond(&self, method: &Method, path: &str) -> Response<Full<Body>> {
+        let text = |status: StatusCode, line: &str| {
+            response(status, "text/plain", format!("{line}\n").into())
+        };
+        let pulse = *self.pulse.borrow();
+        match path {
+            _ if method != Method::GET && method != Method::HEAD => {
+                text(StatusCode::METHOD_NOT_ALLOWED, "use GET")
             }
+            _ if pulse.at.elapsed() > STALE_PULSE => text(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "the engine has no heartbeat",
+            ),
+            "/readyz" if pulse.stage == Stage::Starting => text(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "waiting for the API server",
+            ),
+            "/healthz" | "/readyz" => text(StatusCode::OK, "ok"),
+            "/metrics" | "/state" => match self.snapshot().await {
+                None => text(StatusCode::SERVICE_UNAVAILABLE, "the engine has stopped"),
+                Some(snapshot) if path == "/state" => {
+                    let json = serde_json::to_vec_pretty(&snapshot)
+                        .expect("strings and numbers serialize");
+                    response(StatusCode::OK, "application/json", json.into())
+                }
+                Some(snapshot) => {
+                    let lines = self.metrics.lock().await.render(Instant::now(), &snapshot);
+                    response(StatusCode::OK, metrics::CONTENT_TYPE, lines.into())
+                }
+            },
+            _ => text(
+                StatusCode::NOT_FOUND,
+                "try /metrics, /healthz, /readyz or /state",
+            ),
         }
-        _ => text(StatusCode::NOT_FOUND, "try /healthz, /readyz or /state"),
+    }
+
+    async fn snapshot(&self) -> Option<Snapshot> {
+        let (reply, snapshot) = oneshot::channel();
+        self.mailbox.send(ToEngine::Snapshot(reply));
+        snapshot.await.ok()
     }
 }
 

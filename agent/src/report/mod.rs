@@ -1,5 +1,6 @@
-//! How the agent says what it did: Events, logs and its HTTP port.
+//! How the agent says what it did: Events, logs, metrics and its HTTP port.
 
 pub mod events;
 pub mod http;
 pub mod log;
+pub mod metrics;

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use crate::cause::Cause;
-use crate::config::Config;
+use crate::config::{Config, Mode};
 use crate::eligibility;
 use crate::link::Link;
 use crate::message::{Action, CallKind, Input, Outcome};
@@ -163,6 +163,8 @@ impl Node {
             .collect();
         let containers = pods.iter().flat_map(|pod| &pod.containers);
         Snapshot {
+            mode: self.outlook.config.mode,
+            outage: self.outlook.outage.map(Into::into),
             unsupported: match &self.outlook.support {
                 Support::Lacking(why) => Some(why.clone()),
                 _ => None,
@@ -198,7 +200,7 @@ impl Node {
                 booked: view.booked,
             },
         );
-        if view.role == Role::Reserve {
+        if view.role == Role::Reserve && self.outlook.config.mode == Mode::Enforce {
             match &mut self.reserve {
                 _ if view.phase != Phase::Live => {
                     self.reserve = self

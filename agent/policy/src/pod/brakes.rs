@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use crate::brake::{self, Position, State};
 use crate::cause::Cause;
-use crate::config::CgroupAccess;
+use crate::config::{CgroupAccess, Mode};
 use crate::demand::Sensing;
+use crate::happening::Happening;
 use crate::message::Topic;
 use crate::outbox::Outbox;
 use crate::outlook::{Outlook, Room};
@@ -33,7 +34,10 @@ impl Pod {
         outlook: &Outlook,
     ) -> Result<Duration, Cause> {
         let settings = self.settings(index).ok_or(Cause::NotProtected)?;
-        if settings.brake == Switch::Off || outlook.config.cgroups != CgroupAccess::ReadWrite {
+        let observing = outlook.config.mode == Mode::Observe;
+        if settings.brake == Switch::Off
+            || (outlook.config.cgroups != CgroupAccess::ReadWrite && !observing)
+        {
             return Err(Cause::BrakeOff);
         }
         if run.is_some_and(|run| run.sample.brake == BrakeReading::Foreign) {
@@ -45,12 +49,18 @@ impl Pod {
         {
             return Err(Cause::CannotArm);
         }
-        brake::allowance(settings.hold, self.view.containers[index].probe_tolerance)
+        let allowance =
+            brake::allowance(settings.hold, self.view.containers[index].probe_tolerance)?;
+        if observing {
+            Err(Cause::Observing)
+        } else {
+            Ok(allowance)
+        }
     }
 
     pub(super) fn sensing(&self, now: Moment, index: usize, outlook: &Outlook) -> Sensing {
         match self.allowance(now, index, self.live_run(index), outlook) {
-            Ok(_) => Sensing::Brake,
+            Ok(_) | Err(Cause::Observing) => Sensing::Brake,
             Err(_) => Sensing::SamplesOnly,
         }
     }
@@ -167,6 +177,11 @@ impl Pod {
             let after = run.brake.state();
             if let Some(index) = index {
                 self.containers[index].last_seen = Some((run.sample.id.clone(), run.brake.cause()));
+            }
+            if let (State::Holding { since, .. }, State::Armed { .. } | State::Released(_)) =
+                (before, after)
+            {
+                self.count(index, Happening::Held(now.since(since)), out);
             }
             if let Some((topic, message)) = change(before, after, pinned) {
                 out.log(

@@ -25,6 +25,13 @@ pub(super) struct Debt {
     pub(super) since: Moment,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Rehearsal {
+    None,
+    /// Observe mode has reported the need that was last seen at this moment.
+    Reported(Moment),
+}
+
 #[derive(Debug)]
 pub(super) struct Container {
     /// `None` without a limit, and until the first sample.
@@ -35,6 +42,10 @@ pub(super) struct Container {
     pub(super) settled: Option<Bytes>,
     /// What the latest raise was for.
     pub(super) trigger: Option<Trigger>,
+    /// When the patch that has yet to land was sent.
+    pub(super) patched_at: Option<Moment>,
+    pub(super) rehearsal: Rehearsal,
+    pub(super) peak: Option<Bytes>,
     pub(super) guard: Option<Guard>,
     pub(super) quiet: Quiet,
     pub(super) debt: Option<Debt>,
@@ -57,6 +68,9 @@ impl Container {
             run: None,
             settled: None,
             trigger: None,
+            patched_at: None,
+            rehearsal: Rehearsal::None,
+            peak: None,
             guard: None,
             quiet: Quiet::new(now),
             debt: None,

@@ -3,15 +3,19 @@
 use std::time::Duration;
 
 use crate::arbiter::{Account, Claim};
+use crate::cause::Cause;
+use crate::config::{Mode, Scope};
 use crate::demand::{Trigger, Want};
+use crate::happening::Happening;
 use crate::message::Reason;
 use crate::outbox::Outbox;
-use crate::outlook::Outlook;
+use crate::outlook::{Outlook, Room};
 use crate::resize::{Lowering, Purpose};
 use crate::units::{Bytes, Moment};
 use crate::view::Phase;
 
 use super::Pod;
+use super::container::Rehearsal;
 
 /// A resize of a container that is not running leaves the pod's cgroup too small, and it takes
 /// another resize to repair that. Such a raise stops this far short of the ceiling.
@@ -45,10 +49,15 @@ impl Pod {
         {
             return None;
         }
-        if self.headroom(index) > Bytes::ZERO {
-            return Some(Repair::Up);
+        let up = (self.headroom(index) > Bytes::ZERO).then_some(Repair::Up);
+        let down = (self.is_raised(index) && outlook.lowering() == Lowering::Allowed)
+            .then_some(Repair::Down);
+        // A partial grant ends exactly at the node's or the quota's bound.
+        if outlook.room == Room::Full || self.resize.was_refused() {
+            down.or(up)
+        } else {
+            up.or(down)
         }
-        (self.is_raised(index) && outlook.lowering() == Lowering::Allowed).then_some(Repair::Down)
     }
 
     /// What a kill has earned the container, over `limit`.
@@ -76,6 +85,11 @@ impl Pod {
     }
 
     pub(super) fn want(&self, now: Moment, index: usize, outlook: &Outlook) -> Option<Want> {
+        // A sidecar could not see, let alone repair, the pod's cgroup that such a raise leaves small.
+        let blind = outlook.config.scope == Scope::Pod && self.live_run(index).is_none();
+        if blind || self.containers[index].rehearsal != Rehearsal::None {
+            return None;
+        }
         if self.repair(index, outlook) == Some(Repair::Up) {
             return Some(Want {
                 step: Bytes::MIB,
@@ -90,7 +104,7 @@ impl Pod {
     pub(super) fn may_resize(&self, outlook: &Outlook) -> bool {
         self.view.phase == Phase::Live
             && outlook.outage.is_none()
-            && self.is_baseline_stored()
+            && (self.is_baseline_stored() || outlook.config.mode == Mode::Observe)
             && !self.has_foreign_resize()
     }
 
@@ -129,6 +143,9 @@ impl Pod {
         outlook: &Outlook,
         out: &mut Outbox,
     ) {
+        if outlook.config.mode == Mode::Observe {
+            return self.rehearse(now, grants, outlook, out);
+        }
         let mut targets = Vec::new();
         for &(index, grant) in grants {
             let trigger = self.want(now, index, outlook).map(|want| want.trigger);
@@ -138,10 +155,10 @@ impl Pod {
                     .map(|spec| (index, spec.moved_to(spec.limit + grant))),
             );
         }
-        self.send(Purpose::Raise, &targets, out);
+        self.send(now, Purpose::Raise, &targets, out);
     }
 
-    /// A repair at the ceiling needs no grant.
+    /// Where not even a MiB more can be had, a repair takes one off.
     pub(super) fn repair_downwards(&mut self, now: Moment, outlook: &Outlook, out: &mut Outbox) {
         let repairer = self
             .indices()
@@ -151,6 +168,7 @@ impl Pod {
         {
             self.begin_raise(now, index, Some(Trigger::Repair));
             self.send(
+                now,
                 Purpose::Raise,
                 &[(index, spec.moved_to(spec.limit - Bytes::MIB))],
                 out,
@@ -171,7 +189,15 @@ impl Pod {
              Set the chart's reserve, or leave more room on the node.",
             self.name(index)
         );
-        self.tell(now, Some(index), Reason::MemoryNodeFull, &message, out);
+        if self.tell(now, Some(index), Reason::MemoryNodeFull, &message, out) {
+            self.count(
+                Some(index),
+                Happening::Refused {
+                    reason: Cause::NodeFull.label(),
+                },
+                out,
+            );
+        }
     }
 
     pub(crate) fn account(&self, now: Moment, outlook: &Outlook) -> Account {

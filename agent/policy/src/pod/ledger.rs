@@ -1,7 +1,9 @@
 //! Keeps the baseline true to the pod, and the annotation true to the baseline.
 
 use crate::baseline::{BASELINE_KEY, Ledger, LedgerError, Record, Start};
+use crate::config::Mode;
 use crate::eligibility::Intent;
+use crate::happening::Happening;
 use crate::message::{Outcome, Reason};
 use crate::outbox::Outbox;
 use crate::outlook::{Outlook, Support};
@@ -119,6 +121,7 @@ impl Pod {
 
     pub(super) fn advance_store(&mut self, now: Moment, outlook: &Outlook, out: &mut Outbox) {
         let may_write = matches!(outlook.support, Support::Resizes(_))
+            && outlook.config.mode == Mode::Enforce
             && self.view.phase == Phase::Live
             && self.unreadable.is_none();
         if !self.store.is_ready(now) || !may_write {
@@ -153,6 +156,7 @@ impl Pod {
                 relayed(&refusal)
             );
             self.tell(now, None, Reason::ResizeRefused, &message, out);
+            self.count(None, Happening::Refused { reason: "baseline" }, out);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::config::Scope;
 use crate::eligibility::ContainerFault;
 use crate::outbox::Outbox;
 use crate::outlook::Outlook;
@@ -30,16 +31,17 @@ impl Pod {
         }
         let cramped = self.pod_limit.filter(|_| self.shortfall() > Bytes::ZERO);
         for index in self.indices() {
-            self.inspect(now, index);
+            self.inspect(now, index, outlook.config.scope);
             if let Some(pod_limit) = cramped {
                 self.confine(index, pod_limit);
             }
             self.note_start(index);
             self.note_landing(now, index, out);
             let sensing = self.sensing(now, index, outlook);
-            let container = &self.containers[index];
+            let container = &mut self.containers[index];
             if let (Some(at), Some(size)) = (container.run, container.size) {
                 let run = &mut self.runs[at];
+                container.peak = container.peak.max(Some(run.sample.pinned));
                 run.demand
                     .update(&run.trend, run.sample.pinned, size.usable, sensing);
             }
@@ -110,7 +112,7 @@ impl Pod {
     }
 
     /// Finds what rules a container out but only shows once it runs.
-    fn inspect(&mut self, now: Moment, index: usize) {
+    fn inspect(&mut self, now: Moment, index: usize, scope: Scope) {
         let swap = self.live_run(index).map(|run| run.sample.swap);
         let container = &mut self.containers[index];
         let unseen = matches!(&self.view.containers[index].status.state, RunState::Running(id)
@@ -126,7 +128,11 @@ impl Pod {
                 .is_some_and(|since| now.since(since) >= CGROUP_OVERDUE)
                 && container.last_seen.is_none() =>
             {
-                Some(ContainerFault::NoCgroup)
+                Some(if scope == Scope::Pod {
+                    ContainerFault::Hidden
+                } else {
+                    ContainerFault::NoCgroup
+                })
             }
             None => container.fault,
         };

@@ -11,10 +11,12 @@ mod growth;
 mod identify;
 mod ledger;
 mod measure;
+mod observing;
 mod recover;
 mod report;
 mod resizing;
 mod shrink;
+mod summary;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -35,6 +37,7 @@ use crate::throttle::Throttle;
 use crate::units::{Bytes, Moment, RunId};
 use crate::view::{Phase, PodView, RunState};
 use container::Container;
+pub use summary::appraise;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Sampling {
@@ -249,6 +252,7 @@ impl Pod {
         if self.sight != Sight::None {
             self.identify();
             self.measure(now, outlook, out);
+            self.end_rehearsals(now);
             self.advance_resize(now, outlook, out);
             self.advance_brakes(now, outlook, out);
         }

@@ -1,6 +1,8 @@
 //! Notices kills, says why each rescue failed, and earns the container more memory.
 
 use crate::cause::Cause;
+use crate::config::Mode;
+use crate::happening::Happening;
 use crate::kills::{Killer, SAME_INCIDENT};
 use crate::message::Reason;
 use crate::outbox::Outbox;
@@ -146,24 +148,41 @@ impl Pod {
             _ if self.sight == Sight::First => Some(Cause::NotWatching),
             _ => self.permit(now, index, None, outlook).err(),
         };
+        let cause = match cause {
+            // Whatever else stood in the way, an observer would not have acted.
+            Some(Cause::BrakeOff | Cause::AtCeiling) if outlook.config.mode == Mode::Observe => {
+                Some(Cause::Observing)
+            }
+            cause => cause.filter(|cause| !cause.is_standby()),
+        };
         let victim = match scope {
             KillScope::Container => format!("Container {}", self.name(index)),
             KillScope::Process => format!("A process in container {}", self.name(index)),
         };
-        let message = match kill.killer {
-            Some(Killer::Node) => format!(
-                "{victim} was OOM-killed because the node ran out of memory, not at its own limit of {limit}, \
+        let (label, message) = match kill.killer {
+            Some(Killer::Node) => (
+                "node_oom",
+                format!(
+                    "{victim} was OOM-killed because the node ran out of memory, not at its own limit of {limit}, \
                  so a raise would not help. Set requests closer to real use, or reserve more for the system."
+                ),
             ),
-            _ if cramped => format!(
-                "{victim} was OOM-killed under its limit of {limit}, because the kubelet left the pod's cgroup \
+            _ if cramped => (
+                "pod_cgroup",
+                format!(
+                    "{victim} was OOM-killed under its limit of {limit}, because the kubelet left the pod's cgroup \
                  too small. memlift repairs that once the container runs; if it never runs long enough, recreate the pod."
+                ),
             ),
-            _ => format!(
-                "{victim} was OOM-killed at its limit of {limit}: {}.",
-                Cause::post_mortem(cause)
+            _ => (
+                cause.map_or("too_fast", Cause::label),
+                format!(
+                    "{victim} was OOM-killed at its limit of {limit}: {}.",
+                    Cause::post_mortem(cause)
+                ),
             ),
         };
+        self.count(Some(index), Happening::Killed { cause: label }, out);
         if cause == Some(Cause::NodeFull) && kill.killer != Some(Killer::Node) {
             self.tell_node_full(now, index, out);
         }

@@ -1,21 +1,19 @@
-//! A pod's Events, and its part of the snapshot.
+//! A pod's Events and counts.
 
 use std::collections::BTreeSet;
 
-use crate::brake::State;
-use crate::cause::Cause;
-use crate::eligibility::Fault;
-use crate::message::{Reason, Topic};
+use crate::eligibility::{Fault, Intent};
+use crate::happening::Happening;
+use crate::message::{Action, Reason, Topic};
 use crate::outbox::Outbox;
-use crate::outlook::Outlook;
 use crate::resize::{News, Setback};
-use crate::snapshot::{BrakeSnapshot, ContainerSnapshot, PodSnapshot};
 use crate::units::{Bytes, Moment};
 use crate::view::Phase;
 
 use super::Pod;
 
 impl Pod {
+    /// Returns whether this was news.
     pub(super) fn tell(
         &mut self,
         now: Moment,
@@ -23,8 +21,9 @@ impl Pod {
         reason: Reason,
         message: &str,
         out: &mut Outbox,
-    ) {
-        if self.throttle.admits(now, reason, index) {
+    ) -> bool {
+        let news = self.throttle.admits(now, reason, index);
+        if news {
             out.event(
                 &self.view.id,
                 index.map(|index| self.name(index)),
@@ -32,6 +31,12 @@ impl Pod {
                 message,
             );
         }
+        news
+    }
+
+    pub(super) fn count(&self, index: Option<usize>, happening: Happening, out: &mut Outbox) {
+        let container = index.map(|index| self.name(index).into());
+        out.push(Action::Count(self.view.id.clone(), container, happening));
     }
 
     pub(super) fn tell_landing(
@@ -49,8 +54,8 @@ impl Pod {
             Topic::Applied,
             format!("the kubelet has applied the limit of {to}"),
         );
-        let why = self.containers[index]
-            .trigger
+        let trigger = self.containers[index].trigger;
+        let why = trigger
             .map(|trigger| format!(": {trigger}"))
             .unwrap_or_default();
         let (reason, verb) = if to > from {
@@ -65,7 +70,12 @@ impl Pod {
         self.throttle.forget(None, |_| true);
         self.tell(now, Some(index), reason, &message, out);
         if to > from {
+            // A raise that an earlier agent sent has no known trigger.
+            let trigger = trigger.map_or("adopted", |trigger| trigger.label());
+            self.count(Some(index), Happening::Raised { trigger }, out);
             self.tell_ceiling(now, index, out);
+        } else {
+            self.count(Some(index), Happening::Lowered, out);
         }
     }
 
@@ -88,7 +98,22 @@ impl Pod {
         let Some(news) = news else {
             return;
         };
+        let happening = match &news {
+            News::RolledBack(setback) => Happening::RolledBack {
+                reason: setback.label(),
+            },
+            News::Refused(_) => Happening::Refused { reason: "denied" },
+            News::Stranded(_) => Happening::Refused { reason: "stranded" },
+        };
+        self.count(None, happening, out);
         if let News::RolledBack(setback @ Setback::Infeasible(_)) = &news {
+            self.count(
+                None,
+                Happening::Refused {
+                    reason: setback.label(),
+                },
+                out,
+            );
             self.tell(
                 now,
                 None,
@@ -122,7 +147,7 @@ impl Pod {
         self.tell(now, None, reason, &message, out);
     }
 
-    fn faults(&self) -> impl Iterator<Item = String> {
+    pub(super) fn faults(&self) -> impl Iterator<Item = String> {
         let found = self
             .indices()
             .filter(|index| self.is_enrolled(*index))
@@ -145,43 +170,11 @@ impl Pod {
             .difference(&self.told_faults)
             .map(String::as_str)
             .collect();
-        if !untold.is_empty() && self.view.phase == Phase::Live {
+        if !untold.is_empty() && self.verdict.intent == Intent::In && self.view.phase == Phase::Live
+        {
             let message = format!("Not protected: {}.", untold.join(". Also: "));
             out.event(&self.view.id, None, Reason::NotProtected, &message);
         }
         self.told_faults = faults;
-    }
-
-    pub(crate) fn snapshot(&self, now: Moment, outlook: &Outlook) -> PodSnapshot {
-        let container = |index: usize| {
-            let run = self.live_run(index);
-            let hindrance = self.hindrance(now, index, outlook);
-            Some(ContainerSnapshot {
-                name: self.name(index).into(),
-                baseline: self.baseline(index)?.limit,
-                limit: self.spec(index)?.limit,
-                ceiling: self.ceiling(index),
-                pinned: run.map(|run| run.sample.pinned),
-                brake: run.map(|run| match run.brake.state() {
-                    State::Released(cause) => BrakeSnapshot::Released {
-                        because: cause.to_string(),
-                    },
-                    State::Armed { line } => BrakeSnapshot::Armed { line },
-                    State::Holding { line, .. } => BrakeSnapshot::Holding { line },
-                }),
-                cannot_grow: hindrance
-                    .filter(|cause| !matches!(cause, Cause::NotProtected | Cause::Ending))
-                    .map(|cause| cause.to_string()),
-            })
-        };
-        PodSnapshot {
-            namespace: self.view.id.namespace.clone(),
-            name: self.view.id.name.clone(),
-            resize: self.resize.name(),
-            not_protected: self
-                .faults()
-                .reduce(|all, fault| format!("{all}. Also: {fault}")),
-            containers: self.indices().filter_map(container).collect(),
-        }
     }
 }

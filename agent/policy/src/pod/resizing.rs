@@ -1,7 +1,9 @@
 //! Drives the pod's resize: feeds its state machine, and sends what it calls for.
 
 use crate::brake;
+use crate::config::Mode;
 use crate::demand::Trigger;
+use crate::happening::Happening;
 use crate::message::{Action, Call, Note, Step, Topic};
 use crate::outbox::Outbox;
 use crate::outlook::Outlook;
@@ -14,6 +16,9 @@ use super::Pod;
 
 impl Pod {
     pub(super) fn advance_resize(&mut self, now: Moment, outlook: &Outlook, out: &mut Outbox) {
+        if outlook.config.mode == Mode::Observe {
+            return;
+        }
         self.track_quiet(now, outlook);
         let squeezing = |pod: &Self| matches!(pod.resize.state(), State::Squeezing { .. });
         let was_squeezing = squeezing(self);
@@ -83,11 +88,12 @@ impl Pod {
         for (index, _) in &targets {
             self.note_need(now, *index);
         }
-        self.send(Purpose::Rollback(setback), &targets, out);
+        self.send(now, Purpose::Rollback(setback), &targets, out);
     }
 
     pub(super) fn send(
         &mut self,
+        now: Moment,
         purpose: Purpose,
         targets: &[(usize, Resources)],
         out: &mut Outbox,
@@ -109,6 +115,8 @@ impl Pod {
                 .live_run(*index)
                 .and_then(|run| run.brake.holding_since());
             out.push(Action::Log(note));
+            self.containers[*index].patched_at =
+                (!matches!(purpose, Purpose::Rollback(_))).then_some(now);
         }
         self.resize.send(Patch { steps, purpose });
     }
@@ -129,7 +137,11 @@ impl Pod {
         if container.trigger == Some(Trigger::Repair) {
             container.repaired = run;
         }
+        let patched_at = container.patched_at.take();
         if self.is_ours(index) {
+            if let Some(sent) = patched_at.filter(|_| self.live_run(index).is_some()) {
+                self.count(Some(index), Happening::Applied(now.since(sent)), out);
+            }
             self.tell_landing(now, index, before, size.spec.limit, out);
         }
         if !self.is_ours(index) || self.owed(now, index, size.spec.limit).is_none() {

@@ -214,7 +214,7 @@ impl Pod {
                 record.note_move(LastMove::Down);
             }
         }
-        self.send(Purpose::Lower, &targets, out);
+        self.send(now, Purpose::Lower, &targets, out);
     }
 
     pub(super) fn abandon_squeeze(&mut self, now: Moment) {

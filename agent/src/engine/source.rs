@@ -1,0 +1,133 @@
+//! Where a pod's containers and its counters of kills come from.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use memlift_cgroup::{self as cgroup, Cgroup, Error, MemoryEvents, PodDir, Watch, Watcher};
+use memlift_policy::{Bytes, PodSample, RunId};
+
+use super::container::{Container, unless_gone};
+
+pub type Containers = BTreeMap<RunId, Container>;
+
+pub enum Source {
+    Tree {
+        dir: PodDir,
+        cgroup: Cgroup,
+        _watches: [Watch; 3],
+    },
+    /// A sidecar cannot see its pod's cgroup, so it adds the counters up itself.
+    Neighbours {
+        runs: BTreeMap<RunId, (Watch, MemoryEvents)>,
+        ended: MemoryEvents,
+    },
+}
+
+impl Source {
+    pub fn in_tree(dir: PodDir, watcher: &Watcher, token: u64) -> Result<Self, Error> {
+        let cgroup = Cgroup::open(dir.path())?;
+        let _watches = [
+            watcher.watch_subdirectories(dir.path(), token)?,
+            watcher.watch_limits(&cgroup, token)?,
+            // The pod's counters include its containers', and the kernel signals both.
+            watcher.watch_events(&cgroup, token)?,
+        ];
+        Ok(Self::Tree {
+            dir,
+            cgroup,
+            _watches,
+        })
+    }
+
+    pub fn neighbours() -> Self {
+        Self::Neighbours {
+            runs: BTreeMap::new(),
+            ended: MemoryEvents::default(),
+        }
+    }
+
+    pub fn is_at(&self, other: &PodDir) -> bool {
+        matches!(self, Self::Tree { dir, .. } if dir == other)
+    }
+
+    /// While nothing stirs and usage stands still, one read a container does for a whole sample.
+    /// This bounds what that can miss.
+    pub fn read_in_full_every(&self) -> Duration {
+        match self {
+            Self::Tree { .. } => Duration::from_secs(30),
+            // Nothing announces a new process.
+            Self::Neighbours { .. } => Duration::from_secs(1),
+        }
+    }
+
+    /// Brings `containers` up to date.
+    pub fn list(
+        &mut self,
+        containers: &mut Containers,
+        watcher: &Watcher,
+        token: u64,
+    ) -> Result<(), Error> {
+        let present = match self {
+            Self::Tree { dir, .. } => {
+                let present = dir.containers()?;
+                containers.retain(|id, _| present.iter().any(|dir| *dir.id == *id.0));
+                present
+            }
+            Self::Neighbours { .. } => cgroup::neighbours(Path::new("/proc"))?,
+        };
+        for dir in present {
+            let id = RunId(dir.id.into());
+            if !containers.contains_key(&id) {
+                let opened = unless_gone(Container::open(id.clone(), dir.path, watcher, token))?;
+                if let (Self::Neighbours { runs, .. }, Some(container)) = (&mut *self, &opened) {
+                    let watch = watcher.watch_events(container.cgroup(), token)?;
+                    runs.insert(id.clone(), (watch, MemoryEvents::default()));
+                }
+                containers.extend(opened.map(|container| (id, container)));
+            }
+        }
+        Ok(())
+    }
+
+    /// The pod's own part of a sample.
+    pub fn sample(&mut self, containers: &mut Containers) -> Result<PodSample, Error> {
+        let (limit, events) = match self {
+            Self::Tree { cgroup, .. } => (
+                cgroup.read_memory_max()?.bytes(),
+                cgroup.read_memory_events()?,
+            ),
+            Self::Neighbours { runs, ended } => {
+                for (id, (watch, last)) in std::mem::take(runs) {
+                    let read = containers
+                        .get(&id)
+                        .map(|container| container.cgroup().read_memory_events());
+                    if let Some(events) = unless_gone(read.transpose())?.flatten() {
+                        runs.insert(id, (watch, events));
+                    } else {
+                        *ended = add(*ended, last);
+                        containers.remove(&id);
+                    }
+                }
+                (
+                    None,
+                    runs.values().map(|(_, events)| *events).fold(*ended, add),
+                )
+            }
+        };
+        Ok(PodSample {
+            limit: limit.map(|limit| Bytes(limit.0)),
+            oom: events.oom,
+            oom_kill: events.oom_kill,
+            runs: Vec::new(),
+        })
+    }
+}
+
+fn add(sum: MemoryEvents, more: MemoryEvents) -> MemoryEvents {
+    MemoryEvents {
+        oom: sum.oom + more.oom,
+        oom_kill: sum.oom_kill + more.oom_kill,
+        ..sum
+    }
+}

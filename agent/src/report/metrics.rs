@@ -1,0 +1,255 @@
+//! `/metrics`: counts by workload, and gauges read off the engine's snapshot.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
+use std::time::{Duration, Instant};
+
+use memlift_policy::{Happening, Mode, PodRef, PodSnapshot, Snapshot};
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::Registry;
+
+pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+/// A workload that has left the node keeps its series long enough for its last counts to be scraped.
+const KEPT_FOR: Duration = Duration::from_secs(300);
+const SECONDS: [f64; 12] = [
+    0.1, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 5.0, 10.0, 30.0, 60.0,
+];
+
+type Labels = Vec<(&'static str, String)>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Metric {
+    name: &'static str,
+    help: &'static str,
+}
+
+const fn metric(name: &'static str, help: &'static str) -> Metric {
+    Metric { name, help }
+}
+
+const RAISES: Metric = metric("raises", "Raises that reached the kernel");
+const WOULD_RAISE: Metric = metric("would_raise", "Raises that observe mode would have sent");
+const LOWERINGS: Metric = metric("lowerings", "Lowerings that reached the kernel");
+const REFUSALS: Metric = metric("refusals", "Times that memory was needed and refused");
+const ROLLBACKS: Metric = metric("rollbacks", "Resizes that were taken back");
+const KILLS: Metric = metric(
+    "oom_kills",
+    "OOM kills in protected containers, by why the rescue failed",
+);
+const HELD: Metric = metric(
+    "held_seconds",
+    "Time that containers spent held at the brake",
+);
+
+const LENT: Metric = metric("lent_bytes", "Memory above containers' baselines");
+const PROTECTED: Metric = metric(
+    "containers_protected",
+    "Protected containers; in observe mode, watched ones",
+);
+const AT_CEILING: Metric = metric(
+    "containers_at_ceiling",
+    "Protected containers at their ceiling",
+);
+const UNABLE: Metric = metric(
+    "containers_unable_to_grow",
+    "Protected containers that could not grow now",
+);
+const NOT_PROTECTED: Metric = metric(
+    "pods_not_protected",
+    "Pods in which something rules protection out",
+);
+
+const INFO: Metric = metric("agent_info", "The agent's version and mode");
+const SUPPORTED: Metric = metric(
+    "node_supported",
+    "Whether memlift can work on this node at all",
+);
+const ROOM: Metric = metric(
+    "node_room_bytes",
+    "What a container could be granted now, the reserve included",
+);
+const RESERVE: Metric = metric("node_reserve_bytes", "What the reserve pod books now");
+
+#[derive(Debug)]
+struct Tally {
+    seen_at: Instant,
+    counts: BTreeMap<(Metric, Labels), f64>,
+}
+
+#[derive(Debug)]
+pub struct Metrics {
+    /// By namespace and workload.
+    tallies: BTreeMap<(String, String), Tally>,
+    holds: Histogram,
+    applies: Histogram,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        Self {
+            tallies: BTreeMap::new(),
+            holds: Histogram::new(SECONDS),
+            applies: Histogram::new(SECONDS),
+        }
+    }
+}
+
+impl Metrics {
+    pub fn count(
+        &mut self,
+        now: Instant,
+        pod: &PodRef,
+        container: Option<String>,
+        happening: Happening,
+    ) {
+        let (metric, detail, amount) = match happening {
+            Happening::Raised { trigger } => (RAISES, Some(("trigger", trigger)), 1.0),
+            Happening::WouldRaise { trigger } => (WOULD_RAISE, Some(("trigger", trigger)), 1.0),
+            Happening::Lowered => (LOWERINGS, None, 1.0),
+            Happening::Refused { reason } => (REFUSALS, Some(("reason", reason)), 1.0),
+            Happening::RolledBack { reason } => (ROLLBACKS, Some(("reason", reason)), 1.0),
+            Happening::Killed { cause } => (KILLS, Some(("cause", cause)), 1.0),
+            Happening::Held(span) => {
+                self.holds.observe(span.as_secs_f64());
+                (HELD, None, span.as_secs_f64())
+            }
+            Happening::Applied(span) => return self.applies.observe(span.as_secs_f64()),
+        };
+        let mut labels = labels(&pod.namespace, &pod.workload, container);
+        labels.extend(detail.map(|(name, value)| (name, value.into())));
+        let workload = (pod.namespace.clone(), pod.workload.clone());
+        let tally = self.tallies.entry(workload).or_insert(Tally {
+            seen_at: now,
+            counts: BTreeMap::new(),
+        });
+        tally.seen_at = now;
+        *tally.counts.entry((metric, labels)).or_default() += amount;
+        self.expire(now);
+    }
+
+    fn expire(&mut self, now: Instant) {
+        self.tallies
+            .retain(|_, tally| now.duration_since(tally.seen_at) <= KEPT_FOR);
+    }
+
+    pub fn render(&mut self, now: Instant, snapshot: &Snapshot) -> String {
+        for pod in &snapshot.pods {
+            if let Some(tally) = self
+                .tallies
+                .get_mut(&(pod.namespace.clone(), pod.workload.clone()))
+            {
+                tally.seen_at = now;
+            }
+        }
+        self.expire(now);
+        let mut registry = Registry::with_prefix("memlift");
+        let mut counters: BTreeMap<Metric, Family<Labels, Counter<f64, AtomicU64>>> =
+            BTreeMap::new();
+        for ((metric, labels), count) in self.tallies.values().flat_map(|tally| &tally.counts) {
+            counters
+                .entry(*metric)
+                .or_default()
+                .get_or_create(labels)
+                .inc_by(*count);
+        }
+        let mut gauges: BTreeMap<Metric, Family<Labels, Gauge>> = BTreeMap::new();
+        for (metric, labels, value) in node_gauges(snapshot)
+            .into_iter()
+            .chain(snapshot.pods.iter().flat_map(pod_gauges))
+        {
+            gauges
+                .entry(metric)
+                .or_default()
+                .get_or_create(&labels)
+                .inc_by(value.try_into().unwrap_or(i64::MAX));
+        }
+        counters
+            .into_iter()
+            .for_each(|(metric, family)| registry.register(metric.name, metric.help, family));
+        gauges
+            .into_iter()
+            .for_each(|(metric, family)| registry.register(metric.name, metric.help, family));
+        registry.register(
+            "hold_duration_seconds",
+            "How long each hold lasted",
+            self.holds.clone(),
+        );
+        registry.register(
+            "apply_latency_seconds",
+            "From a patch to its limit in the kernel",
+            self.applies.clone(),
+        );
+        let mut text = String::new();
+        encode(&mut text, &registry).expect("a String takes any write");
+        text
+    }
+}
+
+fn labels(namespace: &str, workload: &str, container: Option<String>) -> Labels {
+    let of_pod = [
+        ("namespace", namespace.into()),
+        ("workload", workload.into()),
+    ];
+    of_pod
+        .into_iter()
+        .chain(container.map(|name| ("container", name)))
+        .collect()
+}
+
+fn node_gauges(snapshot: &Snapshot) -> [(Metric, Labels, u64); 4] {
+    let mode = match snapshot.mode {
+        Mode::Enforce => "enforce",
+        Mode::Observe => "observe",
+    };
+    [
+        (
+            INFO,
+            vec![
+                ("version", env!("CARGO_PKG_VERSION").into()),
+                ("mode", mode.into()),
+            ],
+            1,
+        ),
+        (SUPPORTED, Vec::new(), snapshot.unsupported.is_none().into()),
+        (ROOM, Vec::new(), snapshot.room.0),
+        (RESERVE, Vec::new(), snapshot.reserve.unwrap_or_default().0),
+    ]
+}
+
+fn pod_gauges(pod: &PodSnapshot) -> Vec<(Metric, Labels, u64)> {
+    let mut gauges = Vec::new();
+    if pod.not_protected.is_some() {
+        gauges.push((
+            NOT_PROTECTED,
+            labels(&pod.namespace, &pod.workload, None),
+            1,
+        ));
+    }
+    for container in &pod.containers {
+        let labels = labels(&pod.namespace, &pod.workload, Some(container.name.clone()));
+        let lent = container.limit - container.baseline;
+        if container.ceiling.is_some() || lent.0 > 0 {
+            gauges.push((LENT, labels.clone(), lent.0));
+        }
+        if let Some(ceiling) = container.ceiling {
+            gauges.push((PROTECTED, labels.clone(), 1));
+            gauges.push((
+                AT_CEILING,
+                labels.clone(),
+                ((ceiling - container.limit).floor_mib().0 == 0).into(),
+            ));
+        }
+        if let Some(why) = &container.cannot_grow {
+            gauges.push((
+                UNABLE,
+                [labels, vec![("reason", why.reason.clone())]].concat(),
+                1,
+            ));
+        }
+    }
+    gauges
+}
