@@ -5,7 +5,7 @@ use crate::kit::lab::Variant;
 use crate::scenario::Scenario;
 
 /// More pods than this make the emulated node crawl.
-const MAX_PODS: usize = 18;
+const MAX_PODS: usize = 12;
 
 /// The node's own share, memlift's pod and the arbiter's margin.
 const OVERHEAD_MIB: u64 = 1280;
@@ -98,8 +98,8 @@ mod tests {
     fn a_full_wave_spills_into_the_next() {
         assert_eq!(
             layout([
-                scenario("a").needs(12, 0),
-                scenario("b").needs(12, 0),
+                scenario("a").needs(8, 0),
+                scenario("b").needs(8, 0),
                 scenario("c")
             ]),
             "a c | b"
