@@ -202,9 +202,13 @@ impl<'a> Context<'a> {
         results.into_iter().collect()
     }
 
+    /// A few at a time: when many containers exit at once, containerd times out on their events
+    /// and retries for minutes.
     pub fn delete_pods(&self) -> Result<()> {
-        let pods = self.pods.take();
-        pods.iter().try_for_each(Pod::delete)?;
-        pods.iter().try_for_each(Pod::wait_until_gone)
+        let _turn = self.stage.turn()?;
+        self.pods.take().chunks(3).try_for_each(|pods| {
+            pods.iter().try_for_each(Pod::delete)?;
+            pods.iter().try_for_each(Pod::wait_until_gone)
+        })
     }
 }
