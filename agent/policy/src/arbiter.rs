@@ -43,6 +43,8 @@ impl AddAssign for Account {
 pub(crate) struct Claim {
     pub(crate) step: Bytes,
     pub(crate) limit: Bytes,
+    /// What its pod has in the books already.
+    pub(crate) prepaid: Bytes,
 }
 
 impl Claim {
@@ -66,9 +68,15 @@ pub(crate) struct Arbiter {
 impl Arbiter {
     /// The lesser of what the books allow and what the node really has, once `freed` is back.
     pub(crate) fn room(&self, freed: Bytes) -> Bytes {
-        let by_the_books = self.node.allocatable + self.reserve + freed - self.pods.booked;
-        let really = self.memory.available + freed - self.margin() - self.pods.unused;
-        by_the_books.min(really)
+        self.by_the_books(freed).min(self.really(freed))
+    }
+
+    fn by_the_books(&self, freed: Bytes) -> Bytes {
+        self.node.allocatable + self.reserve + freed - self.pods.booked
+    }
+
+    fn really(&self, freed: Bytes) -> Bytes {
+        self.memory.available + freed - self.margin() - self.pods.unused
     }
 
     pub(crate) fn unbooked(&self) -> Bytes {
@@ -94,23 +102,26 @@ impl Arbiter {
 
     /// One grant for each claim, in whole MiB. What a modest claim leaves goes to the larger ones.
     pub(crate) fn share(&self, claims: &[Claim]) -> Vec<Bytes> {
-        let mut room = self.room(Bytes::ZERO);
-        let hedged = room.scaled(1, self.pods.growable.clamp(1, MOST_RIVALS));
+        let (mut books, mut real) = (self.by_the_books(Bytes::ZERO), self.really(Bytes::ZERO));
+        let rivals = self.pods.growable.clamp(1, MOST_RIVALS);
         let mut order: Vec<usize> = (0..claims.len()).collect();
         order.sort_by_key(|&index| claims[index].step);
         let mut grants = vec![Bytes::ZERO; claims.len()];
         for (served, index) in order.into_iter().enumerate() {
             let claim = claims[index];
+            let part =
+                |among: u64| (books.scaled(1, among) + claim.prepaid).min(real.scaled(1, among));
             let least = claim.step.min(SMALLEST_STEP);
-            let fair = room.scaled(1, (claims.len() - served) as u64);
-            if room >= least {
-                grants[index] = claim
+            if part(1) >= least {
+                let fair = part((claims.len() - served) as u64);
+                let grant = claim
                     .step
                     .min(fair)
-                    .min(hedged.max(claim.need()))
+                    .min(part(rivals).max(claim.need()))
                     .max(least)
                     .floor_mib();
-                room -= grants[index];
+                (books, real) = (books - (grant - claim.prepaid), real - grant);
+                grants[index] = grant;
             }
         }
         grants

@@ -10,6 +10,8 @@ use crate::values::Hold;
 const LONGEST_SLEEP: Duration = Duration::from_secs(2);
 /// A resize hardly ever lands sooner, so a shorter hold would only slow the container.
 const SHORTEST_USEFUL_HOLD: Duration = Duration::from_millis(500);
+/// A third of the gap gone this soon means that all of it would be gone in under 3 s.
+const QUICK_SLIP: Duration = Duration::from_millis(100);
 
 /// Where the brake sits under `limit`.
 pub(crate) fn line(limit: Bytes) -> Bytes {
@@ -62,6 +64,20 @@ pub(crate) struct Position {
     pub(crate) line: Bytes,
     /// The memory that counts against the line.
     pub(crate) load: Bytes,
+}
+
+impl Position {
+    /// Far enough under the load for the kernel's longest sleeps.
+    fn tight_line(self) -> Bytes {
+        self.line.min(self.limit.scaled(4, 5).floor_mib())
+    }
+
+    /// Each thread takes 64 pages between sleeps, so many threads creep through the gap in a second
+    /// or two. Long sleeps stop that, but they outlast the raise: they are the last resort.
+    fn is_slipping(self, held: Duration) -> bool {
+        let thirds = if held <= QUICK_SLIP { 1 } else { 2 };
+        self.load - self.line > (self.limit - self.line).scaled(thirds, 3)
+    }
 }
 
 /// Held time since the container first ran into the brake, under `limit`.
@@ -172,10 +188,15 @@ impl Brake {
             Ok(allowance) if held >= allowance => State::Released(Cause::HoldSpent),
             Ok(_) if catches(line, load) => {
                 self.episode.get_or_insert(Episode::new(limit, held));
-                State::Holding {
-                    line,
-                    since: self.holding_since().unwrap_or(now),
-                }
+                let since = self.holding_since().unwrap_or(now);
+                let tight = at.tight_line();
+                let keep_tight = matches!(self.state, State::Holding { line, .. } if line == tight);
+                let line = if keep_tight || at.is_slipping(now.since(since)) {
+                    tight
+                } else {
+                    line
+                };
+                State::Holding { line, since }
             }
             Ok(_) => State::Armed { line },
         };

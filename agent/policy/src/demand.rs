@@ -44,11 +44,18 @@ pub(crate) struct Demand {
     /// A held container hardly grows, so its rate says nothing by the time the step is sized.
     caught: Option<(Bytes, Bytes)>,
     want: Option<Want>,
+    hunch: Option<Want>,
 }
 
 impl Demand {
     pub(crate) fn want(&self) -> Option<Want> {
         self.want
+    }
+
+    /// Growth too fresh to ask for a resize of its own, but worth a place in a sibling's: otherwise
+    /// containers that burst together take turns, and each waits for two resizes.
+    pub(crate) fn hunch(&self) -> Option<Want> {
+        self.hunch
     }
 
     pub(crate) fn update(&mut self, trend: &Trend, pinned: Bytes, limit: Bytes, sensing: Sensing) {
@@ -73,6 +80,7 @@ impl Demand {
         let want = if let Some((_, rate)) = self.caught {
             Some((step_for(rate), Trigger::Caught(pinned)))
         } else if pinned + rate.scaled(LOOKAHEAD, 1) >= threshold {
+            let rate = rate.max(trend.recent_rate());
             Some((step_for(rate), Trigger::Growing(pinned, rate)))
         } else if pinned >= limit.scaled(3, 4) && trend.is_thrashing() {
             let step = limit.scaled(1, 2).max(SMALLEST_STEP).floor_mib();
@@ -81,6 +89,13 @@ impl Demand {
             None
         };
         self.want = want.map(|(step, trigger)| Want { step, trigger });
+        let rate = trend.recent_rate();
+        self.hunch = (pinned + rate.scaled(LOOKAHEAD, 1) >= threshold
+            && pinned >= limit.scaled(1, 4))
+        .then(|| Want {
+            step: step_for(rate),
+            trigger: Trigger::Growing(pinned, rate),
+        });
     }
 }
 

@@ -24,8 +24,11 @@ pub enum Input {
         call: CallKind,
         outcome: Outcome,
     },
-    /// Answers [`Action::SamplePod`], and also comes unasked whenever a tracked pod's cgroups stir:
-    /// one appears or goes, `memory.events` changes, or `memory.max` or `memory.high` is written.
+    /// A count in a tracked pod's `memory.events` has risen. Plain reclaim of cache does that a
+    /// hundred times a second, so the policy decides how soon that is worth a sample.
+    PodStirred(PodUid),
+    /// Answers [`Action::SamplePod`], and also comes unasked when a tracked pod's cgroups change:
+    /// one appears or goes, or `memory.max` or `memory.high` is written.
     /// `None` if the pod has no cgroup.
     PodSampled(PodUid, Option<PodSample>),
     /// Answers [`Action::SampleNode`].
@@ -202,6 +205,7 @@ impl Note {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Topic {
     Caught,
+    Rationed,
     Patched,
     Applied,
     Released,
@@ -216,6 +220,7 @@ impl Topic {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Caught => "caught",
+            Self::Rationed => "rationed",
             Self::Patched => "patched",
             Self::Applied => "applied",
             Self::Released => "released",

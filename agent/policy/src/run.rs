@@ -52,6 +52,8 @@ pub(crate) enum Life {
 #[derive(Debug)]
 pub(crate) struct Run {
     pub(crate) sample: RunSample,
+    /// `memory.max` at the first sample.
+    pub(crate) first_limit: Bytes,
     pub(crate) identity: Identity,
     pub(crate) life: Life,
     pub(crate) trend: Trend,
@@ -73,6 +75,7 @@ impl Run {
         };
         let found_caught = brake::catches(brake::line(sample.limit), pinned_before);
         Self {
+            first_limit: sample.limit,
             identity: Identity::OneOf(Vec::new()),
             life: match sample.occupancy {
                 Occupancy::Populated => Life::Alive,

@@ -11,6 +11,8 @@ use crate::units::{Bytes, Moment};
 
 /// The fastest growth, per second, that sampling has to keep up with.
 const FASTEST_GROWTH: Bytes = Bytes::mib(20_000);
+/// The same where cache has to be reclaimed first, which is when the kernel sends notifications.
+const FASTEST_RECLAIM: Bytes = Bytes::mib(4_000);
 const PERIODS: [Duration; 5] = [
     Duration::from_millis(1000),
     Duration::from_millis(500),
@@ -30,6 +32,11 @@ const FAR_FOR: Duration = Duration::from_secs(10);
 const OVERRUN_TOLERATED: Duration = Duration::from_millis(500);
 /// At its limit the kernel reports every reclaim, so this only backs the notifications up.
 const CACHE_PERIOD: Duration = Duration::from_millis(200);
+
+/// The least time in which pinned memory can replace `cache`.
+pub(crate) fn time_to_cross(cache: Bytes) -> Duration {
+    Duration::from_millis(cache.scaled(1000, FASTEST_RECLAIM.0).0)
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Standby {

@@ -38,6 +38,8 @@ pub struct PodView {
     /// The whole pod's memory request, by its spec. What is allocated counts in its place while
     /// `Infeasible`, and if it is more while `Deferred`.
     pub booked: Bytes,
+    /// The part of `booked` that only an init container needed. Raises use it up first.
+    pub init_surplus: Bytes,
     /// `PodResizePending`, if it describes the present spec.
     pub pending: Option<Pending>,
     /// The message of a `PodResizeInProgress` with reason `Error`, if it describes the present spec.

@@ -10,6 +10,7 @@ mod ground;
 mod memory;
 mod pod;
 mod source;
+mod tokens;
 mod tracker;
 
 use std::sync::mpsc::Receiver;
@@ -23,6 +24,7 @@ use tokio::sync::{mpsc, watch};
 use crate::heartbeat::{Heartbeat, now};
 use crate::mailbox::{FromEngine, Mailbox, Pulse, Stage, ToEngine};
 pub use ground::Ground;
+use tokens::News;
 use tracker::Tracker;
 
 /// How long the engine may be silent before the keeper steps in.
@@ -86,8 +88,11 @@ impl Engine {
             } else {
                 wake_at.since(now())
             };
-            for pod in self.tracker.wait(patience)? {
-                self.look_at(pod)?;
+            for (pod, news) in self.tracker.wait(patience)? {
+                match news {
+                    News::Changed => self.look_at(pod)?,
+                    News::Counted => self.feed(Input::PodStirred(pod))?,
+                }
             }
             let messages: Vec<ToEngine> = self
                 .channels

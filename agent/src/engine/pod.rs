@@ -5,6 +5,7 @@ use memlift_policy::{Moment, PodSample, RunId};
 
 use super::container::{Container, unless_gone};
 use super::source::{Containers, Source};
+use super::tokens::Tokens;
 
 pub struct Pod {
     source: Source,
@@ -44,7 +45,7 @@ impl Pod {
         &mut self,
         now: Moment,
         watcher: &Watcher,
-        token: u64,
+        tokens: Tokens,
     ) -> Result<PodSample, Error> {
         if let Some((sample, read_at)) = &self.fresh
             && now.since(*read_at) < self.source.read_in_full_every()
@@ -56,7 +57,7 @@ impl Pod {
         {
             return Ok(sample.clone());
         }
-        self.source.list(&mut self.containers, watcher, token)?;
+        self.source.list(&mut self.containers, watcher, tokens)?;
         let mut runs = Vec::new();
         for container in self.containers.values() {
             runs.extend(unless_gone(container.sample())?.flatten());

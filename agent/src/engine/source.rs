@@ -8,6 +8,7 @@ use memlift_cgroup::{self as cgroup, Cgroup, Error, MemoryEvents, PodDir, Watch,
 use memlift_policy::{Bytes, PodSample, RunId};
 
 use super::container::{Container, unless_gone};
+use super::tokens::{News, Tokens};
 
 pub type Containers = BTreeMap<RunId, Container>;
 
@@ -25,13 +26,13 @@ pub enum Source {
 }
 
 impl Source {
-    pub fn in_tree(dir: PodDir, watcher: &Watcher, token: u64) -> Result<Self, Error> {
+    pub fn in_tree(dir: PodDir, watcher: &Watcher, tokens: Tokens) -> Result<Self, Error> {
         let cgroup = Cgroup::open(dir.path())?;
         let _watches = [
-            watcher.watch_subdirectories(dir.path(), token)?,
-            watcher.watch_limits(&cgroup, token)?,
+            watcher.watch_subdirectories(dir.path(), tokens.of(News::Changed))?,
+            watcher.watch_limits(&cgroup, tokens.of(News::Changed))?,
             // The pod's counters include its containers', and the kernel signals both.
-            watcher.watch_events(&cgroup, token)?,
+            watcher.watch_events(&cgroup, tokens.of(News::Counted))?,
         ];
         Ok(Self::Tree {
             dir,
@@ -66,7 +67,7 @@ impl Source {
         &mut self,
         containers: &mut Containers,
         watcher: &Watcher,
-        token: u64,
+        tokens: Tokens,
     ) -> Result<(), Error> {
         let present = match self {
             Self::Tree { dir, .. } => {
@@ -79,9 +80,15 @@ impl Source {
         for dir in present {
             let id = RunId(dir.id.into());
             if !containers.contains_key(&id) {
-                let opened = unless_gone(Container::open(id.clone(), dir.path, watcher, token))?;
+                let opened = unless_gone(Container::open(
+                    id.clone(),
+                    dir.path,
+                    watcher,
+                    tokens.of(News::Changed),
+                ))?;
                 if let (Self::Neighbours { runs, .. }, Some(container)) = (&mut *self, &opened) {
-                    let watch = watcher.watch_events(container.cgroup(), token)?;
+                    let watch =
+                        watcher.watch_events(container.cgroup(), tokens.of(News::Counted))?;
                     runs.insert(id.clone(), (watch, MemoryEvents::default()));
                 }
                 containers.extend(opened.map(|container| (id, container)));

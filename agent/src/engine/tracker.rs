@@ -12,12 +12,10 @@ use super::ground::Ground;
 use super::memory::NodeMemory;
 use super::pod::Pod;
 use super::source::Source;
-
-/// Stirs when a pod's directory appears. Pods' own tokens count up from it.
-const POD_PARENTS: u64 = 0;
+use super::tokens::{News, POD_PARENTS, Tokens};
 
 struct Tracked {
-    token: u64,
+    tokens: Tokens,
     /// `None` until the kubelet has made the pod's cgroup.
     cgroups: Option<Pod>,
     /// Told once, however many samples it spoils.
@@ -28,8 +26,8 @@ pub struct Tracker {
     ground: Ground,
     watcher: Watcher,
     pods: BTreeMap<PodUid, Tracked>,
-    by_token: BTreeMap<u64, PodUid>,
-    last_token: u64,
+    by_token: BTreeMap<Tokens, PodUid>,
+    last_tokens: Tokens,
     parents: BTreeMap<PathBuf, Watch>,
     memory: NodeMemory,
 }
@@ -41,7 +39,7 @@ impl Tracker {
             watcher,
             pods: BTreeMap::new(),
             by_token: BTreeMap::new(),
-            last_token: POD_PARENTS,
+            last_tokens: Tokens::default(),
             parents: BTreeMap::new(),
             memory: NodeMemory::default(),
         };
@@ -64,23 +62,23 @@ impl Tracker {
         }
     }
 
-    /// Sleeps for at most `timeout`, and returns the pods whose cgroups stirred.
-    pub fn wait(&mut self, timeout: Duration) -> Result<Vec<PodUid>, Error> {
+    /// Sleeps for at most `timeout`, and returns the pods that the kernel has news of.
+    pub fn wait(&mut self, timeout: Duration) -> Result<Vec<(PodUid, News)>, Error> {
         let tokens = self.watcher.wait(timeout)?.tokens;
-        let mut stirred: Vec<PodUid> = tokens
-            .iter()
-            .filter_map(|token| self.by_token.get(token))
-            .cloned()
-            .collect();
+        let decode = |token: &u64| {
+            let (pod, news) = Tokens::decode(*token);
+            Some((self.by_token.get(&pod)?.clone(), news))
+        };
+        let mut stirred: Vec<(PodUid, News)> = tokens.iter().filter_map(decode).collect();
         if tokens.contains(&POD_PARENTS) {
             self.watch_parents();
             let unplaced = self
                 .pods
                 .iter()
                 .filter(|(_, tracked)| tracked.cgroups.as_ref().is_none_or(Pod::is_empty));
-            stirred.extend(unplaced.map(|(uid, _)| uid.clone()));
+            stirred.extend(unplaced.map(|(uid, _)| (uid.clone(), News::Changed)));
         }
-        stirred.iter().for_each(|uid| self.invalidate(uid));
+        stirred.iter().for_each(|(uid, _)| self.invalidate(uid));
         Ok(stirred)
     }
 
@@ -101,10 +99,10 @@ impl Tracker {
     /// Also returns an error that is new. A pod that cannot be read loses its brakes.
     pub fn sample(&mut self, now: Moment, uid: &PodUid) -> (Option<PodSample>, Option<String>) {
         let tracked = self.pods.entry(uid.clone()).or_insert_with(|| {
-            self.last_token += 1;
-            self.by_token.insert(self.last_token, uid.clone());
+            self.last_tokens = self.last_tokens.next();
+            self.by_token.insert(self.last_tokens, uid.clone());
             Tracked {
-                token: self.last_token,
+                tokens: self.last_tokens,
                 cgroups: None,
                 last_error: None,
             }
@@ -119,7 +117,7 @@ impl Tracker {
                 tracked.cgroups = Some(Pod::new(Source::in_tree(
                     dir,
                     &self.watcher,
-                    tracked.token,
+                    tracked.tokens,
                 )?));
             }
             if matches!(self.ground, Ground::Neighbours) {
@@ -128,7 +126,7 @@ impl Tracker {
                     .get_or_insert_with(|| Pod::new(Source::neighbours()));
             }
             let pod = tracked.cgroups.as_mut();
-            pod.map(|pod| pod.sample(now, &self.watcher, tracked.token))
+            pod.map(|pod| pod.sample(now, &self.watcher, tracked.tokens))
                 .transpose()
         };
         match read() {
@@ -162,7 +160,7 @@ impl Tracker {
         let Some(tracked) = self.pods.remove(uid) else {
             return Vec::new();
         };
-        self.by_token.remove(&tracked.token);
+        self.by_token.remove(&tracked.tokens);
         tracked.cgroups.map(Pod::release).unwrap_or_default()
     }
 

@@ -17,7 +17,8 @@ pub fn request_of(container: &Container) -> Bytes {
     memory_bytes(requests).unwrap_or_default()
 }
 
-pub fn booked(spec: &PodSpec, request: impl Fn(&Container) -> Bytes) -> Bytes {
+/// The whole request, and the part of it that only an init container needs.
+pub fn booked(spec: &PodSpec, request: impl Fn(&Container) -> Bytes) -> (Bytes, Bytes) {
     let (mut sidecars, mut during_init) = (Bytes::ZERO, Bytes::ZERO);
     for container in spec.init_containers.iter().flatten() {
         during_init = during_init.max(sidecars + request(container));
@@ -31,6 +32,9 @@ pub fn booked(spec: &PodSpec, request: impl Fn(&Container) -> Bytes) -> Bytes {
             .as_ref()
             .and_then(|resources| resources.requests.as_ref()),
     );
-    pod_level.unwrap_or(running.max(during_init))
-        + memory_bytes(spec.overhead.as_ref()).unwrap_or_default()
+    let overhead = memory_bytes(spec.overhead.as_ref()).unwrap_or_default();
+    (
+        pod_level.unwrap_or(running.max(during_init)) + overhead,
+        during_init - running,
+    )
 }

@@ -73,6 +73,7 @@ impl Digest<'_> {
             (Some(Pending::Deferred(_)), Some(allocated)) => allocated.max(request_of(container)),
             _ => request_of(container),
         };
+        let (booked, init_surplus) = booked(self.spec, request);
         // One byte past the limit is enough for a value to be refused.
         let cut = |value: &str| value[..value.ceil_char_boundary(LONGEST_BASELINE + 1)].to_owned();
         let annotations = self
@@ -113,7 +114,8 @@ impl Digest<'_> {
                 .collect(),
             baseline_owner: owners::of_baseline(meta),
             traits: self.traits(),
-            booked: booked(self.spec, request),
+            booked,
+            init_surplus,
             resize_error: failed.map(|condition| condition.message.clone().unwrap_or_default()),
             pending,
             kubelet: match self.status.observed_generation {

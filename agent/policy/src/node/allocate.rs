@@ -132,10 +132,16 @@ impl Node {
     fn grant(&mut self, arbiter: &Arbiter, requests: &[Request]) -> Bytes {
         let now = self.now;
         let total: Bytes = requests.iter().map(|request| request.grant).sum();
+        let overdraft = arbiter.overdraft(
+            requests
+                .iter()
+                .map(|request| request.grant - request.claim.prepaid)
+                .sum(),
+        );
         match &mut self.reserve {
             Some(reserve) if reserve.is_calling() => return Bytes::ZERO,
-            Some(reserve) if arbiter.overdraft(total) > Bytes::ZERO => {
-                reserve.hand_over(now, arbiter.overdraft(total), &mut self.out);
+            Some(reserve) if overdraft > Bytes::ZERO => {
+                reserve.hand_over(now, overdraft, &mut self.out);
                 return Bytes::ZERO;
             }
             _ => {}

@@ -107,6 +107,7 @@ impl Node {
             }
             Input::WatchFailed => self.link.handle_watch_failure(now),
             Input::Reply { pod, call, outcome } => self.handle_reply(&pod, call, &outcome),
+            Input::PodStirred(uid) => self.handle_stir(&uid),
             Input::PodSampled(uid, sample) => {
                 self.update(&uid, |pod, outlook, out| {
                     pod.handle_sample(now, sample, outlook, out)
@@ -216,6 +217,16 @@ impl Node {
         } else if eligibility::concerns(&view, &self.outlook.config) {
             let pod = Pod::new(self.now, view, &self.outlook);
             self.pods.insert(uid, Managed { pod, wake_at: None });
+        }
+    }
+
+    fn handle_stir(&mut self, uid: &PodUid) {
+        if self
+            .pods
+            .get_mut(uid)
+            .is_some_and(|managed| managed.pod.handle_stir())
+        {
+            self.advance(uid);
         }
     }
 

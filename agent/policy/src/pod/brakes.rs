@@ -13,6 +13,7 @@ use crate::outlook::{Outlook, Room};
 use crate::resize::{Drift, Purpose};
 use crate::run::{Life, Run};
 use crate::sample::BrakeReading;
+use crate::standby;
 use crate::units::{Bytes, Moment};
 use crate::values::Switch;
 use crate::view::Phase;
@@ -22,6 +23,8 @@ use super::Pod;
 const SLOW_SAMPLING: Duration = Duration::from_secs(1);
 /// With nothing to catch a burst, and during a squeeze.
 const FAST_SAMPLING: Duration = Duration::from_millis(100);
+const STIR_PAUSE_WHILE_HELD: Duration = Duration::from_millis(30);
+const LONGEST_STIR_PAUSE: Duration = Duration::from_millis(100);
 const ARM_AGAIN_AFTER: Duration = Duration::from_secs(60);
 
 impl Pod {
@@ -213,6 +216,18 @@ impl Pod {
         self.runs.iter().map(period).min().unwrap_or(SLOW_SAMPLING)
     }
 
+    /// How long after a sample the kernel's notifications can bring no news that matters.
+    pub(super) fn stir_pause(&self) -> Duration {
+        let pause = |run: &Run| match run.brake.holding_since() {
+            Some(_) => STIR_PAUSE_WHILE_HELD,
+            None => standby::time_to_cross(brake::line(run.sample.limit) - run.sample.pinned),
+        };
+        self.runs
+            .iter()
+            .map(pause)
+            .fold(LONGEST_STIR_PAUSE, Duration::min)
+    }
+
     pub(crate) fn shortest_hold(&self, now: Moment) -> Option<Duration> {
         self.runs
             .iter()
@@ -231,7 +246,7 @@ fn change(before: State, after: State, pinned: Bytes) -> Option<(Topic, String)>
         (State::Holding { .. }, State::Released(cause)) => {
             Some((Topic::Released, format!("brake off: {cause}")))
         }
-        (State::Holding { line: earlier, .. }, State::Holding { line, .. }) if earlier == line => {
+        (State::Holding { line: earlier, .. }, State::Holding { line, .. }) if line <= earlier => {
             None
         }
         (_, State::Holding { line, .. }) if brake::catches(line, pinned) => {

@@ -7,7 +7,7 @@ use crate::cause::Cause;
 use crate::config::{Mode, Scope};
 use crate::demand::{Trigger, Want};
 use crate::happening::Happening;
-use crate::message::Reason;
+use crate::message::{Reason, Topic};
 use crate::outbox::Outbox;
 use crate::outlook::{Outlook, Room};
 use crate::resize::{Lowering, Purpose};
@@ -16,6 +16,7 @@ use crate::view::Phase;
 
 use super::Pod;
 use super::container::Rehearsal;
+use super::measure::Cramp;
 
 /// A resize of a container that is not running leaves the pod's cgroup too small, and it takes
 /// another resize to repair that. Such a raise stops this far short of the ceiling.
@@ -39,18 +40,19 @@ impl Pod {
 
     /// The kubelet sets the pod's cgroup anew whenever it resizes a running container.
     pub(super) fn repair(&self, index: usize, outlook: &Outlook) -> Option<Repair> {
-        let run = self.ceiling(index).and(self.live_run(index))?;
+        let run = self.settings(index).and(self.live_run(index))?;
         // A container that is not running may have a raise that the kubelet has yet to act on.
         let running = self
             .indices()
             .filter(|index| self.live_run(*index).is_some());
-        if self.shortfall_of(running) == Bytes::ZERO
+        if (self.shortfall_of(running) == Bytes::ZERO && self.cramp != Cramp::Lasting)
             || self.containers[index].repaired.as_ref() == Some(&run.sample.id)
         {
             return None;
         }
+        let fits_lower = run.sample.usage + Bytes::mib(2) < run.sample.limit;
         let up = (self.headroom(index) > Bytes::ZERO).then_some(Repair::Up);
-        let down = (self.is_raised(index) && outlook.lowering() == Lowering::Allowed)
+        let down = (self.is_raised(index) && fits_lower && outlook.lowering() == Lowering::Allowed)
             .then_some(Repair::Down);
         // A partial grant ends exactly at the node's or the quota's bound.
         if outlook.room == Room::Full || self.resize.was_refused() {
@@ -101,6 +103,15 @@ impl Pod {
         (step > Bytes::ZERO).then_some(Want { step, ..wish })
     }
 
+    /// What the container takes if the pod is resized anyway.
+    fn share(&self, now: Moment, index: usize, outlook: &Outlook) -> Option<Want> {
+        self.want(now, index, outlook).or_else(|| {
+            let hunch = self.live_run(index)?.demand.hunch()?;
+            let step = hunch.step.min(self.headroom(index));
+            (step > Bytes::ZERO).then_some(Want { step, ..hunch })
+        })
+    }
+
     pub(super) fn may_resize(&self, outlook: &Outlook) -> bool {
         self.view.phase == Phase::Live
             && outlook.outage.is_none()
@@ -110,23 +121,29 @@ impl Pod {
 
     /// Each container that could take a raise now, by index.
     pub(crate) fn claims(&self, now: Moment, outlook: &Outlook) -> Vec<(usize, Claim)> {
+        let wanted = self
+            .indices()
+            .any(|index| self.want(now, index, outlook).is_some());
+        if !wanted || !self.resize.is_idle() || !self.may_resize(outlook) {
+            return Vec::new();
+        }
         let claim = |index: usize| {
-            let step = self.want(now, index, outlook)?.step;
+            let step = self.share(now, index, outlook)?.step;
             Some((
                 index,
                 Claim {
                     step,
                     limit: self.spec(index)?.limit,
+                    prepaid: Bytes::ZERO,
                 },
             ))
         };
         let mut claims: Vec<(usize, Claim)> = self.indices().filter_map(claim).collect();
-        if claims.is_empty() || !self.resize.is_idle() || !self.may_resize(outlook) {
-            return Vec::new();
-        }
         let total: Bytes = claims.iter().map(|(_, claim)| claim.step).sum();
         let allowed = total.min(self.resize.largest_raise());
+        let prepaid = self.view.init_surplus.scaled(1, claims.len() as u64);
         for (_, claim) in &mut claims {
+            claim.prepaid = prepaid;
             claim.step = claim
                 .step
                 .scaled(allowed.0, total.0)
@@ -148,7 +165,19 @@ impl Pod {
         }
         let mut targets = Vec::new();
         for &(index, grant) in grants {
-            let trigger = self.want(now, index, outlook).map(|want| want.trigger);
+            let want = self.share(now, index, outlook);
+            if let Some(Want { step, .. }) = want.filter(|want| want.step > grant) {
+                let message = format!(
+                    "gets {grant} of the {step} that it wants, as its share of the room or after a refusal"
+                );
+                out.log(
+                    &self.view.id,
+                    Some(self.name(index)),
+                    Topic::Rationed,
+                    message,
+                );
+            }
+            let trigger = want.map(|want| want.trigger);
             self.begin_raise(now, index, trigger);
             targets.extend(
                 self.spec(index)

@@ -111,7 +111,8 @@ impl Pod {
 
     pub(super) fn note_start(&mut self, index: usize) {
         if let (Some(run), Some(size)) = (self.live_run(index), self.containers[index].size) {
-            self.set_start(index, &run.sample.id.clone(), size.held.limit);
+            let limit = size.held.limit + (run.first_limit - size.held.limit).nearest_mib();
+            self.set_start(index, &run.sample.id.clone(), limit);
         }
     }
 

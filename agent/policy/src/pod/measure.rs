@@ -15,6 +15,16 @@ use super::Pod;
 use super::container::Size;
 
 const CGROUP_OVERDUE: Duration = Duration::from_secs(5);
+/// Longer than the slowest kubelet takes to act on a resize.
+const CRAMP_LASTS: Duration = Duration::from_secs(40);
+
+/// Whether the pod's cgroup is too small for its containers, running or not.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Cramp {
+    None,
+    Since(Moment),
+    Lasting,
+}
 
 impl Pod {
     pub(super) fn measure(&mut self, now: Moment, outlook: &Outlook, out: &mut Outbox) {
@@ -30,6 +40,12 @@ impl Pod {
             self.containers[index].size = size;
         }
         let cramped = self.pod_limit.filter(|_| self.shortfall() > Bytes::ZERO);
+        self.cramp = match (cramped, self.cramp) {
+            (None, _) => Cramp::None,
+            (_, Cramp::None) => Cramp::Since(now),
+            (_, Cramp::Since(since)) if now.since(since) >= CRAMP_LASTS => Cramp::Lasting,
+            (_, cramp) => cramp,
+        };
         for index in self.indices() {
             self.inspect(now, index, outlook.config.scope);
             if let Some(pod_limit) = cramped {

@@ -69,11 +69,13 @@ pub(crate) struct Pod {
     containers: Vec<Container>,
     runs: Vec<Run>,
     pod_limit: Option<Bytes>,
+    cramp: measure::Cramp,
     evidence: Evidence,
     resize: Resize,
     store: Store,
     poll: Poll,
     sampling: Sampling,
+    sampled_at: Moment,
     sight: Sight,
     throttle: Throttle,
     told_faults: BTreeSet<String>,
@@ -90,11 +92,13 @@ impl Pod {
             containers: Vec::new(),
             runs: Vec::new(),
             pod_limit: None,
+            cramp: measure::Cramp::None,
             evidence: Evidence::default(),
             resize: Resize::default(),
             store: Store::default(),
             poll: Poll::default(),
             sampling: Sampling::Untracked,
+            sampled_at: now,
             sight: Sight::None,
             throttle: Throttle::default(),
             told_faults: BTreeSet::new(),
@@ -142,7 +146,7 @@ impl Pod {
             self.evidence.record(now, sample);
         }
         let PodSample { limit, runs, .. } = sample.unwrap_or_default();
-        self.pod_limit = limit;
+        (self.pod_limit, self.sampled_at) = (limit, now);
         self.runs
             .retain(|run| runs.iter().any(|sample| sample.id == run.sample.id));
         for sample in runs {
@@ -162,6 +166,16 @@ impl Pod {
         if self.sampling == Sampling::Done {
             self.untrack(out);
         }
+    }
+
+    /// Returns whether that brings the next sample forward.
+    pub(crate) fn handle_stir(&mut self) -> bool {
+        let soonest = self.sampled_at + self.stir_pause();
+        let sooner = matches!(self.sampling, Sampling::Due(at) if soonest < at);
+        if sooner {
+            self.sampling = Sampling::Due(soonest);
+        }
+        sooner
     }
 
     fn origin_of(&self, id: &RunId) -> Origin {

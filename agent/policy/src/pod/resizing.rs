@@ -10,7 +10,7 @@ use crate::outlook::Outlook;
 use crate::poll::Doubt;
 use crate::resize::{Drift, Facts, Patch, Purpose, Setback, State, Urge};
 use crate::units::{Bytes, Moment, Resources};
-use crate::view::{Owner, Phase};
+use crate::view::{ContainerTrait, Owner, Phase};
 
 use super::Pod;
 
@@ -138,7 +138,10 @@ impl Pod {
             container.repaired = run;
         }
         let patched_at = container.patched_at.take();
-        if self.is_ours(index) {
+        let never_again = self.view.containers[index]
+            .traits
+            .contains(&ContainerTrait::NeverRestarted);
+        if self.is_ours(index) && (self.live_run(index).is_some() || !never_again) {
             if let Some(sent) = patched_at.filter(|_| self.live_run(index).is_some()) {
                 self.count(Some(index), Happening::Applied(now.since(sent)), out);
             }

@@ -30,13 +30,15 @@ pub(super) struct Return {
 }
 
 impl Pod {
+    fn doubled(&self, index: usize, quiet: Duration) -> Option<Duration> {
+        Some(giveback::quiet_time(quiet, self.record(index)?.doublings))
+    }
+
     fn quiet_time(&self, index: usize) -> Option<Duration> {
         match self.verdict.enrolments[index] {
-            Enrolment::Leaving(_) => Some(BRIEF_QUIET),
+            Enrolment::Leaving(_) => self.doubled(index, BRIEF_QUIET),
             Enrolment::Protected { settings, .. } => match settings.lower_after {
-                LowerAfter::Quiet(quiet) => {
-                    Some(giveback::quiet_time(quiet, self.record(index)?.doublings))
-                }
+                LowerAfter::Quiet(quiet) => self.doubled(index, quiet),
                 LowerAfter::Never => None,
             },
             Enrolment::Unprotected => None,
@@ -86,7 +88,6 @@ impl Pod {
             && outlook.lowering() == Lowering::Allowed
             && self.resize.may_lower(now)
             && self.may_resize(outlook)
-            && self.shortfall() == Bytes::ZERO
             && self.indices().all(|index| {
                 self.containers[index].guard.is_none() && self.want(now, index, outlook).is_none()
             });
@@ -116,9 +117,11 @@ impl Pod {
 
     pub(super) fn idle_raises(&self, now: Moment, outlook: &Outlook) -> Vec<Return> {
         self.returns(now, outlook, |index, span| {
-            self.quiet_time(index)?;
+            let brief = self
+                .quiet_time(index)
+                .and(self.doubled(index, BRIEF_QUIET))?;
             let run = self.live_run(index)?;
-            let idle = self.containers[index].quiet.has_lasted(now, BRIEF_QUIET)
+            let idle = self.containers[index].quiet.has_lasted(now, brief)
                 && run.trend.recent_rate() < span.limit.scaled(1, 200);
             let peak = run.trend.peak().max(self.load(now, index, outlook)?);
             Some((span.target(peak).filter(|_| idle)?, peak))
