@@ -5,7 +5,7 @@ use crate::kit::prelude::*;
 pub fn scenarios() -> Vec<Scenario> {
     vec![
         // Its nine containers weigh as much as six pods.
-scenario!(odd_spellings_are_read_as_meant).needs(6, 1280),
+        scenario!(odd_spellings_are_read_as_meant).needs(6, 1280),
         scenario!(each_mistake_gets_one_event_and_harms_no_other_pod).needs(12, 2560),
     ]
 }
@@ -85,7 +85,7 @@ fn mistakes() -> Vec<(Workload, &'static str)> {
         ),
         (with("unbounded", "resources", json!({})), "limit"),
         (
-            with("restarts", "resizePolicy", restart),
+            with("restarts", "resizePolicy", restart).set("restartPolicy", "Always"),
             "RestartContainer",
         ),
         (
