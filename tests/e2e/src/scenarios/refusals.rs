@@ -8,9 +8,15 @@ pub fn scenarios() -> Vec<Scenario> {
     vec![
         scenario!(deferred_resize_is_rolled_back).needs(1, 768),
         scenario!(infeasible_resize_is_rolled_back).alone(),
-        scenario!(quota_that_allows_part_of_a_step_yields_that_part).needs(1, 512),
-        scenario!(limit_range_that_allows_part_of_a_step_yields_that_part).needs(1, 512),
-        scenario!(denial_of_every_resize_causes_no_storm).needs(1, 256),
+        scenario!(quota_that_allows_part_of_a_step_yields_that_part)
+            .long()
+            .needs(1, 512),
+        scenario!(limit_range_that_allows_part_of_a_step_yields_that_part)
+            .long()
+            .needs(1, 512),
+        scenario!(denial_of_every_resize_causes_no_storm)
+            .long()
+            .needs(1, 256),
     ]
 }
 

@@ -8,7 +8,9 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(page_cache_raises_nothing).needs(1, 256),
         scenario!(plateau_at_85_percent_raises_nothing).needs(1, 256),
         scenario!(container_at_its_ceiling_is_not_braked_and_dies_promptly).needs(2, 1024),
-        scenario!(leak_dies_once_at_the_ceiling).needs(1, 512),
+        scenario!(leak_dies_once_at_the_ceiling)
+            .long()
+            .needs(1, 512),
         scenario!(plain_init_container_is_never_held).needs(1, 256),
     ]
 }
