@@ -35,6 +35,14 @@ pub(crate) fn overrun(line: Bytes, usage: Bytes) -> bool {
     usage > line.scaled(81, 80)
 }
 
+/// How long the kernel puts a thread to sleep for each 64 pages that it takes.
+fn sleep(line: Bytes, usage: Bytes) -> Duration {
+    let overage = (usage - line).0.min(line.0) as f64 / line.0.max(1) as f64;
+    Duration::from_secs(64)
+        .mul_f64(overage * overage)
+        .min(LONGEST_SLEEP)
+}
+
 /// How long the brake may stay on a caught container, so that its last sleep also ends in time.
 pub(crate) fn allowance(
     Hold(hold): Hold,
@@ -176,7 +184,11 @@ impl Brake {
 
     /// `permit` is the allowance, or why the brake must be off.
     pub(crate) fn update(&mut self, now: Moment, at: Position, permit: Result<Duration, Cause>) {
-        let held = self.held(now);
+        let mut held = self.held(now);
+        if let (State::Holding { line, .. }, Err(_)) = (self.state, permit) {
+            // Threads sleep on after a release, which counts if the brake comes back on.
+            held = held.saturating_add(sleep(line, at.load));
+        }
         self.episode = self
             .episode
             .and_then(|episode| episode.continued(now, at, held));

@@ -14,10 +14,10 @@ impl Throttle {
     pub(crate) fn admits(&mut self, now: Moment, reason: Reason, container: Option<usize>) -> bool {
         let silence = match reason {
             Reason::MemoryAtCeiling => Duration::MAX,
-            Reason::MemoryWouldRaise
-            | Reason::MemoryNodeFull
-            | Reason::ResizeRefused
-            | Reason::ResizeRolledBack => Duration::from_secs(600),
+            Reason::MemoryNodeFull => Duration::from_secs(300),
+            Reason::MemoryWouldRaise | Reason::ResizeRefused | Reason::ResizeRolledBack => {
+                Duration::from_secs(600)
+            }
             Reason::MemoryOOMKilled => Duration::from_secs(60),
             Reason::MemoryRaised | Reason::MemoryLowered | Reason::NotProtected => return true,
         };

@@ -6,6 +6,8 @@ mod client;
 pub mod digest;
 mod owners;
 mod refusal;
+#[cfg(test)]
+mod tests;
 mod watch;
 mod workload;
 

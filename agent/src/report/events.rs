@@ -135,3 +135,40 @@ fn object(pod: &PodRef, event: Event, node: &str, now: Timestamp) -> core::Event
         ..core::Event::default()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn name(pod_name: &str, reason: Reason, second: i64) -> String {
+        let pod = PodRef {
+            name: pod_name.into(),
+            ..PodRef::default()
+        };
+        let event = Event {
+            reason,
+            container: None,
+            message: "text".into(),
+        };
+        object(&pod, event, "node", Timestamp::from_second(second).unwrap()).name_any()
+    }
+
+    #[test]
+    fn only_not_protected_gets_the_same_name_from_a_restarted_agent() {
+        assert_eq!(
+            name("cart", Reason::NotProtected, 1),
+            name("cart", Reason::NotProtected, 2)
+        );
+        assert!(name("cart", Reason::MemoryRaised, 1) < name("cart", Reason::MemoryRaised, 2));
+    }
+
+    #[test]
+    fn the_longest_pod_name_still_makes_a_legal_name() {
+        let name = name(
+            &format!("{}-{}", "a".repeat(LONGEST_PREFIX - 1), "b".repeat(17)),
+            Reason::MemoryRaised,
+            1,
+        );
+        assert!(name.len() <= 253 && !name.contains("-."), "{name}");
+    }
+}

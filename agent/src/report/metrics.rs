@@ -253,3 +253,38 @@ fn pod_gauges(pod: &PodSnapshot) -> Vec<(Metric, Labels, u64)> {
     }
     gauges
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pod(name: &str) -> PodRef {
+        PodRef {
+            namespace: "shop".into(),
+            name: name.into(),
+            workload: "cart".into(),
+            ..PodRef::default()
+        }
+    }
+
+    #[test]
+    fn pods_of_one_workload_share_a_series_that_ends_after_the_last_has_left() {
+        let (mut metrics, start) = (Metrics::default(), Instant::now());
+        for name in ["cart-a", "cart-b"] {
+            metrics.count(
+                start,
+                &pod(name),
+                Some("app".into()),
+                Happening::Raised { trigger: "caught" },
+            );
+        }
+        let series = r#"memlift_raises_total{namespace="shop",workload="cart",container="app",trigger="caught"} 2"#;
+        let text = metrics.render(start + KEPT_FOR, &Snapshot::default());
+        assert!(text.contains(series), "{text}");
+        assert!(
+            !metrics
+                .render(start + KEPT_FOR * 2, &Snapshot::default())
+                .contains("cart")
+        );
+    }
+}

@@ -83,7 +83,8 @@ impl Pod {
                     .iter()
                     .any(|step| step.container == self.name(index))
         });
-        let on_its_way = sent || (self.drift_of(index) != Drift::None && self.resize.is_open());
+        let awaited = self.drift_of(index) == Drift::SpecAbove || self.shortfall() > Bytes::ZERO;
+        let on_its_way = sent || (awaited && self.resize.is_open());
         let at_ceiling =
             self.headroom(index) == Bytes::ZERO && self.repair(index, outlook).is_none();
         (self.view.phase != Phase::Live)

@@ -119,6 +119,15 @@ impl Pod {
         self.ledger.baseline(self.name(index))
     }
 
+    pub(super) fn has_siblings(&self) -> bool {
+        self.view
+            .containers
+            .iter()
+            .filter(|container| container.kind.is_resizable())
+            .count()
+            > 1
+    }
+
     pub(super) fn is_raised(&self, index: usize) -> bool {
         let limits = self.spec(index).zip(self.baseline(index));
         limits.is_some_and(|(spec, baseline)| spec.limit > baseline.limit)

@@ -87,9 +87,13 @@ impl Pod {
     }
 
     pub(super) fn want(&self, now: Moment, index: usize, outlook: &Outlook) -> Option<Want> {
-        // A sidecar could not see, let alone repair, the pod's cgroup that such a raise leaves small.
-        let blind = outlook.config.scope == Scope::Pod && self.live_run(index).is_none();
-        if blind || self.containers[index].rehearsal != Rehearsal::None {
+        // A raise of a container that is not running leaves the pod's cgroup small. That has to wait
+        // for its next start if siblings could die of it, or if memlift could not see it.
+        let risky =
+            outlook.config.scope == Scope::Pod || (self.pod_limit.is_some() && self.has_siblings());
+        if (risky && self.live_run(index).is_none())
+            || self.containers[index].rehearsal != Rehearsal::None
+        {
             return None;
         }
         if self.repair(index, outlook) == Some(Repair::Up) {

@@ -73,7 +73,11 @@ impl Pod {
         ) {
             (Some(run), _) => run.sample.limit,
             (None, Some(allocated)) if self.owner(index, |request, _| request) != Owner::Other => {
-                spec.limit - (spec.request - allocated)
+                // What is allocated may also lag behind a request that someone else had set.
+                let baseline = self.baseline(index).unwrap_or(spec);
+                spec.limit
+                    - (spec.request - allocated.max(baseline.request))
+                        .min(spec.limit - baseline.limit)
             }
             (None, _) => spec.limit,
         };

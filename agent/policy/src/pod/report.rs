@@ -66,7 +66,9 @@ impl Pod {
         let message = format!(
             "{verb} the memory limit of container {name} from {from} to {to}, and its request by as much{why}."
         );
-        self.throttle.forget(Some(index), |_| true);
+        // On a full node, each scrap of room that turns up is granted and runs out again.
+        self.throttle
+            .forget(Some(index), |reason| reason != Reason::MemoryNodeFull);
         self.throttle.forget(None, |_| true);
         self.tell(now, Some(index), reason, &message, out);
         if to > from {

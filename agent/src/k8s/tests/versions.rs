@@ -1,0 +1,171 @@
+//! The real client and the real policy against the mock API server.
+
+use std::time::Duration;
+
+use memlift_policy::*;
+use serde_json::{Value, json};
+
+use super::mock::{self, Server};
+use super::{cart, container, view};
+use crate::k8s::Cluster;
+
+fn server(minor: u32, pod: Value) -> Server {
+    Server {
+        minor,
+        pod,
+        allocatable: 600 << 20,
+        resizes: Vec::new(),
+    }
+}
+
+/// Shows the policy `pod`, then a burst to its brake line, and returns the Events.
+async fn burst(cluster: &Cluster, pod: &Value, kubelet: u32) -> Vec<Reason> {
+    let mut node = Node::new(Config::default());
+    let (view, roomy) = (view(pod), Bytes::mib(16_384));
+    let uid = view.id.uid.clone();
+    let sample = |pinned| {
+        let run = RunSample {
+            id: RunId("run-1".into()),
+            limit: Bytes::mib(256),
+            usage: pinned,
+            pinned,
+            ..RunSample::default()
+        };
+        Input::PodSampled(
+            uid.clone(),
+            Some(PodSample {
+                runs: vec![run],
+                ..PodSample::default()
+            }),
+        )
+    };
+    let node_view = NodeView {
+        allocatable: roomy,
+        huge_pages: Bytes::ZERO,
+        kubelet: Version(kubelet),
+        readiness: Readiness::Ready,
+    };
+    let script = [
+        (Input::ApiServer(cluster.discover().await.unwrap()), 1),
+        (Input::Node(node_view), 1),
+        (Input::Pod(Box::new(view)), 1),
+        (Input::PodsListed(vec![uid.clone()]), 1),
+        (sample(Bytes::mib(225)), 225),
+    ];
+    let mut events = Vec::new();
+    for (tick, (input, pinned)) in (1..).zip(script) {
+        let now = Moment(Duration::from_millis(100) * tick);
+        node.handle(now, input);
+        while let Some(action) = node.poll_action() {
+            match action {
+                Action::SamplePod(_) => node.handle(now, sample(Bytes::mib(pinned))),
+                Action::SampleNode => node.handle(
+                    now,
+                    Input::NodeSampled(NodeSample {
+                        total: roomy,
+                        available: roomy,
+                        pods_limit: None,
+                    }),
+                ),
+                Action::Call(pod, call) => {
+                    let outcome = cluster.call(&pod, &call).await;
+                    node.handle(
+                        now,
+                        Input::Reply {
+                            pod: pod.uid,
+                            call: call.kind(),
+                            outcome,
+                        },
+                    );
+                }
+                Action::Event(_, event) => events.push(event.reason),
+                _ => {}
+            }
+        }
+    }
+    events
+}
+
+/// The resizes that the server saw, and the Events.
+async fn run(server: Server, seen_by_agent: &Value) -> (Vec<(String, u16)>, Vec<Reason>) {
+    let minor = server.minor;
+    let (cluster, server) = mock::start(server).await;
+    let events = tokio::time::timeout(
+        Duration::from_secs(30),
+        burst(&cluster, seen_by_agent, minor),
+    )
+    .await
+    .unwrap();
+    let resizes = server.lock().unwrap().resizes.clone();
+    (resizes, events)
+}
+
+#[tokio::test]
+async fn on_1_35_a_burst_gets_one_patch() {
+    assert_eq!(
+        run(server(35, cart()), &cart()).await,
+        (vec![("768Mi".into(), 200)], vec![])
+    );
+}
+
+#[tokio::test]
+async fn on_1_36_a_403_for_more_than_the_node_has_is_followed_by_what_fits() {
+    let (resizes, events) = run(server(36, cart()), &cart()).await;
+    assert_eq!(resizes, [("768Mi".into(), 403), ("600Mi".into(), 200)]);
+    assert_eq!(events, []);
+}
+
+#[tokio::test]
+async fn on_1_36_pod_level_resources_and_plain_init_containers_are_still_left_alone() {
+    let mut pod_level = cart();
+    pod_level["spec"]["resources"] = json!({"limits": {"memory": "1Gi"}});
+    assert_eq!(
+        run(server(36, pod_level.clone()), &pod_level).await,
+        (vec![], vec![Reason::NotProtected])
+    );
+
+    let mut initializing = cart();
+    initializing["spec"] = json!({"initContainers": [container("app", "256Mi")], "containers": [container("main", "64Mi")]});
+    initializing["status"]["initContainerStatuses"] =
+        initializing["status"]["containerStatuses"].take();
+    assert_eq!(
+        run(server(36, initializing.clone()), &initializing).await,
+        (vec![], vec![])
+    );
+}
+
+#[tokio::test]
+async fn without_pods_resize_nothing_is_written_and_the_pod_is_told() {
+    let (cluster, server) = mock::start(server(32, cart())).await;
+    assert_eq!(burst(&cluster, &cart(), 32).await, [Reason::NotProtected]);
+    assert_eq!(server.lock().unwrap().pod, cart());
+}
+
+#[tokio::test]
+async fn a_patch_lands_neither_on_a_successor_nor_over_someone_elses_change() {
+    let view = view(&cart());
+    let (app, memory) = (
+        &view.containers[0],
+        view.containers[0].memory.as_ref().unwrap(),
+    );
+    let raise = Call::Resize(vec![Step::new(
+        app,
+        memory,
+        memory.resources.moved_to(Bytes::mib(512)),
+    )]);
+    let (mut successor, mut resized) = (cart(), cart());
+    successor["metadata"]["uid"] = json!("uid-2");
+    resized["spec"]["containers"][0] = container("app", "300Mi");
+    for (pod, is_gone) in [(successor, true), (resized, false)] {
+        let (cluster, server) = mock::start(server(35, pod.clone())).await;
+        assert!(matches!(
+            cluster.call(&view.id, &raise).await,
+            Outcome::Invalid(_)
+        ));
+        assert_eq!(
+            matches!(cluster.call(&view.id, &Call::Fetch).await, Outcome::Gone),
+            is_gone
+        );
+        assert_eq!(server.lock().unwrap().pod, pod);
+    }
+}
