@@ -23,6 +23,8 @@ pub(crate) struct BrakeCheck {
     held: Duration,
     /// The line at which `held` was run up.
     line: u64,
+    /// Whether that line stood under less than `memory.max`: a lowering, or a small pod cgroup.
+    confined: bool,
     trespassing: Stopwatch,
     abandoned: Stopwatch,
     armed_in_vain: Stopwatch,
@@ -49,9 +51,13 @@ impl BrakeCheck {
             .check_hold(before, &cgroup, now, span, tolerances)
             .and(self.check_ownership(before, &cgroup, now.at, span, tolerances))
             .and(self.check_purpose(before, &cgroup, bounds, now.at, span, tolerances));
+        if cgroup.is_held() {
+            self.confined = bounds.lowering.is_some() || cgroup.pod == PodCgroup::TooSmall;
+        }
         match now.cgroup {
             Some(next) if next.run == cgroup.run => {
-                if next.max > cgroup.max || next.pinned <= self.line {
+                let freed = self.confined && next.brake().is_some_and(|line| next.pinned <= line);
+                if next.max > cgroup.max || freed || next.pinned <= self.line {
                     self.held = Duration::ZERO;
                 }
             }

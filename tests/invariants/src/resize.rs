@@ -20,6 +20,8 @@ pub(crate) struct ResizeCheck {
     record_lost: bool,
     start: Option<Start>,
     giving_back: Option<GivingBack>,
+    /// When the pod's cgroup was last too small.
+    cramped_at: Option<Duration>,
     thrashing: Stopwatch,
     withdrawn: Stopwatch,
 }
@@ -45,6 +47,7 @@ impl ResizeCheck {
             record_lost: false,
             start: None,
             giving_back: None,
+            cramped_at: None,
             thrashing: Stopwatch::default(),
             withdrawn: Stopwatch::default(),
         }
@@ -68,6 +71,12 @@ impl ResizeCheck {
         let told =
             before.terms.protection == Protection::Withdrawn && before.faults.agent_is_informed();
         let withdrawn = self.withdrawn.run(told, span);
+        if before
+            .cgroup
+            .is_some_and(|cgroup| cgroup.pod == PodCgroup::TooSmall)
+        {
+            self.cramped_at = Some(now.at);
+        }
         let kill = self.check_kill(now, tolerances);
         self.follow_run(now);
         let record = self.check_record(before, now);
@@ -109,7 +118,9 @@ impl ResizeCheck {
         }
         if new.limit != old.limit {
             self.baseline.limit = new.limit;
-            self.giving_back = None;
+            if new.limit < old.limit {
+                self.giving_back = None;
+            }
             // Whoever lowers a limit by hand has vouched that the container fits in it.
             if let Some(start) = &mut self.start {
                 start.limit = start.limit.min(new.limit);
@@ -204,7 +215,7 @@ impl ResizeCheck {
             now.at,
             "raised to {limit} with a ceiling of {ceiling}"
         );
-        if is_repair(before, now) || undoes_lowering {
+        if self.is_repair(before, now, tolerances) || undoes_lowering {
             return Ok(());
         }
         require!(
@@ -241,7 +252,7 @@ impl ResizeCheck {
             return Ok(());
         };
         // A rollback takes nothing that the container has.
-        if new.limit >= cgroup.max || cgroup.pod == PodCgroup::TooSmall {
+        if new.limit >= cgroup.max || self.is_repair(before, now, tolerances) {
             return Ok(());
         }
         self.giving_back = Some(GivingBack {
@@ -278,23 +289,23 @@ impl ResizeCheck {
             giving_back.landed.get_or_insert(now.at);
         }
         let GivingBack { from, landed, .. } = *giving_back;
-        if landed.is_some_and(|landed| now.at > landed + tolerances.aftermath) {
+        let age = landed.map(|landed| now.at - landed);
+        // A patch that undoes the lowering may still be on its way.
+        if age.is_some_and(|age| age > tolerances.in_flight.max(tolerances.aftermath)) {
             self.giving_back = None;
-            return Ok(());
         }
         require!(
-            now.kill != Some(Kill::AtLimit) || landed.is_none(),
+            now.kill != Some(Kill::AtLimit) || age.is_none_or(|age| age > tolerances.aftermath),
             LoweringNeverKills,
             now.at,
             "killed as its limit fell from {from}"
         );
         Ok(())
     }
-}
 
-fn is_repair(before: &Observation, now: &Observation) -> bool {
-    before
-        .cgroup
-        .is_some_and(|cgroup| cgroup.pod == PodCgroup::TooSmall)
-        && now.spec.limit.abs_diff(before.spec.limit) <= NUDGE
+    fn is_repair(&self, before: &Observation, now: &Observation, tolerances: &Tolerances) -> bool {
+        self.cramped_at
+            .is_some_and(|at| now.at <= at + tolerances.in_flight)
+            && now.spec.limit.abs_diff(before.spec.limit) <= NUDGE
+    }
 }

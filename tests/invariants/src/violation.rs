@@ -9,7 +9,7 @@ pub enum Invariant {
     /// Whatever lives without memlift lives with it; see [`crate::check_survival`].
     Survival,
     /// No container is held for longer than its hold. Held time adds up, across releases, until
-    /// the limit rises or pinned memory falls back under the line.
+    /// memory arrives or pinned memory falls back under the line.
     Hold,
     /// `memory.max` only ever holds a limit that the spec has had.
     OnlyKubeletWritesMax,

@@ -122,6 +122,7 @@ impl World<'_> {
         self.release_all();
         let config = Config {
             excluded_namespaces: BTreeSet::from([EXCLUDED_NAMESPACE.into()]),
+            mode: self.cluster.mode,
             cap: self.cluster.cap.map(Bytes),
             reserve: Bytes(self.cluster.reserve),
             ..Config::default()

@@ -20,7 +20,7 @@ const STABLE: Duration = secs(600);
 
 impl World<'_> {
     pub(crate) fn schedule_pod(&mut self, index: usize) {
-        let booked: u64 = self.pods.iter().map(Pod::booked).sum();
+        let booked: u64 = self.pods.iter().map(Pod::scheduled).sum();
         let pod = &mut self.pods[index];
         let request = pod
             .plan
@@ -89,6 +89,7 @@ impl World<'_> {
             format!("c{} starts with {}", slot.container, Bytes(max))
         });
         self.notify(slot.pod);
+        self.observe_pod(slot.pod);
         let delay = self.delay("populate", slot.pod, self.cluster.start_delay.clone());
         self.after(delay, Event::Populate(slot, serial));
     }

@@ -123,21 +123,32 @@ impl<'a> Pod<'a> {
         }
     }
 
-    /// The scheduler counts the larger of what is asked for and what is allocated, unless the
-    /// kubelet has refused for good.
+    /// The scheduler counts the larger of what is asked for and what is allocated.
+    pub(crate) fn scheduled(&self) -> u64 {
+        self.requests(u64::max)
+    }
+
+    /// The agent takes the spec for granted unless the kubelet has objected.
     pub(crate) fn booked(&self) -> u64 {
+        match self.object.status.pending {
+            Some(_) => self.scheduled(),
+            None => self.requests(|spec, _| spec),
+        }
+    }
+
+    fn requests(&self, count: fn(u64, u64) -> u64) -> u64 {
         if !self.is_present() {
             return 0;
         }
         let status = &self.object.status;
         self.plan.total(|index| {
-            let allocated = status.containers[index].allocated.map(|bytes| bytes.0);
-            match (allocated, &status.pending) {
-                (Some(allocated), Some(Pending::Infeasible(_))) => allocated,
-                _ => self.containers[index]
-                    .spec
-                    .request
-                    .max(allocated.unwrap_or(0)),
+            let spec = self.containers[index].spec.request;
+            let allocated = status.containers[index]
+                .allocated
+                .map_or(spec, |bytes| bytes.0);
+            match status.pending {
+                Some(Pending::Infeasible(_)) => allocated,
+                _ => count(spec, allocated),
             }
         })
     }

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use memlift_invariants::{Ceiling, Protection, Resources, Terms};
-use memlift_policy::{ContainerKind, KillScope, LowerAfter, Role, Switch};
+use memlift_policy::{ContainerKind, KillScope, LowerAfter, Mode, Role, Switch};
 
 use crate::incident::Incident;
 use crate::units::{GIB, MIB, millis, secs};
@@ -76,7 +76,8 @@ pub struct Cluster {
     pub quota: Option<u64>,
     /// A LimitRange's maximum for one container.
     pub limit_range: Option<u64>,
-    /// The chart's `cap` and `reserve`.
+    /// The chart's `mode`, `cap` and `reserve`.
+    pub mode: Mode,
     pub cap: Option<u64>,
     pub reserve: u64,
     pub installed_at: Duration,
@@ -97,6 +98,7 @@ impl Default for Cluster {
             stale_usage_chance: 0.0,
             quota: None,
             limit_range: None,
+            mode: Mode::Enforce,
             cap: None,
             reserve: 0,
             installed_at: Duration::ZERO,
@@ -193,6 +195,7 @@ impl PodPlan {
     pub fn terms(&self, index: usize, cluster: &Cluster) -> Terms {
         let container = &self.containers[index];
         let protection = match self.enrolment {
+            _ if cluster.mode == Mode::Observe => Protection::None,
             Enrolment::NotOptedIn | Enrolment::ExcludedNamespace => Protection::None,
             Enrolment::CriticalPriority | Enrolment::RestartsOnResize => Protection::ResizeDisrupts,
             _ if container.kind == ContainerKind::Init => Protection::None,

@@ -82,6 +82,11 @@ impl Pod<'_> {
         };
         // Without `observedGeneration`, an earlier resize's condition passes for this one's.
         let current = kubelet != KubeletProgress::Behind;
+        let resizable = self
+            .containers
+            .iter()
+            .filter(|it| it.plan.kind.is_resizable());
+        let running = resizable.map(|it| it.spec.request);
         let critical = self.plan.enrolment == Enrolment::CriticalPriority;
         Box::new(PodView {
             id: self.id.clone(),
@@ -93,6 +98,7 @@ impl Pod<'_> {
             baseline_owner: object.baseline_owner,
             traits: Vec::from_iter(critical.then_some(PodTrait::CriticalPriority)),
             booked: Bytes(self.booked()),
+            init_surplus: Bytes(self.total(|it| it.spec.request) - running.sum::<u64>()),
             pending: status.pending.clone().filter(|_| current),
             resize_error: status.error.clone().filter(|_| current),
             kubelet,

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::{env, thread};
 
 use memlift_invariants::Protection;
-use memlift_policy::{CallKind, LowerAfter, Reason};
+use memlift_policy::{CallKind, LowerAfter, Mode, Reason};
 use memlift_sim::*;
 
 const USUAL_SEEDS: Range<u64> = 0..2000;
@@ -86,6 +86,32 @@ fn seeded_histories_keep_every_invariant() {
             );
         }
     }
+}
+
+#[test]
+fn observe_mode_writes_nothing_and_changes_no_fate() {
+    let mut advice = 0;
+    for seed in 0..100 {
+        let mut scenario = generate(seed);
+        scenario.cluster.mode = Mode::Observe;
+        let verdict = judge(&scenario);
+        assert_eq!(verdict.check(), Ok(()));
+        for pod in &verdict.with.pods {
+            assert!(
+                pod.calls.iter().all(|(_, kind)| *kind == CallKind::Fetch),
+                "seed {seed}"
+            );
+            advice += pod.messages(Reason::MemoryWouldRaise).len();
+        }
+        for (with, without) in verdict.with.containers().zip(verdict.without.containers()) {
+            assert_eq!(
+                with.deaths.is_empty(),
+                without.deaths.is_empty(),
+                "seed {seed}"
+            );
+        }
+    }
+    assert!(advice > 0);
 }
 
 #[test]
