@@ -110,6 +110,14 @@ impl ResizeCheck {
             });
             self.giving_back = None;
         }
+        // A rollback that the kernel has overtaken is a lowering too.
+        if now.resized_by == Writer::Memlift && now.spec.limit < cgroup.max {
+            self.giving_back.get_or_insert(GivingBack {
+                from: cgroup.max,
+                to: now.spec.limit,
+                landed: None,
+            });
+        }
     }
 
     fn adopt(&mut self, old: Resources, new: Resources) {

@@ -197,7 +197,7 @@ impl World<'_> {
     }
 
     pub(crate) fn review_books(&mut self) {
-        let booked: u64 = self.pods.iter().map(Pod::booked).sum();
+        let booked: u64 = self.pods.iter().map(Pod::scheduled).sum();
         let lent = |it: &Container| it.spec != it.plan.spec || it.actuated != it.plan.spec;
         let full = self.cluster.reserve == 0
             && booked + MIB > self.cluster.allocatable

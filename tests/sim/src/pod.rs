@@ -129,11 +129,23 @@ impl<'a> Pod<'a> {
     }
 
     /// The agent takes the spec for granted unless the kubelet has objected.
-    pub(crate) fn booked(&self) -> u64 {
-        match self.object.status.pending {
+    pub(crate) fn booked(&self, version: u32) -> u64 {
+        match self
+            .object
+            .status
+            .pending
+            .as_ref()
+            .filter(|_| self.conditions_are_current(version))
+        {
             Some(_) => self.scheduled(),
             None => self.requests(|spec, _| spec),
         }
+    }
+
+    /// Before 1.34 there is no `observedGeneration`, and an earlier resize's condition passes for
+    /// this one's.
+    pub(crate) fn conditions_are_current(&self, version: u32) -> bool {
+        version < 34 || self.object.status.observed_generation == self.object.generation
     }
 
     fn requests(&self, count: fn(u64, u64) -> u64) -> u64 {

@@ -75,13 +75,13 @@ pub(crate) fn plain(resources: policy::Resources) -> Resources {
 impl Pod<'_> {
     pub(crate) fn view(&self, version: u32) -> Box<PodView> {
         let (object, status) = (&self.object, &self.object.status);
+        let current = self.conditions_are_current(version);
         let kubelet = match version {
             ..34 => KubeletProgress::Unreported,
-            _ if status.observed_generation < object.generation => KubeletProgress::Behind,
+            _ if !current => KubeletProgress::Behind,
             _ => KubeletProgress::CaughtUp,
         };
-        // Without `observedGeneration`, an earlier resize's condition passes for this one's.
-        let current = kubelet != KubeletProgress::Behind;
+
         let resizable = self
             .containers
             .iter()
@@ -97,7 +97,7 @@ impl Pod<'_> {
             labels: Vec::new(),
             baseline_owner: object.baseline_owner,
             traits: Vec::from_iter(critical.then_some(PodTrait::CriticalPriority)),
-            booked: Bytes(self.booked()),
+            booked: Bytes(self.booked(version)),
             init_surplus: Bytes(self.total(|it| it.spec.request) - running.sum::<u64>()),
             pending: status.pending.clone().filter(|_| current),
             resize_error: status.error.clone().filter(|_| current),
