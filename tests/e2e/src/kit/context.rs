@@ -11,6 +11,7 @@ use super::agent::Agent;
 use super::api::status_code;
 use super::clock::{Time, now, wait_for};
 use super::cluster::Cluster;
+use super::expect;
 use super::invariants::{self, Declaration};
 use super::pod::Pod;
 use super::pod_state::{PodState, text};
@@ -178,11 +179,14 @@ impl<'a> Context<'a> {
         });
     }
 
+    /// Waits for each pod to come to rest, and checks its history up to then. A raise may follow
+    /// at any moment, so a later end could fall in the middle of one.
     pub fn check_invariants(&self, values: &[&str]) -> Result<()> {
         self.cluster.probe.catch_up()?;
-        self.pods()
-            .iter()
-            .try_for_each(|pod| invariants::check(pod, values, &self.declarations.borrow()))
+        self.pods().iter().try_for_each(|pod| {
+            expect::at_rest(pod)?;
+            invariants::check(pod, now(), values, &self.declarations.borrow())
+        })
     }
 
     /// Registers how to undo a fault. It runs in [`Self::mend`], at the latest when the scenario ends.

@@ -6,7 +6,7 @@ use super::clock::{wait_for, wait_until};
 use super::context::Context;
 use super::pod::Pod;
 use super::quantity::{mib, whole_pages};
-use super::record::{Event, Report, Sample};
+use super::record::{Cgroup, Event, Report, Sample};
 
 /// The reasons of all Events that memlift records.
 pub const REASONS: [&str; 8] = [
@@ -160,29 +160,34 @@ pub fn pending(pod: &Pod, reason: &str) -> Result<()> {
 /// Each running container's cgroup holds the spec's limit, and the pod's cgroup has room for all.
 pub fn spec_equals_kernel(pod: &Pod) -> Result<()> {
     wait_until(&format!("{pod}'s spec to equal the kernel"), 75, || {
-        let state = pod.state();
-        let running: Vec<_> = state
-            .container_names()
-            .filter_map(|name| Some((state.limit(name), pod.kernel(name)?)))
-            .collect();
-        let total: u64 = running.iter().map(|(limit, _)| whole_pages(*limit)).sum();
-        let holds = |(limit, kernel): &(u64, Sample)| {
-            kernel.max.unwrap_or(0) == whole_pages(*limit)
-                && kernel.pod_max.is_none_or(|room| room >= total)
-        };
-        state.is_terminating() || pod.deleted().is_some() || running.iter().all(holds)
+        is_applied(pod)
     })
+}
+
+fn is_applied(pod: &Pod) -> bool {
+    let state = pod.state();
+    let running: Vec<_> = state
+        .container_names()
+        .filter_map(|name| Some((state.limit(name), pod.kernel(name)?)))
+        .collect();
+    let total: u64 = running.iter().map(|(limit, _)| whole_pages(*limit)).sum();
+    let holds = |(limit, kernel): &(u64, Sample)| {
+        kernel.max.unwrap_or(0) == whole_pages(*limit)
+            && kernel.pod_max.is_none_or(|room| room >= total)
+    };
+    state.is_terminating() || pod.deleted().is_some() || running.iter().all(holds)
 }
 
 /// Nothing is held, and spec equals kernel.
 pub fn at_rest(pod: &Pod) -> Result<()> {
-    wait_until(&format!("{pod} to be let go"), 30, || {
-        pod.cgroups()
-            .iter()
-            .filter(|cgroup| cgroup.gone.is_none())
-            .all(|cgroup| !(cgroup.latest().marked && cgroup.latest().is_held()))
-    })?;
-    spec_equals_kernel(pod)
+    let held = |cgroup: &Cgroup| {
+        cgroup.gone.is_none() && cgroup.latest().marked && cgroup.latest().is_held()
+    };
+    wait_until(
+        &format!("{pod} to be free, with its spec equal to the kernel"),
+        75,
+        || !pod.cgroups().iter().any(held) && is_applied(pod),
+    )
 }
 
 /// Request and limit have risen by the same amount, in the kernel too, with no restart and in the

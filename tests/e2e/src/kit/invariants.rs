@@ -9,7 +9,7 @@ use memlift_invariants::{
 };
 use serde_json::Value;
 
-use super::clock::{Time, now};
+use super::clock::Time;
 use super::pod::Pod;
 use super::pod_state::{PodState, items, text};
 use super::quantity::bytes;
@@ -26,7 +26,8 @@ pub struct Declaration {
     pub amend: Box<dyn Fn(&mut Observation)>,
 }
 
-pub fn check(pod: &Pod, values: &[&str], declarations: &[Declaration]) -> Result<()> {
+/// Checks the history up to `rest`, a moment at which the pod was at rest.
+pub fn check(pod: &Pod, rest: Time, values: &[&str], declarations: &[Declaration]) -> Result<()> {
     let applies = |declaration: &&Declaration| {
         declaration
             .pod_uid
@@ -39,7 +40,7 @@ pub fn check(pod: &Pod, values: &[&str], declarations: &[Declaration]) -> Result
         .container_names()
         .filter(|name| pod.original.limit(name) > 0)
     {
-        let observations = observations(pod, container, values, &declarations);
+        let observations = observations(pod, container, rest, values, &declarations);
         let mut checker = Checker::new(Tolerances::LAB);
         let last = observations
             .last()
@@ -57,11 +58,12 @@ pub fn check(pod: &Pod, values: &[&str], declarations: &[Declaration]) -> Result
 fn observations(
     pod: &Pod,
     container: &str,
+    until: Time,
     values: &[&str],
     declarations: &[&Declaration],
 ) -> Vec<Observation> {
     let (versions, runs) = (pod.versions(), pod.runs(container));
-    let end = pod.deleted().unwrap_or_else(now);
+    let end = pod.deleted().map_or(until, |deleted| deleted.min(until));
     let mut times: Vec<Time> = versions.iter().map(|(at, _)| *at).chain([end]).collect();
     times.extend(
         runs.iter()

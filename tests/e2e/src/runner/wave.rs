@@ -9,7 +9,6 @@ use super::report::Tally;
 use crate::kit::clock::now;
 use crate::kit::cluster::Cluster;
 use crate::kit::context::Context;
-use crate::kit::expect;
 use crate::kit::stage::Stage;
 use crate::scenario::Scenario;
 
@@ -52,7 +51,6 @@ fn run_scenario(
 }
 
 fn check_aftermath(scenario: &Scenario, cx: &Context) -> Result<()> {
-    cx.pods().iter().try_for_each(expect::at_rest)?;
     cx.check_invariants(scenario.values)?;
     ensure!(
         cx.expects_crash.get() || cx.agent.restarts()? == 0,

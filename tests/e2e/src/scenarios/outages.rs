@@ -33,12 +33,12 @@ fn peaking(name: &str) -> Workload {
     Workload::hog(name, &format!("gate {PEAK} gate anon:400")).protect("4x")
 }
 
-/// Runs the container to 95% of its limit while the fault lasts.
+/// The container reaches 95% of its limit while the fault lasts. It may not be held at all: an
+/// agent that has noticed the fault releases its brakes ahead of need.
 fn peaks_within(cx: &Context, pod: &Pod, hold: f64) -> Result<()> {
     expect::reaches(pod, APP, PEAK)?;
     expect::released(pod, APP)?;
     let held = expect::held_at_most(pod, APP, hold)?;
-    ensure!(held > 0.0, "{pod} never met the brake");
     ensure!(
         pod.kernel(APP).and_then(|sample| sample.max) == Some(256 * MIB),
         "a resize landed despite the fault"
