@@ -17,6 +17,8 @@ pub struct Cli {
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
+    #[command(flatten)]
+    Inspect(crate::cli::Command),
     /// Protect this node's opted-in containers
     Agent(Box<AgentOptions>),
     /// Release every brake when the agent's heartbeat stops

@@ -1,6 +1,7 @@
 //! memlift keeps containers from being OOM-killed by raising their memory in place.
 //! `ARCHITECTURE.md` has the map.
 
+mod cli;
 mod config;
 mod daemon;
 mod engine;
@@ -25,6 +26,7 @@ fn main() -> anyhow::Result<()> {
             report::log::init(&options.log);
             keeper::run(&options.heartbeat)
         }
+        Command::Inspect(command) => std::process::exit(cli::run(command)),
         Command::Reserve => Ok(signals::Termination::catch()?.wait()?),
     }
 }

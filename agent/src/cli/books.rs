@@ -1,0 +1,89 @@
+//! The scheduler's books: how much of a node's memory nobody has requested.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::ResourceExt;
+use kube::api::ListParams;
+use memlift_policy::{Bytes, NodeView, PodView, Role};
+
+use super::api::{CONCURRENCY, Server};
+use super::failure::Failure;
+use super::pods::UNFINISHED;
+use crate::k8s::digest;
+
+/// The agent's smallest raise.
+const SMALLEST_STEP: Bytes = Bytes::mib(8);
+
+#[derive(Default)]
+pub struct Books(BTreeMap<String, Bytes>);
+
+impl Books {
+    pub fn enter(&mut self, node: &str, pod: &PodView) {
+        // What the reserve books is there to be handed over.
+        if pod.role != Role::Reserve {
+            *self.0.entry(node.to_owned()).or_default() += pod.booked;
+        }
+    }
+
+    pub fn room(&self, name: &str, node: NodeView) -> Bytes {
+        node.allocatable - self.0.get(name).copied().unwrap_or_default()
+    }
+}
+
+pub fn is_full(room: Bytes) -> bool {
+    room < SMALLEST_STEP
+}
+
+/// Those of `nodes` on which no raise fits.
+pub async fn full_nodes(
+    server: &Server,
+    nodes: &BTreeSet<&str>,
+    home_namespace: &str,
+) -> Result<BTreeSet<String>, Failure> {
+    // A few nodes are cheaper one by one, and many in one list.
+    let selectors: Vec<(String, String)> = if nodes.len() <= CONCURRENCY {
+        let of_one = |node: &&str| {
+            (
+                format!("metadata.name={node}"),
+                format!("{UNFINISHED},spec.nodeName={node}"),
+            )
+        };
+        nodes.iter().map(of_one).collect()
+    } else {
+        vec![(String::new(), UNFINISHED.to_owned())]
+    };
+    stream::iter(&selectors)
+        .map(|(of_nodes, of_pods)| full_among(server, of_nodes, of_pods, home_namespace))
+        .buffer_unordered(CONCURRENCY)
+        .try_concat()
+        .await
+}
+
+async fn full_among(
+    server: &Server,
+    of_nodes: &str,
+    of_pods: &str,
+    home_namespace: &str,
+) -> Result<BTreeSet<String>, Failure> {
+    let filter = |fields: &str| ListParams::default().fields(fields);
+    let view = |node: Node| Some((node.name_any(), digest::node(&node)?));
+    let nodes = server
+        .list("list nodes", server.all(), filter(of_nodes), view)
+        .await?;
+    let mut books = Books::default();
+    let enter = |pod: Pod| {
+        let node = pod.spec.as_ref()?.node_name.as_ref()?;
+        books.enter(node, &digest::pod(&pod, home_namespace));
+        Some(())
+    };
+    let action = "list pods in all namespaces";
+    server
+        .list(action, server.all(), filter(of_pods), enter)
+        .await?;
+    let full = nodes
+        .into_iter()
+        .filter(|(name, node)| is_full(books.room(name, *node)));
+    Ok(full.map(|(name, _)| name).collect())
+}

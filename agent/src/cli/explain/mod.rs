@@ -1,0 +1,146 @@
+//! `explain`: a pod's status and Events, told in order, and what to change.
+
+mod advice;
+mod death;
+mod record;
+mod timeline;
+
+use k8s_openapi::api::core::v1::Pod;
+use serde::Serialize;
+
+use super::api::Server;
+use super::failure::{Exit, Failure};
+use super::install::Install;
+use super::options::{ExplainOptions, Format};
+use super::page::{self, Cell, Page, Tone, cell, plain, quantity};
+use super::pods::Appraised;
+use super::standing::{self, Standing};
+use super::witness::Witnesses;
+use death::Death;
+use record::Record;
+use timeline::Entry;
+
+#[derive(Serialize)]
+struct Report {
+    namespace: String,
+    pod: String,
+    node: Option<String>,
+    containers: Vec<Standing>,
+    timeline: Vec<Entry>,
+    deaths: Vec<Death>,
+    advice: Vec<String>,
+    notes: Vec<String>,
+}
+
+pub async fn run(options: &ExplainOptions) -> Result<Exit, Failure> {
+    let server = Server::connect(&options.connection).await?;
+    let namespace = options
+        .namespace
+        .as_deref()
+        .unwrap_or(server.client.default_namespace());
+    let (name, pods) = (&options.pod, server.within::<Pod>(namespace));
+    let pod = server
+        .call(
+            &format!("get pods in namespace {namespace}"),
+            pods.get(name),
+        )
+        .await
+        .map_err(|failure| match failure {
+            Failure::NotFound(_) => {
+                Failure::NotFound(format!("no such pod: {name} in namespace {namespace}"))
+            }
+            failure => failure,
+        })?;
+    let install = Install::find(&server).await?;
+    let appraised = Appraised::new(&pod, &install);
+    let (record, witnesses) = tokio::join!(
+        Record::read(&server, &pod),
+        Witnesses::gather(&server, &install, std::slice::from_ref(&appraised)),
+    );
+    let containers = standing::of(&appraised, &witnesses);
+    let deaths = death::all(&pod, &record);
+    let report = Report {
+        namespace: namespace.to_owned(),
+        pod: name.clone(),
+        node: appraised.node,
+        timeline: timeline::of(&pod, &record, &deaths),
+        advice: advice::of(&containers, &deaths, &record),
+        containers,
+        deaths,
+        notes: [witnesses.notes, record.notes].concat(),
+    };
+    if options.output == Format::Json {
+        page::print_json(&report)?;
+    } else {
+        page::print_notes(&report.notes);
+        story(&report).print()?;
+    }
+    Ok(Exit::Success)
+}
+
+fn story(report: &Report) -> Page {
+    let mut page = Page::default();
+    let node = report.node.as_ref().map(|node| format!(" on node {node}"));
+    let title = format!(
+        "Pod {}/{}{}",
+        report.namespace,
+        report.pod,
+        node.unwrap_or_default()
+    );
+    page.line(&title, Tone::Heading);
+    page.table(
+        "  ",
+        &report.containers.iter().map(summary).collect::<Vec<_>>(),
+    );
+    page.section("What happened (UTC)");
+    let entry = |entry: &Entry| {
+        let time = entry.time.0.strftime("%Y-%m-%d %H:%M:%S").to_string();
+        let again = match entry.count {
+            ..=1 => String::new(),
+            count => format!(" (the last of {count} times)"),
+        };
+        vec![
+            plain(&time),
+            cell(&format!("{}{again}", entry.message), entry.tone),
+        ]
+    };
+    page.table("  ", &report.timeline.iter().map(entry).collect::<Vec<_>>());
+    page.section("What to change");
+    for advice in &report.advice {
+        page.line(&format!("  {advice}"), Tone::Plain);
+    }
+    page
+}
+
+fn summary(container: &Standing) -> Vec<Cell> {
+    let sizes = [
+        ("limit", container.limit),
+        (
+            "baseline",
+            container
+                .baseline
+                .filter(|_| container.baseline != container.limit),
+        ),
+        ("ceiling", container.ceiling),
+        ("pinned", container.pinned),
+        ("peak", container.peak),
+    ];
+    let mut sizes: Vec<String> = sizes
+        .into_iter()
+        .filter_map(|(name, size)| Some(format!("{name} {}", quantity(size?))))
+        .collect();
+    if container.limit.is_none() {
+        sizes.push("no memory limit".into());
+    }
+    let (state, tone) = container.state.label();
+    let why = container
+        .why
+        .as_ref()
+        .map(|why| format!(": {why}"))
+        .unwrap_or_default();
+    vec![
+        plain(&container.container),
+        plain(&sizes.join(", ")),
+        cell(&format!("{state}{why}"), tone),
+    ]
+}

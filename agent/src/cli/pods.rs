@@ -1,0 +1,91 @@
+//! Reduces a pod to the policy's verdict on it, under the settings that govern it.
+
+use k8s_openapi::api::core::v1::Pod;
+use memlift_policy::{Config, Mode, PodSnapshot, PodView, Role, Scope, appraise};
+
+use super::agents::Address;
+use super::install::{Install, Settings, runs_agent};
+use crate::k8s::digest;
+
+/// A field selector for the pods that still hold their memory.
+pub const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
+
+pub struct Appraised {
+    pub view: PodView,
+    pub node: Option<String>,
+    pub mode: Mode,
+    pub guard: Guard,
+    /// `None` if the pod does not concern memlift.
+    pub snapshot: Option<PodSnapshot>,
+}
+
+/// Which agent looks after a pod.
+pub enum Guard {
+    Node,
+    /// None, by the install's `namespaces.excluded`.
+    Excluded,
+    Sidecar {
+        address: Address,
+        /// Why the defaults stand in for its arguments.
+        complaint: Option<String>,
+    },
+}
+
+impl Appraised {
+    pub fn new(pod: &Pod, install: &Install) -> Self {
+        let view = digest::pod(pod, install.namespace().unwrap_or_default());
+        let (namespace, spec) = (&view.id.namespace, pod.spec.as_ref());
+        let sidecar = spec
+            .filter(|_| view.role == Role::SelfProtected)
+            .and_then(|spec| {
+                spec.init_containers.iter().flatten().find(|c| {
+                    runs_agent(c)
+                        && c.command
+                            .iter()
+                            .chain(&c.args)
+                            .flatten()
+                            .any(|word| word == "--pod")
+                })
+            });
+        let config = &install.settings.config;
+        let (guard, config) = match sidecar {
+            Some(sidecar) => {
+                let read = Settings::of(sidecar, namespace);
+                let complaint = read.as_ref().err().cloned();
+                let settings = read.unwrap_or_else(|_| assumed_of_sidecar(namespace));
+                let address = Address::new(pod, &sidecar.name, settings.port);
+                (Guard::Sidecar { address, complaint }, settings.config)
+            }
+            None if config.excluded_namespaces.contains(namespace) => {
+                (Guard::Excluded, config.clone())
+            }
+            None => (Guard::Node, config.clone()),
+        };
+        Self {
+            node: spec.and_then(|spec| spec.node_name.clone()),
+            mode: config.mode,
+            guard,
+            snapshot: appraise(view.clone(), config),
+            view,
+        }
+    }
+
+    /// Whether someone would look for it in a list of memlift's pods.
+    pub fn is_of_interest(&self) -> bool {
+        let opted_out = self.view.annotations.len() == 1
+            && self.view.annotations.values().all(|value| value == "false")
+            && self.view.annotations.contains_key("memlift.io/enabled");
+        !opted_out && (self.snapshot.is_some() || !self.view.annotations.is_empty())
+    }
+}
+
+fn assumed_of_sidecar(namespace: &str) -> Settings {
+    Settings {
+        config: Config {
+            scope: Scope::Pod,
+            enabled_namespaces: [namespace.to_owned()].into(),
+            ..Config::default()
+        },
+        ..Settings::assumed()
+    }
+}

@@ -1,0 +1,212 @@
+//! What holds for every command: failures in one line, safe text, colour, pipes and the plugin's name.
+
+use std::net::TcpListener;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use crate::mock::Cluster;
+use crate::objects::*;
+use crate::run::{self, BINARY, Outcome, assert_has};
+
+const COMMANDS: [&str; 3] = ["status", "explain web", "doctor"];
+const FORCE_COLOUR: (&str, &str) = ("CLICOLOR_FORCE", "1");
+
+#[track_caller]
+fn fails(outcome: &Outcome, code: i32, cause: &str) {
+    assert_eq!(outcome.code, code, "{outcome:?}");
+    assert_eq!(
+        (outcome.stdout.as_str(), outcome.stderr.lines().count()),
+        ("", 1),
+        "{outcome:?}"
+    );
+    assert_has(&outcome.stderr, cause);
+}
+
+#[test]
+fn no_cluster_is_one_line() {
+    // A server that hangs up on everyone.
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || listener.incoming().for_each(drop));
+    for command in COMMANDS {
+        fails(
+            &run::at(&url, command, &[]),
+            3,
+            &format!("no cluster: cannot reach {url}"),
+        );
+    }
+    fails(
+        &run::at(&url, "status --context nowhere", &[]),
+        3,
+        "cannot use the kubeconfig",
+    );
+}
+
+#[test]
+fn silent_server_ends_at_the_deadline() {
+    let cluster = Cluster::healthy().hang(DAEMONSETS);
+    fails(
+        &cluster.run("status --request-timeout 200ms"),
+        3,
+        "gave no answer in 200ms",
+    );
+}
+
+#[test]
+fn no_permission_is_one_line() {
+    let cluster = Cluster::healthy()
+        .refuse(PODS, 403)
+        .refuse(&format!("{PODS}/web"), 403)
+        .refuse("/version", 401);
+    fails(
+        &cluster.clone().run("status"),
+        4,
+        "you may not list pods in namespace shop",
+    );
+    fails(
+        &cluster.clone().run("explain web"),
+        4,
+        "you may not get pods in namespace shop",
+    );
+    fails(
+        &cluster.run("doctor"),
+        4,
+        "does not accept your credentials",
+    );
+}
+
+#[test]
+fn no_such_pod_is_one_line_with_the_namespace_that_was_meant() {
+    for (flags, namespace) in [
+        ("", "shop"),
+        (" --context other", "elsewhere"),
+        (" -n third", "third"),
+    ] {
+        let outcome = Cluster::healthy().run(&format!("explain gone{flags}"));
+        fails(
+            &outcome,
+            5,
+            &format!("no such pod: gone in namespace {namespace}"),
+        );
+    }
+}
+
+#[test]
+fn what_is_no_pods_name_reaches_no_server() {
+    let mock = Cluster::healthy().serve();
+    for words in ["explain deploy/web", "explain pod/..", "status -n a/b"] {
+        assert_eq!(run::at(&mock.url, words, &[]).code, 2, "{words}");
+    }
+    assert!(mock.calls().is_empty());
+}
+
+#[test]
+fn selector_reaches_the_server() {
+    let mock = Cluster::healthy().serve();
+    run::at(&mock.url, "status -l app=web", &[]);
+    assert_has(&mock.calls().join("\n"), "labelSelector=app%3Dweb");
+}
+
+#[test]
+fn hostile_text_is_escaped_everywhere() {
+    let hostile = "x\u{1b}[2J\u{1b}]0;title\u{7}\r\nforged\u{9b}31m\u{202e}";
+    let mock = Cluster::healthy()
+        .list(
+            EVENTS,
+            [event("Odd", &format!("{hostile}{}", "y".repeat(50_000)), 5)],
+        )
+        .body(
+            STATE,
+            state_with_usage()
+                .with("pods/0/notProtected", hostile)
+                .with("pods/0/containers/0/ceiling", ()),
+        )
+        .body("/version", serde_json::json!({"gitVersion": hostile}))
+        .refuse(NODE_EVENTS, 500)
+        .serve();
+    for command in COMMANDS {
+        for format in ["wide", "json"] {
+            // Without colour, the output's own filter would hide a lapse.
+            let outcome = run::at(
+                &mock.url,
+                &format!("{command} -o {format}"),
+                &[FORCE_COLOUR],
+            );
+            let ours = ["0", "1", "31", "32", "33"].map(|code| format!("\u{1b}[{code}m"));
+            let shown = ours
+                .iter()
+                .fold(outcome.stdout + &outcome.stderr, |text, ours| {
+                    text.replace(ours, "")
+                });
+            assert_has(&shown, "u{1b}[2J");
+            assert!(
+                shown
+                    .chars()
+                    .all(|c| c == '\n' || !c.is_control() && c != '\u{202e}'),
+                "{shown:?}"
+            );
+            assert!(
+                !shown.contains("\nforged") && shown.len() < 10_000,
+                "{shown}"
+            );
+        }
+    }
+    fails(
+        &Cluster::healthy().refuse(PODS, 500).run("status"),
+        6,
+        r"no\n\u{1b}[2J",
+    );
+}
+
+#[test]
+fn colour_stays_out_of_files_and_obeys_no_color() {
+    let mock = Cluster::healthy().serve();
+    let coloured = |environment: &[(&str, &str)]| {
+        run::at(&mock.url, "status", environment)
+            .stdout
+            .contains('\u{1b}')
+    };
+    assert!(coloured(&[FORCE_COLOUR]));
+    assert!(!coloured(&[("TERM", "xterm")]));
+    assert!(!coloured(&[FORCE_COLOUR, ("NO_COLOR", "1")]));
+}
+
+#[test]
+fn closed_pipe_is_no_error() {
+    let (mock, directory) = (Cluster::healthy().serve(), tempfile::tempdir().unwrap());
+    let mut completion = Command::new(BINARY);
+    completion.args(["completion", "bash"]);
+    let commands = COMMANDS.map(|words| run::command(&mock.url, words, directory.path()));
+    for mut command in commands.into_iter().chain([completion]) {
+        let (_, writer) = std::io::pipe().unwrap();
+        let outcome = run::finish(&mut command, Some(writer.into()));
+        assert_eq!((outcome.code, outcome.stderr.as_str()), (0, ""));
+    }
+}
+
+#[test]
+fn usage_and_completion_follow_the_name_it_was_called_by() {
+    let as_plugin = |args: [&str; 2]| {
+        run::finish(
+            Command::new(BINARY).arg0("/bin/kubectl-memlift").args(args),
+            None,
+        )
+        .stdout
+    };
+    assert_has(
+        &as_plugin(["status", "--help"]),
+        "Usage: kubectl-memlift status",
+    );
+    assert_has(
+        &as_plugin(["completion", "zsh"]),
+        "#compdef kubectl-memlift",
+    );
+    let script = as_plugin(["completion", "bash"]);
+    let press_tab = r#"COMP_WORDS=(kubectl-memlift status --all); COMP_CWORD=2
+        $(complete -p kubectl-memlift | grep -o ' _[^ ]*') kubectl-memlift --all status; echo "${COMPREPLY[@]}""#;
+    let completed = run::finish(
+        Command::new("bash").args(["-c", &format!("{script}\n{press_tab}")]),
+        None,
+    );
+    assert_eq!(completed.stdout, "--all-namespaces\n", "{completed:?}");
+}

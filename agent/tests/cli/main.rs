@@ -1,0 +1,9 @@
+//! The real binary against a mock API server on loopback.
+
+mod doctor;
+mod explain;
+mod habits;
+mod mock;
+mod objects;
+mod run;
+mod status;
