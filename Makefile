@@ -1,6 +1,6 @@
 # The lab is timing-sensitive and only one runs at a time.
 .NOTPARALLEL:
-.PHONY: help demo test test-long lint unit e2e image manifest need-all need-lab
+.PHONY: help demo test test-long lint unit e2e bench image manifest need-all need-lab
 
 help:
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "make %-10s %s\n", $$1, $$2 }'
@@ -29,6 +29,9 @@ unit: ## the quick tests, which need no cluster
 
 e2e: need-lab image ## the end-to-end tests, on the lab's cluster (root)
 	cargo run -p memlift-e2e --bin e2e -- quick
+
+bench: need-lab image ## the benchmarks, on the lab, into target/bench (root, 45 minutes)
+	cargo run -p memlift-bench -- run
 
 image: ## build target/memlift.tar, without Docker
 	@scripts/require.sh build

@@ -1,0 +1,35 @@
+//! Measures the kubelet's apply latency, and memlift against it. The method is in the README.
+//!
+//! ```text
+//! run ─▶ latency, survival, footprint ─▶ site ─▶ API server, conductor on the node
+//!  │     slack ─▶ simulator
+//!  └─▶ journal ─▶ results.json ─▶ report
+//! ```
+
+mod footprint;
+mod journal;
+mod latency;
+mod options;
+mod pace;
+mod report;
+mod results;
+mod run;
+mod site;
+mod slack;
+mod stats;
+mod survival;
+
+use anyhow::Result;
+use clap::Parser;
+
+use options::{Cli, Command};
+
+fn main() -> Result<()> {
+    let cli = Cli::parse();
+    memlift_e2e::kit::background::catch_signals()?;
+    match cli.command {
+        Command::Run(options) => run::run(&options),
+        Command::Tune(options) => run::tune(&options),
+        Command::Report { out } => report::write(&results::Results::read(&out)?, &out),
+    }
+}
