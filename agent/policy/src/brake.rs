@@ -10,7 +10,7 @@ use crate::values::Hold;
 const LONGEST_SLEEP: Duration = Duration::from_secs(2);
 /// A resize hardly ever lands sooner, so a shorter hold would only slow the container.
 const SHORTEST_USEFUL_HOLD: Duration = Duration::from_millis(500);
-/// A third of the gap gone this soon means that all of it would be gone in under 3 s.
+/// A quarter of the gap gone this soon means that the rest would not outlast a slow resize.
 const QUICK_SLIP: Duration = Duration::from_millis(100);
 
 /// Where the brake sits under `limit`.
@@ -82,9 +82,10 @@ impl Position {
 
     /// Each thread takes 64 pages between sleeps, so many threads creep through the gap in a second
     /// or two. Long sleeps stop that, but they outlast the raise: they are the last resort.
-    fn is_slipping(self, held: Duration) -> bool {
-        let thirds = if held <= QUICK_SLIP { 1 } else { 2 };
-        self.load - self.line > (self.limit - self.line).scaled(thirds, 3)
+    fn is_slipping(self, caught_with: Bytes, held: Duration) -> bool {
+        let (gap, gained) = (self.limit - self.line, self.load - caught_with);
+        let quickly = held <= QUICK_SLIP && gained > gap.scaled(1, 4);
+        quickly || (self.load > self.line + gap.scaled(2, 3) && gained > gap.scaled(1, 16))
     }
 }
 
@@ -126,6 +127,8 @@ pub(crate) struct Brake {
     episode: Option<Episode>,
     allowance: Duration,
     updated_at: Moment,
+    /// The load when the present hold began.
+    caught_with: Bytes,
 }
 
 impl Brake {
@@ -135,6 +138,7 @@ impl Brake {
             episode: None,
             allowance: Duration::ZERO,
             updated_at: Moment::default(),
+            caught_with: Bytes::ZERO,
         }
     }
 
@@ -200,10 +204,13 @@ impl Brake {
             Ok(allowance) if held >= allowance => State::Released(Cause::HoldSpent),
             Ok(_) if catches(line, load) => {
                 self.episode.get_or_insert(Episode::new(limit, held));
+                if self.holding_since().is_none() {
+                    self.caught_with = load;
+                }
                 let since = self.holding_since().unwrap_or(now);
                 let tight = at.tight_line();
                 let keep_tight = matches!(self.state, State::Holding { line, .. } if line == tight);
-                let line = if keep_tight || at.is_slipping(now.since(since)) {
+                let line = if keep_tight || at.is_slipping(self.caught_with, now.since(since)) {
                     tight
                 } else {
                     line

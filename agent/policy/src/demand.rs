@@ -45,6 +45,9 @@ pub(crate) struct Demand {
     caught: Option<(Bytes, Bytes)>,
     want: Option<Want>,
     hunch: Option<Want>,
+    /// Pinned memory when the trend first pointed at the line. Growth may have ended just before,
+    /// so only more of it earns the raise.
+    foreseen_at: Option<Bytes>,
 }
 
 impl Demand {
@@ -56,6 +59,11 @@ impl Demand {
     /// containers that burst together take turns, and each waits for two resizes.
     pub(crate) fn hunch(&self) -> Option<Want> {
         self.hunch
+    }
+
+    /// Whether the next sample may turn a forecast into a want.
+    pub(crate) fn awaits_proof(&self) -> bool {
+        self.foreseen_at.is_some() && self.want.is_none()
     }
 
     pub(crate) fn update(&mut self, trend: &Trend, pinned: Bytes, limit: Bytes, sensing: Sensing) {
@@ -77,9 +85,14 @@ impl Demand {
             (limit, before.1.max(trend.recent_rate()))
         });
         let rate = trend.sustained_rate(proof_seconds);
+        let foreseen = pinned + rate.scaled(LOOKAHEAD, 1) >= threshold;
+        self.foreseen_at = foreseen.then(|| self.foreseen_at.unwrap_or(pinned));
         let want = if let Some((_, rate)) = self.caught {
             Some((step_for(rate), Trigger::Caught(pinned)))
-        } else if pinned + rate.scaled(LOOKAHEAD, 1) >= threshold {
+        } else if self
+            .foreseen_at
+            .is_some_and(|then| pinned > then + Bytes::MIB.scaled(1, 2))
+        {
             let rate = rate.max(trend.recent_rate());
             Some((step_for(rate), Trigger::Growing(pinned, rate)))
         } else if pinned >= limit.scaled(3, 4) && trend.is_thrashing() {

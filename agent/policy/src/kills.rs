@@ -10,7 +10,9 @@ use crate::units::Moment;
 
 /// How long the pod's status may take to name the victim.
 const STATUS_LAG: Duration = Duration::from_secs(60);
-/// Kills this close together, of threads, processes or sibling containers, share their cause.
+/// Kills counted this close together share their cause.
+const SAME_INSTANT: Duration = Duration::from_millis(300);
+/// Kills that come to light this close together may have been one.
 pub(crate) const SAME_INCIDENT: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -58,9 +60,13 @@ impl Evidence {
 
     /// Who is behind a kill that has just come to light; `None` if the counters saw nothing.
     pub(crate) fn judge(&mut self, now: Moment) -> Option<Killer> {
-        let just_before = self
-            .last_verdict
-            .filter(|(at, _)| now.since(*at) <= SAME_INCIDENT);
+        // A kill that was counted before the last verdict belongs to it, however late it is named.
+        let window = if self.has_unexplained_kill(now) {
+            SAME_INSTANT
+        } else {
+            SAME_INCIDENT
+        };
+        let just_before = self.last_verdict.filter(|(at, _)| now.since(*at) <= window);
         let killer = if self.oom.is_unexplained(now) {
             Killer::OwnLimit
         } else if let Some((_, killer)) = just_before {

@@ -65,6 +65,8 @@ impl Reserve {
     pub(crate) fn spare(&self) -> Bytes {
         match self.state {
             State::BackingOff(_) => Bytes::ZERO,
+            // The kubelet is not taking this pod's changes.
+            _ if self.view.pending.is_some() => Bytes::ZERO,
             _ => self.request() - SMALLEST_REQUEST,
         }
     }

@@ -92,7 +92,11 @@ impl Pod {
             .or((at_ceiling && !on_its_way).then_some(Cause::AtCeiling))
             .or(outlook.outage)
             .or(self.store.trouble().filter(|_| !self.is_baseline_stored()))
-            .or(self.resize.hindrance(now, patience))
+            // A downward repair only lands while the brake keeps cache under the new limit.
+            .or(self
+                .resize
+                .hindrance(now, patience)
+                .filter(|_| self.drift_of(index) != Drift::SpecBelow))
             .or(self.has_foreign_resize().then_some(Cause::ForeignResize))
             .or((outlook.room == Room::Full && !on_its_way).then_some(Cause::NodeFull))
     }
@@ -204,7 +208,10 @@ impl Pod {
             let guarded = index.is_some_and(|index| self.containers[index].guard.is_some());
             let could_grow = index.is_some_and(|index| self.headroom(index) > Bytes::ZERO);
             match run.brake.cause() {
-                _ if guarded => FAST_SAMPLING,
+                _ if guarded || run.demand.awaits_proof() => FAST_SAMPLING.min(
+                    run.standby
+                        .period(brake::line(run.sample.limit) - run.sample.pinned),
+                ),
                 None | Some(Cause::Far | Cause::CacheInUse) => run
                     .standby
                     .period(brake::line(run.sample.limit) - run.sample.pinned),

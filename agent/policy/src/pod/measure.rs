@@ -48,11 +48,12 @@ impl Pod {
         };
         for index in self.indices() {
             self.inspect(now, index, outlook.config.scope);
-            if let Some(pod_limit) = cramped {
-                self.confine(index, pod_limit);
-            }
             self.note_start(index);
             self.note_landing(now, index, out);
+            match cramped {
+                Some(pod_limit) => self.confine(index, pod_limit),
+                None => self.containers[index].repaired = None,
+            }
             let sensing = self.sensing(now, index, outlook);
             let container = &mut self.containers[index];
             if let (Some(at), Some(size)) = (container.run, container.size) {
