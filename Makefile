@@ -10,16 +10,20 @@ demo: need-lab image ## send one burst through a pod with memlift and a pod with
 
 test: need-all lint unit e2e ## everything that CI runs: lint, unit and e2e (root)
 
-test-long: need-lab image ## the slow end-to-end tests (root)
+test-long: need-lab image ## the slow end-to-end tests, and installs outside the checkout (root)
+	@scripts/require.sh tools prometheus
 	cargo run -p memlift-e2e --bin e2e -- long
+	scripts/check-install
 
-lint: ## check the Rust code, the scripts, the chart and the manifest
-	@scripts/require.sh build rust-linters tools
+lint: ## check the Rust code, the scripts, the chart, the alerts and the workflows
+	@scripts/require.sh build rust-linters tools prometheus
 	cargo fmt --all --check
 	scripts/lint-shell.sh
 	scripts/lint-chart.sh
 	scripts/test-chart.sh
 	scripts/manifest.sh --check
+	scripts/lint-metrics.sh
+	scripts/lint-workflows.sh
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	cargo check --workspace --locked
 
@@ -43,7 +47,7 @@ manifest: ## render deploy/manifest/memlift.yaml from the chart
 
 # These come first, so that a missing prerequisite is named before any long build.
 need-all:
-	@scripts/require.sh build rust-linters tools lab
+	@scripts/require.sh build rust-linters tools prometheus lab
 
 need-lab:
 	@scripts/require.sh build lab

@@ -21,6 +21,7 @@ spec:
         memlift.io/max: 8x # up to 1Gi
         memlift.io/lower-after: 2m # soon enough to see the memory go back
     spec:
+      automountServiceAccountToken: false
       terminationGracePeriodSeconds: 1
       securityContext:
         runAsNonRoot: true
@@ -38,6 +39,7 @@ spec:
               sleep 10
               while true; do
                 dd if=/dev/zero of=/dev/null bs=400M count=1
+                echo survived
                 sleep 1800
               done
           resources:

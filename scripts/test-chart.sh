@@ -117,6 +117,35 @@ parts_follow_their_settings() {
   omits "admissionPolicy: {enabled: false}" "ValidatingAdmissionPolicy"
 }
 
+an_observer_can_change_nothing() {
+  local spelling text
+  renders "" "--mode=enforce"
+  renders "mode: ENFORCE" "resources: [pods/resize]"
+  for spelling in observe Observe OBSERVE '" observe "'; do renders "mode: $spelling" "--mode=observe"; done
+  for spelling in watch observer '""' true; do refuses "mode: $spelling" mode; done
+  for text in "patch]" "name: keeper" "runAsUser: 0" "readOnly: false" memlift-reserve --reserve; do
+    omits "{mode: Observe, reserve: 1Gi}" "$text"
+  done
+  renders "mode: observe" "runAsNonRoot: true"
+  # It reports what an install with these defaults would do.
+  renders "mode: observe" "--default-brake=true"
+  refuses "{mode: observe, reserve: 512m}" reserve
+}
+
+monitoring_is_optional() {
+  omits "" monitoring.coreos.com
+  renders "prometheus: {podMonitor: {enabled: true}}" "honorLabels: true"
+  renders "prometheus: {podMonitor: {enabled: true}}" "targetLabel: node"
+  renders "prometheus: {podMonitor: {enabled: true, interval: 1m30s}}" "interval: 1m30s"
+  renders "prometheus: {podMonitor: {enabled: true, labels: {release: kps}}}" "release: kps"
+  omits "prometheus: {podMonitor: {enabled: true}}" PrometheusRule
+  renders "prometheus: {rules: {enabled: true, labels: {release: kps}}}" "release: kps"
+  # Prometheus's own templates must get through Helm's.
+  renders "prometheus: {rules: {enabled: true}}" "$(grep -m1 'summary: .*{{' "$CHART/files/alerts.yaml")"
+  refuses "prometheus: {podMonitor: {interval: 30}}" prometheus.podMonitor.interval
+  refuses "prometheus: {rule: {enabled: true}}" rule
+}
+
 # Naming v1/Pod makes the chart take the capabilities for a real cluster's.
 old_clusters_get_what_they_can_run() {
   local policy=ValidatingAdmissionPolicy
@@ -132,6 +161,8 @@ bad_sizes_are_named
 multiples_and_durations
 other_bad_values_are_named
 parts_follow_their_settings
+an_observer_can_change_nothing
+monitoring_is_optional
 old_clusters_get_what_they_can_run
 
 ((failures == 0)) || die "$failures of $checks chart checks failed"

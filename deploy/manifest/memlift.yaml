@@ -146,6 +146,7 @@ spec:
           imagePullPolicy: IfNotPresent
           args:
             - agent
+            - --mode=enforce
             - --port=9090
             - --heartbeat=/run/memlift/heartbeat
             - --log-format=text

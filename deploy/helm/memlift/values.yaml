@@ -1,3 +1,7 @@
+# enforce, or observe: watch every container that has a memory limit, opted in or not, and report
+# what memlift would have done. An observer cannot write to pods or cgroups and books no reserve.
+mode: enforce
+
 namespaces:
   # Every pod in these is opted in, unless it has memlift.io/enabled: "false".
   enabled: []
@@ -36,6 +40,18 @@ admissionPolicy:
   # Confines the agent's token to the memory of opted-in pods on its own node.
   # Without it, RBAC lets the token patch every pod in the cluster.
   enabled: true
+
+# Both need the Prometheus Operator. Give them the labels that your Prometheus selects by.
+prometheus:
+  podMonitor:
+    enabled: false
+    labels: {}
+    # Empty for Prometheus's own. Keep it under 5m, or a short Job's counts can be missed.
+    interval: ""
+  # The alerts in files/alerts.yaml.
+  rules:
+    enabled: false
+    labels: {}
 
 image:
   # The default is the image that `make image` builds, loaded onto each node.

@@ -16,6 +16,17 @@
 {{- end -}}
 {{- end -}}
 
+{{- define "memlift.mode" -}}
+{{ .Values.mode | trim | lower }}
+{{- end -}}
+
+{{/* "true", or empty in observe mode. */}}
+{{- define "memlift.enforces" -}}
+{{- if eq (include "memlift.mode" .) "enforce" -}}
+true
+{{- end -}}
+{{- end -}}
+
 {{- define "memlift.selector" -}}
 app.kubernetes.io/name: memlift
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

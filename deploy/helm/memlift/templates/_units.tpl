@@ -79,9 +79,12 @@ here, so the agent, the admission policy and the reserve all get the same Kubern
 {{- end -}}
 {{- end -}}
 
-{{/* Empty without a reserve: 0, in any unit. */}}
+{{/* Empty without a reserve: 0 in any unit, or observe mode, which still refuses a bad size. */}}
 {{- define "memlift.reserve" -}}
 {{- if .Values.reserve | default 0 | toString | regexMatch `^[\s0.]*[1-9]` -}}
-{{ include "memlift.quantity" (list "reserve" .Values.reserve) }}
+  {{- $quantity := include "memlift.quantity" (list "reserve" .Values.reserve) -}}
+  {{- if include "memlift.enforces" . -}}
+    {{ $quantity }}
+  {{- end -}}
 {{- end -}}
 {{- end -}}

@@ -1,4 +1,4 @@
-{{- $brake := .Values.defaults.brake -}}
+{{- $brake := and (include "memlift.enforces" .) .Values.defaults.brake -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -79,6 +79,7 @@ spec:
           {{- include "memlift.image" . | nindent 10 }}
           args:
             - agent
+            - --mode={{ include "memlift.mode" . }}
             - --port=9090
             - --heartbeat=/run/memlift/heartbeat
             - --log-format={{ .Values.log.format }}
@@ -92,7 +93,7 @@ spec:
             - --default-max={{ include "memlift.max" . }}
             - --default-hold={{ include "memlift.hold" . }}
             - --default-lower-after={{ include "memlift.lowerAfter" . }}
-            - --default-brake={{ $brake }}
+            - --default-brake={{ .Values.defaults.brake }}
             {{- with include "memlift.cap" . }}
             - --cap={{ . }}
             {{- end }}

@@ -6,6 +6,7 @@ metadata:
   labels:
     {{- include "memlift.labels" . | nindent 4 }}
 rules:
+  {{- if include "memlift.enforces" . }}
   # patch stores memlift.io/baseline, because a resize drops annotations.
   - apiGroups: [""]
     resources: [pods]
@@ -13,6 +14,11 @@ rules:
   - apiGroups: [""]
     resources: [pods/resize]
     verbs: [patch]
+  {{- else }}
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch]
+  {{- end }}
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]

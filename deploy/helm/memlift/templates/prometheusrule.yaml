@@ -1,0 +1,12 @@
+{{- $rules := .Values.prometheus.rules -}}
+{{- if $rules.enabled -}}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: {{ include "memlift.fullname" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- merge (include "memlift.labels" . | fromYaml) ($rules.labels | default dict) | toYaml | nindent 4 }}
+spec:
+  {{- .Files.Get "files/alerts.yaml" | trim | nindent 2 }}
+{{- end }}
