@@ -16,7 +16,7 @@ spec:
       annotations:
         memlift.io/enabled: "true"
         memlift.io/max: 4x
-        memlift.io/hold: 1m # nobody waits on a batch job, so a long pause beats a kill
+        memlift.io/hold: 60s # nobody waits on a batch job, so a long pause beats a kill
     spec:
       restartPolicy: Never
       automountServiceAccountToken: false
