@@ -15,7 +15,7 @@ use tokio::sync::{Mutex, mpsc, watch};
 use tracing::info;
 
 use crate::config::AgentOptions;
-use crate::engine::{Channels, Engine, Ground};
+use crate::engine::{Channels, Engine, Ground, INTERRUPT};
 use crate::heartbeat::Heartbeat;
 use crate::k8s::{Cluster, Target};
 use crate::mailbox::{FromEngine, Mailbox, Pulse, Stage, ToEngine};
@@ -42,6 +42,7 @@ async fn serve(options: AgentOptions) -> anyhow::Result<()> {
         signal(SignalKind::terminate())?,
         signal(SignalKind::interrupt())?,
     );
+    let _handler = signal(SignalKind::from_raw(INTERRUPT as i32))?;
     let config = kube::Config::incluster()
         .context("the agent runs in a pod; install it with the Helm chart")?;
     let target = options

@@ -36,7 +36,7 @@ pub(crate) struct Record {
     pub(crate) started: Option<Start>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) last_move: LastMove,
-    /// How often memory that went back was needed again.
+    /// How often the quiet time has doubled, because memory that went back was soon needed again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) doublings: u32,
 }
@@ -147,11 +147,11 @@ impl Record {
         }
     }
 
-    pub(crate) fn note_move(&mut self, direction: LastMove) {
-        if (self.last_move, direction) == (LastMove::Down, LastMove::Up) {
-            self.doublings = self.doublings.saturating_add(1);
+    /// `change` is added to the doublings if memory had last gone back.
+    pub(crate) fn note_need(&mut self, change: i32) {
+        if std::mem::take(&mut self.last_move) == LastMove::Down {
+            self.doublings = self.doublings.saturating_add_signed(change);
         }
-        self.last_move = direction;
     }
 
     /// The lowest limit to which `spec` may go back.

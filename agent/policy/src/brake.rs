@@ -202,7 +202,14 @@ impl Brake {
         self.state = match permit {
             Err(cause) => State::Released(cause),
             Ok(allowance) if held >= allowance => State::Released(Cause::HoldSpent),
-            Ok(_) if catches(line, load) => {
+            // A short hold sets only half of itself aside for the last sleep.
+            Ok(allowance)
+                if allowance < LONGEST_SLEEP && held + sleep(line, load) >= allowance * 2 =>
+            {
+                self.episode = Some(Episode::new(limit, allowance));
+                State::Released(Cause::HoldSpent)
+            }
+            Ok(allowance) if catches(line, load) => {
                 self.episode.get_or_insert(Episode::new(limit, held));
                 if self.holding_since().is_none() {
                     self.caught_with = load;
@@ -210,11 +217,9 @@ impl Brake {
                 let since = self.holding_since().unwrap_or(now);
                 let tight = at.tight_line();
                 let keep_tight = matches!(self.state, State::Holding { line, .. } if line == tight);
-                let line = if keep_tight || at.is_slipping(self.caught_with, now.since(since)) {
-                    tight
-                } else {
-                    line
-                };
+                let slipping = allowance >= LONGEST_SLEEP
+                    && at.is_slipping(self.caught_with, now.since(since));
+                let line = if keep_tight || slipping { tight } else { line };
                 State::Holding { line, since }
             }
             Ok(_) => State::Armed { line },

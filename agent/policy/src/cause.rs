@@ -40,6 +40,8 @@ pub(crate) enum Cause {
     CacheInUse,
     #[error("memlift was not watching yet")]
     NotWatching,
+    #[error("the kubelet does not resize a sidecar before its startup probe has passed")]
+    StartingSidecar,
     #[error("memlift is in observe mode")]
     Observing,
 }
@@ -69,6 +71,7 @@ impl Cause {
             Self::BrakeOff | Self::StrictProbe | Self::ForeignBrake | Self::CannotArm => {
                 "brake_off"
             }
+            Self::StartingSidecar => "starting",
             Self::Far => "far",
             Self::CacheInUse => "cache_in_use",
             Self::NotWatching => "not_watching",

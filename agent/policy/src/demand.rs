@@ -5,7 +5,7 @@ use crate::trend::Trend;
 use crate::units::Bytes;
 
 /// A smaller raise is not worth a resize.
-pub(crate) const SMALLEST_STEP: Bytes = Bytes::mib(8);
+pub const SMALLEST_STEP: Bytes = Bytes::mib(8);
 /// Seconds ahead that steady growth is followed: the slowest usual resize.
 const LOOKAHEAD: u64 = 5;
 /// Seconds of growth that one step should cover.
@@ -71,10 +71,11 @@ impl Demand {
             Sensing::Brake => (brake::line(limit), 4),
             Sensing::SamplesOnly => (limit.scaled(4, 5), 2),
         };
+        let least = limit
+            .scaled(1, 8)
+            .max(brake::gap(limit).scaled(2, 1).min(Bytes::mib(64)));
         let step_for = |rate: Bytes| {
-            let step = rate
-                .scaled(STEP_COVERS, 1)
-                .clamp(limit.scaled(1, 4), limit.scaled(2, 1));
+            let step = rate.scaled(STEP_COVERS, 1).clamp(least, limit.scaled(2, 1));
             step.max(SMALLEST_STEP).floor_mib()
         };
         self.caught = brake::catches(threshold, pinned).then(|| {

@@ -11,21 +11,32 @@ use crate::units::{Bytes, Moment};
 pub(crate) const BRIEF_QUIET: Duration = Duration::from_secs(5);
 /// Doubling stops here.
 const LONGEST_QUIET: Duration = Duration::from_secs(24 * 3600);
+const SOON: Duration = Duration::from_secs(600);
 const BUCKETS: u32 = 16;
+
+/// Whether memory that is needed again, `away` after it went back, went back too soon. If it was
+/// away for longer, a pause now and then costs less than keeping it.
+pub(crate) fn is_flapping(away: Duration, quiet: Duration) -> bool {
+    away <= quiet.saturating_mul(2).max(SOON)
+}
 
 pub(crate) fn quiet_time(lower_after: Duration, doublings: u32) -> Duration {
     let doubled = lower_after.saturating_mul(2u32.saturating_pow(doublings));
     doubled.min(LONGEST_QUIET).max(lower_after)
 }
 
-fn with_headroom(peak: Bytes) -> Bytes {
-    peak.scaled(7, 5).max(peak + Bytes::mib(64))
+fn with_headroom(peak: Bytes, sensing: Sensing) -> Bytes {
+    let percent = match sensing {
+        Sensing::Brake => 125,
+        Sensing::SamplesOnly => 140,
+    };
+    peak.scaled(percent, 100).max(peak + Bytes::mib(64))
 }
 
 /// A round limit to write into a manifest.
 pub(crate) fn suggested_limit(peak: Bytes) -> Bytes {
     let unit = Bytes::mib(32);
-    (with_headroom(peak) + unit - Bytes(1)).floor_to(unit)
+    (with_headroom(peak, Sensing::Brake) + unit - Bytes(1)).floor_to(unit)
 }
 
 /// The bounds of a lowering.
@@ -47,7 +58,7 @@ impl Span {
             (self.floor, Bytes::MIB)
         } else {
             (
-                with_headroom(peak).max(self.floor),
+                with_headroom(peak, self.sensing).max(self.floor),
                 self.limit.scaled(1, 8).max(SMALLEST_STEP),
             )
         };

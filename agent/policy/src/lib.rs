@@ -44,6 +44,7 @@ mod view;
 
 pub use baseline::{BASELINE_KEY, LONGEST_BASELINE, Ledger, LedgerError};
 pub use config::*;
+pub use demand::SMALLEST_STEP;
 pub use happening::Happening;
 pub use message::*;
 pub use node::Node;

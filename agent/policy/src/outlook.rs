@@ -3,6 +3,7 @@
 use crate::cause::Cause;
 use crate::config::{CgroupAccess, Config, Mode};
 use crate::resize::Lowering;
+use crate::units::Moment;
 use crate::view::{ApiServer, NodeView, Version};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -61,6 +62,8 @@ pub(crate) struct Outlook {
     /// Why no resize can land anywhere on the node.
     pub(crate) outage: Option<Cause>,
     pub(crate) room: Room,
+    /// When the reserve or an idle raise last made room.
+    pub(crate) freed_at: Option<Moment>,
 }
 
 impl Outlook {

@@ -23,7 +23,7 @@ use crate::view::{Pending, PodView};
 const SILENCE_TOLERATED: Duration = Duration::from_secs(45);
 /// While `Deferred`, the scheduler counts the larger request and some operators restart the pod.
 const DEFERRAL_TOLERATED: Duration = Duration::from_secs(10);
-/// Room that has just been freed reaches the kubelet's books within this time.
+/// A kubelet that has just been given room by someone else tries again within this time.
 const DEFERRAL_GRACE: Duration = Duration::from_secs(2);
 const LONGEST_SQUEEZE: Duration = Duration::from_secs(30);
 /// Smaller steps tried after a refusal, before standing down.
@@ -174,11 +174,14 @@ pub(crate) struct Resize {
     state: State,
     errors: Failures,
     refusals: Failures,
+    lowerings: Failures,
     smaller_tries: u32,
     /// The most to ask for in all, after a larger raise was refused.
     largest_raise: Option<Bytes>,
     /// A lowering that did not get through holds up the next lowering, but no raise.
     no_lowering_before: Moment,
+    /// Until then, a deferral may only mean that the kubelet has not counted freed room yet.
+    patient_until: Moment,
 }
 
 impl Resize {
@@ -255,7 +258,9 @@ impl Resize {
             State::Accepted {
                 deferred_since: Some(at),
                 ..
-            } if now.since(*at) >= DEFERRAL_GRACE => Some(Cause::Deferred),
+            } if now.since(*at) >= DEFERRAL_GRACE && now >= self.patient_until => {
+                Some(Cause::Deferred)
+            }
             State::Accepted { purpose, since, .. } => (*purpose == Purpose::Raise
                 && now.since(*since) >= allowance)
                 .then_some(Cause::NotLanding),
@@ -271,6 +276,11 @@ impl Resize {
             }
             _ => None,
         }
+    }
+
+    /// The kubelet counts a lowering only once the donor's status has been through the API server.
+    pub(crate) fn expect_freed_room(&mut self, freed_at: Moment) {
+        self.patient_until = freed_at + DEFERRAL_TOLERATED;
     }
 
     pub(crate) fn squeeze(&mut self, now: Moment) {
@@ -323,7 +333,8 @@ impl Resize {
             ) => {
                 let deferred = matches!(facts.pod.pending, Some(Pending::Deferred(_)));
                 *deferred_since = deferred.then(|| deferred_since.unwrap_or(now));
-                let setback = setback(now, facts, purpose, *since, *deferred_since)?;
+                let deferred_since = deferred_since.filter(|_| now >= self.patient_until);
+                let setback = setback(now, facts, purpose, *since, deferred_since)?;
                 if drift == Drift::SpecAbove && facts.lowering == Lowering::Forbidden {
                     self.state = State::Stranded(setback.clone());
                     return Some(News::Stranded(setback));
@@ -412,6 +423,16 @@ impl Resize {
             return None;
         };
         self.state = State::Idle;
+        if patch
+            .steps
+            .iter()
+            .all(|step| step.to.limit > step.from.limit)
+        {
+            if setback != Setback::Needed {
+                self.no_lowering_before = now + self.lowerings.pause_after_refusal();
+            }
+            return Some(News::RolledBack(setback));
+        }
         let smaller = matches!(setback, Setback::Infeasible(_)) && self.smaller_tries == 0;
         if !(smaller && self.try_smaller(patch.size().scaled(1, 2))) && setback != Setback::Needed {
             let until = now + self.refusals.pause_after_refusal();
@@ -443,7 +464,8 @@ impl Resize {
         }
         let pause = match patch.purpose {
             Purpose::Rollback(_) => self.errors.pause_after_error(),
-            _ => self.refusals.pause_after_refusal(),
+            Purpose::Lower => self.lowerings.pause_after_refusal(),
+            Purpose::Raise => self.refusals.pause_after_refusal(),
         };
         self.retry(patch, now + pause, Some(Cause::Refused));
         Some(News::Refused(relayed(message)))

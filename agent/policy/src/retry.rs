@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-/// A call or two may fail on a healthy cluster. This many in a row mean an outage.
-const OUTAGE: u32 = 3;
+/// A few calls may fail on a healthy cluster. This many in a row, which takes 4 s, mean an outage.
+const OUTAGE: u32 = 5;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Failures(u32);

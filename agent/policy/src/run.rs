@@ -1,5 +1,7 @@
 //! One run of a container, from its cgroup appearing to its going.
 
+use std::time::Duration;
+
 use crate::brake::{self, Brake, State};
 use crate::demand::Demand;
 use crate::message::Action;
@@ -7,6 +9,8 @@ use crate::sample::{BrakeReading, Occupancy, RunSample};
 use crate::standby::Standby;
 use crate::trend::Trend;
 use crate::units::{Bytes, Moment, PodUid};
+
+const DYING_TAKES: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Origin {
@@ -46,7 +50,15 @@ pub(crate) enum Life {
     /// Its cgroup has no process yet.
     Unborn,
     Alive,
+    /// Its processes are on their way out.
+    Killed(Moment),
     Over,
+}
+
+impl Life {
+    pub(crate) fn has_ended(self) -> bool {
+        matches!(self, Self::Killed(_) | Self::Over)
+    }
 }
 
 #[derive(Debug)]
@@ -99,7 +111,9 @@ impl Run {
     pub(crate) fn record(&mut self, now: Moment, sample: RunSample) {
         self.life = match (self.life, sample.occupancy) {
             (Life::Unborn, Occupancy::Populated) => Life::Alive,
-            (Life::Alive, Occupancy::Empty) => Life::Over,
+            (Life::Alive | Life::Killed(_), Occupancy::Empty) => Life::Over,
+            // The kill was in a cgroup of the workload's own making.
+            (Life::Killed(at), Occupancy::Populated) if now.since(at) >= DYING_TAKES => Life::Alive,
             (life, _) => life,
         };
         self.trend.record(now, &sample);

@@ -12,8 +12,17 @@ pub struct PodSample {
     pub oom: u64,
     /// Processes killed in the pod, whoever ran out.
     pub oom_kill: u64,
+    pub stray: Stray,
     /// The container cgroups that have a memory limit.
     pub runs: Vec<RunSample>,
+}
+
+/// What counts against the pod's limit but belongs to none of its runs: cache and tmpfs files that
+/// an init container or an earlier run has left. Zero while it is only a few MiB.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stray {
+    pub usage: Bytes,
+    pub pinned: Bytes,
 }
 
 /// The cgroup of one run of a container.

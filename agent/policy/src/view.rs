@@ -139,6 +139,8 @@ pub enum ContainerTrait {
     ManagedByVpa,
     /// The kubelet does not start it again after a failure.
     NeverRestarted,
+    /// A native sidecar whose startup probe has not passed. The kubelet does not resize it yet.
+    StartingSidecar,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -6,15 +6,12 @@ use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::ResourceExt;
 use kube::api::ListParams;
-use memlift_policy::{Bytes, NodeView, PodView, Role};
+use memlift_policy::{Bytes, NodeView, PodView, Role, SMALLEST_STEP};
 
 use super::api::{CONCURRENCY, Server};
 use super::failure::Failure;
 use super::pods::UNFINISHED;
 use crate::k8s::digest;
-
-/// The agent's smallest raise.
-const SMALLEST_STEP: Bytes = Bytes::mib(8);
 
 #[derive(Default)]
 pub struct Books(BTreeMap<String, Bytes>);

@@ -2,10 +2,6 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, Receiver, TryRecvError};
-use std::thread;
-use std::time::{Duration, Instant};
 
 use memlift_cgroup::{self as cgroup, Brake, Cgroup, Error, Gauge, Limit, Watch, Watcher};
 use memlift_policy::{
@@ -14,22 +10,11 @@ use memlift_policy::{
 
 use super::memory::node_has_swap;
 
+use super::worker::{self, Worker};
 use crate::mailbox::{Mailbox, ToEngine};
 
 /// Usage that has moved by less than this has not moved.
 const STILL: u64 = 512 * 1024;
-/// A worker that takes longer is reclaiming, and may go on for seconds.
-const QUICK_WRITE: Duration = Duration::from_millis(200);
-
-/// A write that reclaims inside the call, and so runs on a thread of its own.
-struct Worker {
-    line: Bytes,
-    began: Instant,
-    /// Hangs up when the write has ended.
-    done: Receiver<()>,
-    /// Set when the brake was released meanwhile, perhaps before the worker had written it.
-    cancelled: Arc<AtomicBool>,
-}
 
 pub struct Container {
     id: RunId,
@@ -97,7 +82,13 @@ impl Container {
             high: events.high,
             oom_kill: events.oom_kill,
             refaulted: pages(usage.stat.workingset_refault_file),
-            reactivated: pages(usage.stat.workingset_activate_file),
+            // Which of the two a kernel counts depends on its version and its LRU.
+            reactivated: pages(
+                usage
+                    .stat
+                    .workingset_activate_file
+                    .max(usage.stat.workingset_restore_file),
+            ),
             stalled: self
                 .cgroup
                 .read_memory_pressure()?
@@ -115,66 +106,37 @@ impl Container {
     }
 
     fn busy_worker(&mut self) -> Option<&Worker> {
-        self.worker
-            .take_if(|worker| worker.done.try_recv() != Err(TryRecvError::Empty));
+        self.worker.take_if(|worker| worker.is_done());
         self.worker.as_ref()
     }
 
-    /// A write that has to wait is dropped: the policy repeats it at the next sample.
+    /// Two arms must not overlap. One that has to wait is dropped, and the policy repeats it at the
+    /// sample that the worker's end brings.
     pub fn arm(&mut self, line: Bytes, pod: &PodUid, mailbox: &Mailbox) -> Result<(), String> {
-        if let Some(worker) = self.busy_worker() {
-            // Two arms must not overlap, but nor may a container wait long for a higher line.
-            if line > worker.line && worker.began.elapsed() > QUICK_WRITE {
-                return self.release().map_err(|error| error.to_string());
+        let reclaims = !self.gauge.read().is_ok_and(|usage| usage.0 <= line.0);
+        match self.busy_worker() {
+            Some(worker) if worker.line == line => {}
+            Some(worker) => worker.hurry(),
+            None if !reclaims => worker::write(&self.cgroup, line)?,
+            None => {
+                let (pod, run, mailbox) = (pod.clone(), self.id.clone(), mailbox.clone());
+                let report = move |written: Result<(), String>| {
+                    mailbox.send(match written {
+                        Ok(()) => ToEngine::Written(pod),
+                        Err(error) => ToEngine::Input(Input::ArmFailed(pod, run, error)),
+                    });
+                };
+                self.worker = Some(Worker::start(Arc::clone(&self.cgroup), line, report)?);
             }
-            return Ok(());
         }
-        if self.gauge.read().is_ok_and(|usage| usage.0 <= line.0) {
-            return write(&self.cgroup, line);
-        }
-        let (hang_up, done) = mpsc::channel();
-        let cancelled = Arc::new(AtomicBool::new(false));
-        let (cgroup, was_cancelled) = (Arc::clone(&self.cgroup), Arc::clone(&cancelled));
-        let (pod, run, mailbox) = (pod.clone(), self.id.clone(), mailbox.clone());
-        let work = move || {
-            let mut written = write(&cgroup, line);
-            if was_cancelled.load(Ordering::SeqCst) {
-                written = unless_gone(cgroup.release())
-                    .map(drop)
-                    .map_err(|error| error.to_string());
-            }
-            drop(hang_up);
-            mailbox.send(match written {
-                Ok(()) => ToEngine::Written(pod),
-                Err(error) => ToEngine::Input(Input::ArmFailed(pod, run, error)),
-            });
-        };
-        thread::Builder::new()
-            .name("reclaim".into())
-            .spawn(work)
-            .map_err(|error| format!("cannot start a thread: {error}"))?;
-        self.worker = Some(Worker {
-            line,
-            began: Instant::now(),
-            done,
-            cancelled,
-        });
         Ok(())
     }
 
     pub fn release(&mut self) -> Result<(), Error> {
         if let Some(worker) = self.busy_worker() {
-            worker.cancelled.store(true, Ordering::SeqCst);
+            worker.cancel();
         }
         unless_gone(self.cgroup.release()).map(drop)
-    }
-}
-
-fn write(cgroup: &Cgroup, line: Bytes) -> Result<(), String> {
-    match cgroup.arm(cgroup::Bytes(line.0)) {
-        // The next sample shows both.
-        Ok(()) | Err(Error::Gone { .. } | Error::Foreign { .. }) => Ok(()),
-        Err(error) => Err(error.to_string()),
     }
 }
 

@@ -12,6 +12,7 @@ mod pod;
 mod source;
 mod tokens;
 mod tracker;
+mod worker;
 
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
@@ -26,11 +27,12 @@ use crate::mailbox::{FromEngine, Mailbox, Pulse, Stage, ToEngine};
 pub use ground::Ground;
 use tokens::News;
 use tracker::Tracker;
+pub use worker::INTERRUPT;
 
 /// How long the engine may be silent before the keeper steps in.
 const LONGEST_LEASE: Duration = Duration::from_secs(3);
 /// So that the engine, not the keeper, ends a hold that runs out.
-const HEAD_START: Duration = Duration::from_millis(100);
+const HEAD_START: Duration = Duration::from_millis(250);
 /// Messages taken in one turn, so that a long list of pods delays no hold.
 const MESSAGES_PER_TURN: usize = 64;
 
@@ -172,6 +174,8 @@ impl Engine {
                     }
                 }
                 Action::Release(pod, run) => {
+                    // The lease may end with this hold.
+                    self.next_beat = now();
                     if let Some(Err(error)) = self
                         .tracker
                         .container(&pod, &run)

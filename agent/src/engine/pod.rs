@@ -58,14 +58,16 @@ impl Pod {
             return Ok(sample.clone());
         }
         self.source.list(&mut self.containers, watcher, tokens)?;
-        let mut runs = Vec::new();
+        let (usage, mut runs) = (self.source.usage()?, Vec::new());
         for container in self.containers.values() {
             runs.extend(unless_gone(container.sample())?.flatten());
         }
-        let sample = PodSample {
-            runs,
-            ..self.source.sample(&mut self.containers)?
-        };
+        let mut sample = self.source.sample(&mut self.containers)?;
+        // Without a limit on the pod, some container has none, and is not among the runs.
+        if sample.limit.is_some() {
+            sample.stray = self.source.stray(usage, &runs)?;
+        }
+        sample.runs = runs;
         self.fresh = Some((sample.clone(), now));
         Ok(sample)
     }

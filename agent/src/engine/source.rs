@@ -5,10 +5,13 @@ use std::path::Path;
 use std::time::Duration;
 
 use memlift_cgroup::{self as cgroup, Cgroup, Error, MemoryEvents, PodDir, Watch, Watcher};
-use memlift_policy::{Bytes, PodSample, RunId};
+use memlift_policy::{Bytes, PodSample, RunId, RunSample, Stray};
 
 use super::container::{Container, unless_gone};
 use super::tokens::{News, Tokens};
+
+/// The pause container and the kernel always take a little.
+const NOTICEABLE: Bytes = Bytes::mib(12);
 
 pub type Containers = BTreeMap<RunId, Container>;
 
@@ -97,7 +100,42 @@ impl Source {
         Ok(())
     }
 
-    /// The pod's own part of a sample.
+    /// The pod's whole usage, which a sidecar cannot see.
+    pub fn usage(&self) -> Result<Bytes, Error> {
+        match self {
+            Self::Tree { cgroup, .. } => Ok(Bytes(cgroup.read_memory_current()?.0)),
+            Self::Neighbours { .. } => Ok(Bytes::ZERO),
+        }
+    }
+
+    /// `before` is [`Self::usage`] from before `runs` were read. The lesser of then and now keeps
+    /// what a container took or freed meanwhile from passing for stray.
+    pub fn stray(&self, before: Bytes, runs: &[RunSample]) -> Result<Stray, Error> {
+        let (usage, pinned) = (
+            runs.iter().map(|run| run.usage).sum(),
+            runs.iter().map(|run| run.pinned).sum(),
+        );
+        let noticeable = |size: Bytes| {
+            if size < NOTICEABLE {
+                Bytes::ZERO
+            } else {
+                size.floor_mib()
+            }
+        };
+        match self {
+            Self::Tree { cgroup, .. } if before - usage >= NOTICEABLE => {
+                let pod = cgroup.read_usage()?;
+                let usage = before.min(Bytes(pod.current.0)) - usage;
+                Ok(Stray {
+                    usage: noticeable(usage),
+                    pinned: noticeable(usage.min(Bytes(pod.pinned.0) - pinned)),
+                })
+            }
+            _ => Ok(Stray::default()),
+        }
+    }
+
+    /// The pod's limit and counters.
     pub fn sample(&mut self, containers: &mut Containers) -> Result<PodSample, Error> {
         let (limit, events) = match self {
             Self::Tree { cgroup, .. } => (
@@ -126,7 +164,7 @@ impl Source {
             limit: limit.map(|limit| Bytes(limit.0)),
             oom: events.oom,
             oom_kill: events.oom_kill,
-            runs: Vec::new(),
+            ..PodSample::default()
         })
     }
 }

@@ -67,7 +67,7 @@ impl Digest<'_> {
     fn view(&self) -> PodView {
         let meta = &self.pod.metadata;
         let pending = self.pending();
-        // The kubelet takes a lowering into its books at once, unless the resize is held up.
+        // A lowering counts at once: the kubelet defers a raise that overtakes it, but not for long.
         let request = |container: &Container| match (&pending, self.allocated(container)) {
             (Some(Pending::Infeasible(_)), Some(allocated)) => allocated,
             (Some(Pending::Deferred(_)), Some(allocated)) => allocated.max(request_of(container)),
@@ -196,20 +196,19 @@ impl Digest<'_> {
 
     fn container(&self, container: &Container, kind: ContainerKind, index: usize) -> ContainerView {
         let status = self.status_of(container);
-        let starting = container
-            .startup_probe
-            .as_ref()
-            .filter(|_| status.and_then(|status| status.started) != Some(true));
+        // A startup probe's failures add up from the start, and the container needs most of them.
+        let startup = self
+            .pending_startup_probe(container)
+            .map(|probe| tolerance(probe) / 4);
         ContainerView {
             name: container.name.clone(),
             kind,
             index,
             memory: self.memory(container, kind),
-            traits: self.container_traits(container),
-            probe_tolerance: starting
+            traits: self.container_traits(container, kind),
+            probe_tolerance: startup
                 .into_iter()
-                .chain(&container.liveness_probe)
-                .map(tolerance)
+                .chain(container.liveness_probe.as_ref().map(tolerance))
                 .min(),
             status: ContainerStatus {
                 state: status.map(run_state).unwrap_or_default(),
@@ -245,7 +244,7 @@ impl Digest<'_> {
         })
     }
 
-    fn container_traits(&self, container: &Container) -> Vec<ContainerTrait> {
+    fn container_traits(&self, container: &Container, kind: ContainerKind) -> Vec<ContainerTrait> {
         let mut policies = container.resize_policy.iter().flatten();
         let restarts = policies.any(|policy| {
             policy.resource_name == "memory" && policy.restart_policy == "RestartContainer"
@@ -260,9 +259,19 @@ impl Digest<'_> {
         let traits = [
             restarts.then_some(ContainerTrait::RestartsOnResize),
             vpa.then_some(ContainerTrait::ManagedByVpa),
+            (kind == ContainerKind::Sidecar && self.pending_startup_probe(container).is_some())
+                .then_some(ContainerTrait::StartingSidecar),
             (restart_policy == Some("Never")).then_some(ContainerTrait::NeverRestarted),
         ];
         traits.into_iter().flatten().collect()
+    }
+
+    fn pending_startup_probe<'c>(&self, container: &'c Container) -> Option<&'c Probe> {
+        let started = self.status_of(container).and_then(|status| status.started);
+        container
+            .startup_probe
+            .as_ref()
+            .filter(|_| started != Some(true))
     }
 
     fn status_of(&self, container: &Container) -> Option<&core::ContainerStatus> {

@@ -1,27 +1,30 @@
 //! Follows this node, its pods, and what the API server can do.
 
+use std::future::ready;
 use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::Context;
 use backon::{ExponentialBuilder, Retryable};
-use futures::StreamExt;
+use futures::{Stream, StreamExt};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::Api;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event, watcher};
 use memlift_policy::{ApiServer, Input, printable};
 use tokio::sync::Notify;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tracing::warn;
 
 use super::{Cluster, Target, digest};
 use crate::mailbox::Mailbox;
 
-/// Whole pods are large, and a page is in memory all at once.
-const PAGE_SIZE: u32 = 20;
+/// A page is in memory all at once, but on 1.33 any later page scans the cluster's pods in etcd.
+/// This is one page for a node of the usual 110 pods.
+const PAGE_SIZE: u32 = 120;
 /// Also the longest that a dead connection goes unnoticed.
 const WATCH_SECONDS: u32 = 120;
+const BETWEEN_DISCOVERIES: Duration = Duration::from_secs(60);
 const DISCOVERY_DEADLINE: Duration = Duration::from_secs(10);
 
 impl Cluster {
@@ -43,7 +46,7 @@ impl Cluster {
                 selecting("metadata.name", name),
             ),
         };
-        let mut events = pin!(watcher(pods, config).default_backoff());
+        let mut events = pin!(patiently(watcher(pods, config)));
         let pass_on = |pod: &Pod| {
             let view = digest::pod(pod, &self.home_namespace);
             if let Target::Pod(_) = self.target {
@@ -54,7 +57,7 @@ impl Cluster {
         let mut listed = Vec::new();
         while let Some(event) = events.next().await {
             match event {
-                Ok(Event::Init) => listed.clear(),
+                Ok(Event::Init) => {}
                 Ok(Event::InitApply(pod)) => {
                     listed.push(digest::uid(&pod));
                     pass_on(&pod);
@@ -65,6 +68,7 @@ impl Cluster {
                 Ok(Event::Apply(pod)) => pass_on(&pod),
                 Ok(Event::Delete(pod)) => mailbox.input(Input::PodDeleted(digest::uid(&pod))),
                 Err(error) => {
+                    listed.clear();
                     complain("the watch of pods", &error);
                     mailbox.input(Input::WatchFailed);
                     upgraded.notify_one();
@@ -78,11 +82,8 @@ impl Cluster {
             return;
         };
         let nodes: Api<Node> = Api::all(self.client());
-        let mut events = pin!(
-            watcher(nodes, selecting("metadata.name", name))
-                .default_backoff()
-                .applied_objects()
-        );
+        let mut events =
+            pin!(patiently(watcher(nodes, selecting("metadata.name", name))).applied_objects());
         let mut kubelet = None;
         while let Some(event) = events.next().await {
             match event.map(|node| digest::node(&node)) {
@@ -102,18 +103,19 @@ impl Cluster {
     }
 
     async fn watch_api_server(&self, mailbox: &Mailbox, upgraded: &Notify) {
-        let patiently = ExponentialBuilder::new()
+        let pauses = ExponentialBuilder::new()
             .with_max_delay(Duration::from_secs(30))
             .without_max_times();
         loop {
             let discover = || async { timeout(DISCOVERY_DEADLINE, self.discover()).await? };
             if let Ok(api) = discover
-                .retry(patiently)
+                .retry(pauses)
                 .notify(|error, _| complain("discovery", error))
                 .await
             {
                 mailbox.input(Input::ApiServer(api));
             }
+            sleep(BETWEEN_DISCOVERIES).await;
             upgraded.notified().await;
         }
     }
@@ -135,6 +137,15 @@ impl Cluster {
             },
         )
     }
+}
+
+/// The backoff starts over at any good item, and `Init` comes before every list, even one that fails.
+fn patiently<K>(
+    events: impl Stream<Item = watcher::Result<Event<K>>>,
+) -> impl Stream<Item = watcher::Result<Event<K>>> {
+    events
+        .filter(|event| ready(!matches!(event, Ok(Event::Init))))
+        .default_backoff()
 }
 
 fn selecting(field: &str, value: &str) -> watcher::Config {

@@ -13,7 +13,7 @@ use crate::view::{EXCLUDED_NAMESPACE, pod_index};
 use crate::world::{Install, World};
 
 const LONGEST_LEASE: Duration = secs(3);
-const LEASE_MARGIN: Duration = millis(100);
+const LEASE_MARGIN: Duration = millis(250);
 const KEEPER_PERIOD: Duration = millis(500);
 /// More inputs than this at one instant mean that the real engine would spin.
 const MOST_INPUTS_AT_ONCE: u32 = 100_000;

@@ -329,6 +329,7 @@ impl World<'_> {
             oom: pod.oom,
             oom_kill: pod.oom_kill,
             runs,
+            ..PodSample::default()
         })
     }
 

@@ -34,6 +34,9 @@ impl Node {
         if let Some(node) = self.view {
             let (pods, idle) = self.take_stock();
             let reserve = self.reserve.as_ref().map_or(Bytes::ZERO, Reserve::spare);
+            if pods.returning > Bytes::ZERO {
+                self.outlook.freed_at = Some(now);
+            }
             let arbiter = Arbiter {
                 node,
                 memory,
@@ -141,6 +144,7 @@ impl Node {
         match &mut self.reserve {
             Some(reserve) if reserve.is_calling() => return Bytes::ZERO,
             Some(reserve) if overdraft > Bytes::ZERO => {
+                self.outlook.freed_at = Some(now);
                 reserve.hand_over(now, overdraft, &mut self.out);
                 return Bytes::ZERO;
             }

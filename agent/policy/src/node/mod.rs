@@ -66,6 +66,7 @@ impl Node {
                 support: Support::Unknown,
                 outage: None,
                 room: Room::Full,
+                freed_at: None,
             },
             api: None,
             view: None,
@@ -105,7 +106,7 @@ impl Node {
                 gone.iter().for_each(|uid| self.remove(uid));
                 self.listed_at = Some(now);
             }
-            Input::WatchFailed => self.link.handle_watch_failure(now),
+            Input::WatchFailed => self.link.suspect(now),
             Input::Reply { pod, call, outcome } => self.handle_reply(&pod, call, &outcome),
             Input::PodStirred(uid) => self.handle_stir(&uid),
             Input::PodSampled(uid, sample) => {
@@ -232,7 +233,7 @@ impl Node {
 
     fn handle_reply(&mut self, uid: &PodUid, call: CallKind, outcome: &Outcome) {
         let now = self.now;
-        self.link.handle_outcome(now, outcome);
+        self.link.handle_outcome(now, call, outcome);
         match (call, outcome) {
             _ if !self.bookings.contains_key(uid) => return,
             (CallKind::Fetch, Outcome::Gone) => return self.remove(uid),

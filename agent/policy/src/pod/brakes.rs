@@ -11,12 +11,12 @@ use crate::message::Topic;
 use crate::outbox::Outbox;
 use crate::outlook::{Outlook, Room};
 use crate::resize::{Drift, Purpose};
-use crate::run::{Life, Run};
+use crate::run::Run;
 use crate::sample::BrakeReading;
 use crate::standby;
 use crate::units::{Bytes, Moment};
 use crate::values::Switch;
-use crate::view::Phase;
+use crate::view::{ContainerTrait, Phase};
 
 use super::Pod;
 
@@ -85,18 +85,18 @@ impl Pod {
         });
         let awaited = self.drift_of(index) == Drift::SpecAbove || self.shortfall() > Bytes::ZERO;
         let on_its_way = sent || (awaited && self.resize.is_open());
+        let starting = self.view.containers[index]
+            .traits
+            .contains(&ContainerTrait::StartingSidecar);
         let at_ceiling =
             self.headroom(index) == Bytes::ZERO && self.repair(index, outlook).is_none();
         (self.view.phase != Phase::Live)
             .then_some(Cause::Ending)
             .or((at_ceiling && !on_its_way).then_some(Cause::AtCeiling))
+            .or(starting.then_some(Cause::StartingSidecar))
             .or(outlook.outage)
             .or(self.store.trouble().filter(|_| !self.is_baseline_stored()))
-            // A downward repair only lands while the brake keeps cache under the new limit.
-            .or(self
-                .resize
-                .hindrance(now, patience)
-                .filter(|_| self.drift_of(index) != Drift::SpecBelow))
+            .or(self.resize.hindrance(now, patience))
             .or(self.has_foreign_resize().then_some(Cause::ForeignResize))
             .or((outlook.room == Room::Full && !on_its_way).then_some(Cause::NodeFull))
     }
@@ -118,7 +118,7 @@ impl Pod {
 
     /// A cgroup that could be any of several containers gets the strictest of their terms.
     fn permit_for(&self, now: Moment, run: &Run, outlook: &Outlook) -> Result<Duration, Cause> {
-        if run.life == Life::Over {
+        if run.life.has_ended() {
             return Err(Cause::Ending);
         }
         let permits = run
@@ -155,8 +155,8 @@ impl Pod {
                     };
                     (
                         Position {
-                            limit: guard.limit,
-                            line: guard.line,
+                            limit: guard.limit.min(limit),
+                            line: guard.line.min(brake::line(limit)),
                             load,
                         },
                         permit,

@@ -48,6 +48,8 @@ pub(super) struct Container {
     pub(super) peak: Option<Bytes>,
     pub(super) guard: Option<Guard>,
     pub(super) quiet: Quiet,
+    /// When memory last went back, or else when this agent first saw the container.
+    pub(super) lowered_at: Moment,
     pub(super) debt: Option<Debt>,
     /// The run during which the pod's cgroup was last repaired.
     pub(super) repaired: Option<RunId>,
@@ -73,6 +75,7 @@ impl Container {
             peak: None,
             guard: None,
             quiet: Quiet::new(now),
+            lowered_at: now,
             debt: None,
             repaired: None,
             last_seen: None,

@@ -6,6 +6,7 @@ use crate::arbiter::{Account, Claim};
 use crate::cause::Cause;
 use crate::config::{Mode, Scope};
 use crate::demand::{Trigger, Want};
+use crate::giveback::Guard;
 use crate::happening::Happening;
 use crate::message::{Reason, Topic};
 use crate::outbox::Outbox;
@@ -188,6 +189,9 @@ impl Pod {
                     .map(|spec| (index, spec.moved_to(spec.limit + grant))),
             );
         }
+        if let Some(freed_at) = outlook.freed_at {
+            self.resize.expect_freed_room(freed_at);
+        }
         self.send(now, Purpose::Raise, &targets, out);
     }
 
@@ -200,6 +204,9 @@ impl Pod {
             && let Some(spec) = self.spec(index)
         {
             self.begin_raise(now, index, Some(Trigger::Repair));
+            // Cache must stay under the new limit until the kubelet has looked.
+            self.containers[index].guard =
+                Some(Guard::new(now, spec.limit - Bytes::MIB, spec.limit));
             self.send(
                 now,
                 Purpose::Raise,

@@ -23,7 +23,7 @@ impl Pod {
             let settled = match run.identity {
                 Identity::Named(_) => true,
                 Identity::Presumed(index) => {
-                    run.life == Life::Over || self.containers[index].run == Some(at)
+                    run.life.has_ended() || self.containers[index].run == Some(at)
                 }
                 Identity::OneOf(_) => false,
             };

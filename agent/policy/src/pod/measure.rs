@@ -39,9 +39,9 @@ impl Pod {
             });
             self.containers[index].size = size;
         }
-        let cramped = self.pod_limit.filter(|_| self.shortfall() > Bytes::ZERO);
+        let cramped = self.shortfall() > Bytes::ZERO;
         self.cramp = match (cramped, self.cramp) {
-            (None, _) => Cramp::None,
+            (false, _) => Cramp::None,
             (_, Cramp::None) => Cramp::Since(now),
             (_, Cramp::Since(since)) if now.since(since) >= CRAMP_LASTS => Cramp::Lasting,
             (_, cramp) => cramp,
@@ -50,9 +50,14 @@ impl Pod {
             self.inspect(now, index, outlook.config.scope);
             self.note_start(index);
             self.note_landing(now, index, out);
-            match cramped {
-                Some(pod_limit) => self.confine(index, pod_limit),
-                None => self.containers[index].repaired = None,
+            if !cramped {
+                self.containers[index].repaired = None;
+            }
+            if let Some(pod_limit) = self
+                .pod_limit
+                .filter(|_| cramped || self.stray.pinned > Bytes::ZERO)
+            {
+                self.confine(index, pod_limit);
             }
             let sensing = self.sensing(now, index, outlook);
             let container = &mut self.containers[index];
@@ -126,9 +131,11 @@ impl Pod {
             .map(|run| run.sample.pinned)
             .sum();
         if let Some(size) = &mut self.containers[index].size {
-            size.usable = size
-                .usable
-                .min((pod_limit - taken).floor_mib().max(pod_limit.scaled(1, 4)));
+            size.usable = size.usable.min(
+                (pod_limit - taken - self.stray.pinned)
+                    .floor_mib()
+                    .max(pod_limit.scaled(1, 4)),
+            );
         }
     }
 

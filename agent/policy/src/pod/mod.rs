@@ -30,7 +30,7 @@ use crate::outlook::{Outlook, Support};
 use crate::poll::Poll;
 use crate::resize::Resize;
 use crate::run::{Origin, Run};
-use crate::sample::PodSample;
+use crate::sample::{PodSample, Stray};
 use crate::store::Store;
 use crate::text::relayed;
 use crate::throttle::Throttle;
@@ -69,6 +69,7 @@ pub(crate) struct Pod {
     containers: Vec<Container>,
     runs: Vec<Run>,
     pod_limit: Option<Bytes>,
+    stray: Stray,
     cramp: measure::Cramp,
     evidence: Evidence,
     resize: Resize,
@@ -92,6 +93,7 @@ impl Pod {
             containers: Vec::new(),
             runs: Vec::new(),
             pod_limit: None,
+            stray: Stray::default(),
             cramp: measure::Cramp::None,
             evidence: Evidence::default(),
             resize: Resize::default(),
@@ -145,8 +147,10 @@ impl Pod {
         if let Some(sample) = &sample {
             self.evidence.record(now, sample);
         }
-        let PodSample { limit, runs, .. } = sample.unwrap_or_default();
-        (self.pod_limit, self.sampled_at) = (limit, now);
+        let PodSample {
+            limit, stray, runs, ..
+        } = sample.unwrap_or_default();
+        (self.pod_limit, self.stray, self.sampled_at) = (limit, stray, now);
         self.runs
             .retain(|run| runs.iter().any(|sample| sample.id == run.sample.id));
         for sample in runs {

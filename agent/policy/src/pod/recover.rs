@@ -59,8 +59,8 @@ impl Pod {
             } else {
                 scope
             };
-            if scope == KillScope::Container {
-                run.life = Life::Over;
+            if scope == KillScope::Container && run.life != Life::Over {
+                run.life = Life::Killed(now);
             }
             let killer = self.evidence.judge(now);
             let repeated =

@@ -45,20 +45,27 @@ impl Pod {
         }
     }
 
-    /// What a lower limit has to hold. Without a brake the cache cannot be squeezed out, and the
-    /// kubelet lowers no limit under it.
+    /// What a lower limit has to hold. The kubelet lowers no limit under cache that cannot be
+    /// squeezed out: what is charged to the pod itself and, without a brake, all of it.
     fn load(&self, now: Moment, index: usize, outlook: &Outlook) -> Option<Bytes> {
         let sample = &self.live_run(index)?.sample;
-        Some(match self.sensing(now, index, outlook) {
-            Sensing::Brake => sample.pinned,
-            Sensing::SamplesOnly => sample.usage,
-        })
+        Some(
+            self.stray.usage
+                + match self.sensing(now, index, outlook) {
+                    Sensing::Brake => sample.pinned,
+                    Sensing::SamplesOnly => sample.usage,
+                },
+        )
     }
 
     pub(super) fn note_need(&mut self, now: Moment, index: usize) {
         self.containers[index].quiet = Quiet::new(now);
+        let away = now.since(self.containers[index].lowered_at);
+        let flapping = self
+            .quiet_time(index)
+            .is_none_or(|quiet| giveback::is_flapping(away, quiet));
         if let Some(record) = self.record_mut(index) {
-            record.note_move(LastMove::Up);
+            record.note_need(if flapping { 1 } else { -1 });
         }
     }
 
@@ -102,7 +109,8 @@ impl Pod {
                 sensing: self.sensing(now, index, outlook),
             };
             let (limit, peak) = pick(index, span)?;
-            let guard = Guard::new(now, limit, peak.max(run.sample.pinned));
+            let mut guard = Guard::new(now, limit, peak.max(run.sample.pinned + self.stray.usage));
+            guard.line -= self.stray.usage;
             Some(Return {
                 index,
                 guard,
@@ -123,7 +131,7 @@ impl Pod {
             let run = self.live_run(index)?;
             let idle = self.containers[index].quiet.has_lasted(now, brief)
                 && run.trend.recent_rate() < span.limit.scaled(1, 200);
-            let peak = run.trend.peak().max(self.load(now, index, outlook)?);
+            let peak = (run.trend.peak() + self.stray.usage).max(self.load(now, index, outlook)?);
             Some((span.target(peak).filter(|_| idle)?, peak))
         })
     }
@@ -198,10 +206,9 @@ impl Pod {
     /// Sends the lowering once a sample shows every container under its guard.
     pub(super) fn lower_when_squeezed(&mut self, now: Moment, outlook: &Outlook, out: &mut Outbox) {
         let squeezed = |(index, guard): (usize, Guard)| {
-            let armed = BrakeReading::Armed(guard.line.floor_to(outlook.config.page_size));
             self.live_run(index).is_some_and(|run| {
                 !brake::overrun(guard.line, run.sample.usage)
-                    && (run.sample.brake == armed
+                    && (matches!(run.sample.brake, BrakeReading::Armed(line) if line <= guard.line)
                         || self.sensing(now, index, outlook) == Sensing::SamplesOnly)
             })
         };
@@ -212,9 +219,12 @@ impl Pod {
             |(index, guard): (usize, Guard)| Some((index, self.spec(index)?.moved_to(guard.limit)));
         let targets: Vec<_> = self.guards().filter_map(target).collect();
         for (index, _) in &targets {
-            self.containers[*index].trigger = None;
+            (
+                self.containers[*index].trigger,
+                self.containers[*index].lowered_at,
+            ) = (None, now);
             if let Some(record) = self.record_mut(*index) {
-                record.note_move(LastMove::Down);
+                record.last_move = LastMove::Down;
             }
         }
         self.send(now, Purpose::Lower, &targets, out);
@@ -254,7 +264,10 @@ impl Pod {
             match (container.guard, pinned) {
                 (Some(guard), Some(_)) if size.held.limit <= guard.limit => container.guard = None,
                 (Some(guard), _)
-                    if concluded && (moved_on || now.since(guard.since) >= LONGEST_GUARD) =>
+                    if concluded
+                        && (moved_on
+                            || (self.view.pending.is_none()
+                                && now.since(guard.since) >= LONGEST_GUARD)) =>
                 {
                     (container.guard, container.quiet) = (None, Quiet::new(now));
                 }

@@ -24,6 +24,7 @@ pub fn appraise(view: PodView, config: Config) -> Option<PodSnapshot> {
         support: Support::Resizes(Lowering::Allowed),
         outage: None,
         room: Room::Left,
+        freed_at: None,
     };
     let pending = view.pending.as_ref().map(|pending| match pending {
         Pending::Deferred(_) => Cause::Deferred,

@@ -80,10 +80,10 @@ fn a_startup_probe_counts_only_until_the_container_has_started() {
     let mut pod = cart();
     pod["spec"]["containers"][0]["livenessProbe"] = json!({});
     pod["spec"]["containers"][0]["startupProbe"] =
-        json!({"periodSeconds": 2, "failureThreshold": 3});
+        json!({"periodSeconds": 2, "failureThreshold": 30});
     assert_eq!(
         view(&pod).containers[0].probe_tolerance,
-        Some(Duration::from_secs(5))
+        Some(Duration::from_secs(59) / 4)
     );
     pod["status"]["containerStatuses"][0]["started"] = json!(true);
     assert_eq!(

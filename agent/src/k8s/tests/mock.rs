@@ -35,10 +35,8 @@ pub async fn start(server: Server) -> (Cluster, Arc<Mutex<Server>>) {
             tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
         }
     });
-    let config = kube::Config {
-        root_cert: Some(Vec::new()),
-        ..kube::Config::new(url.parse().unwrap())
-    };
+    let mut config = kube::Config::new(url.parse().unwrap());
+    config.root_cert = Some(Vec::new());
     (
         Cluster::new(config, Target::Node("node".into()), "memlift").unwrap(),
         server,
