@@ -74,13 +74,20 @@ fn burst(pod: &Pod, expected: impl FnOnce() -> Result<()>) -> Result<()> {
         },
     );
     pod.cluster.probe.catch_up()?;
-    for (at, source, what) in timeline(pod).into_iter().filter(|(at, ..)| *at >= began) {
+    let state = pod.state();
+    let fate = match state.termination(APP) {
+        Some(_) if pod.was_oom_killed(APP)? => "OOM-killed",
+        Some(reason) => reason,
+        None => "still running",
+    };
+    for (at, source, what) in timeline(pod, fate)
+        .into_iter()
+        .filter(|(at, ..)| *at >= began)
+    {
         println!("  {:6.2} s  {source:<9} {what}", at - began);
     }
-    let state = pod.state();
     println!(
-        "  => {}, {} restarts, limit {} MiB, held by the brake for at most {:.1} s at a time",
-        state.termination(APP).unwrap_or("Running"),
+        "  => {fate}, {} restarts, limit {} MiB, held by the brake for at most {:.1} s at a time",
         state.restarts(APP),
         mib(state.limit(APP)),
         pod.longest_hold(APP)
@@ -89,7 +96,7 @@ fn burst(pod: &Pod, expected: impl FnOnce() -> Result<()>) -> Result<()> {
 }
 
 /// The agent's log, with what the kernel and the workload showed at the same time.
-fn timeline(pod: &Pod) -> Vec<(Time, String, String)> {
+fn timeline(pod: &Pod, fate: &str) -> Vec<(Time, String, String)> {
     let mut lines = Vec::new();
     let mut add = |at, source: &str, what: String| lines.push((at, source.to_owned(), what));
     for line in pod
@@ -122,14 +129,7 @@ fn timeline(pod: &Pod) -> Vec<(Time, String, String)> {
             }
         }
         if let Some(at) = run.gone {
-            add(
-                at,
-                "kernel",
-                format!(
-                    "the container is gone: {}",
-                    pod.state().termination(APP).unwrap_or("no reason given")
-                ),
-            );
+            add(at, "kernel", format!("the container is gone: {fate}"));
         }
     }
     pod.reports(APP, "gate")

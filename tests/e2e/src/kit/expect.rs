@@ -1,6 +1,6 @@
 //! Assertions that many scenarios share. Most of them wait for what they assert.
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::clock::{wait_for, wait_until};
 use super::context::Context;
@@ -60,21 +60,11 @@ pub fn oom_killed(pod: &Pod, container: &str) -> Result<()> {
         );
         Ok(Some(pod.state()).filter(|state| state.termination(container).is_some()))
     })?;
-    // The runtime sometimes misses the kernel's notice, and reports a bare exit code of 137.
-    if state.termination(container) != Some("OOMKilled") {
-        let id = state
-            .container_id(container)
-            .context("the container has no id")?;
-        let kills = pod
-            .cluster
-            .lab
-            .ssh(&format!("dmesg | grep -c 'oom-kill:.*{id}' || true"))?;
-        ensure!(
-            kills != "0",
-            "{pod}/{container} ended, but not for lack of memory: {}",
-            state.status(container)
-        );
-    }
+    ensure!(
+        pod.was_oom_killed(container)?,
+        "{pod}/{container} ended, but not for lack of memory: {}",
+        state.status(container)
+    );
     Ok(())
 }
 

@@ -200,6 +200,21 @@ impl<'a> Pod<'a> {
         })
     }
 
+    /// The runtime sometimes misses the kernel's notice and reports a plain `Error`, so the
+    /// kernel's log has the last word.
+    pub fn was_oom_killed(&self, container: &str) -> Result<bool> {
+        let state = self.state();
+        match (state.termination(container), state.container_id(container)) {
+            (Some("OOMKilled"), _) => Ok(true),
+            (Some(_), Some(id)) => Ok(self
+                .cluster
+                .lab
+                .ssh(&format!("dmesg | grep -c 'oom-kill:.*{id}' || true"))?
+                != "0"),
+            _ => Ok(false),
+        }
+    }
+
     /// The node's id of the container's first process.
     pub fn pid(&self, container: &str) -> Result<u32> {
         let state = self.state();
