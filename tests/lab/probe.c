@@ -179,6 +179,7 @@ int main(void) {
       printf("%.3f tick\n", now());
     }
     if (fflush(stdout)) return 1;
-    poll(&(struct pollfd){.fd = gates.fd, .events = POLLIN}, 1, PERIOD_MS);
+    // A report ends the wait, so that its time is exact.
+    poll((struct pollfd[]){{.fd = gates.fd, .events = POLLIN}, {.fd = reports.fd, .events = POLLIN}}, 2, PERIOD_MS);
   }
 }

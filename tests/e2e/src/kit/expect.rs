@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use super::clock::{wait_for, wait_until};
 use super::context::Context;
 use super::pod::Pod;
-use super::quantity::{mib, whole_pages};
+use super::quantity::whole_pages;
 use super::record::{Cgroup, Event, Report, Sample};
 
 /// The reasons of all Events that memlift records.
@@ -45,6 +45,15 @@ pub fn reaches(pod: &Pod, container: &str, step: &str) -> Result<Report> {
             Ok(report)
         },
     )
+}
+
+/// The container reports `step` for the `nth` time, counted from 1 and across restarts.
+pub fn repeats(pod: &Pod, container: &str, step: &str, nth: usize) -> Result<Report> {
+    let what = format!("report {nth} of `{step}` from {pod}/{container}");
+    wait_for(&what, 90, || {
+        ensure!(!pod.state().has_ended(), "{pod} ended before {what}");
+        Ok(pod.reports(container, step).into_iter().nth(nth - 1))
+    })
 }
 
 /// The container runs all of its steps without a restart.
@@ -134,6 +143,23 @@ pub fn event(pod: &Pod, reason: &str) -> Result<Event> {
     })
 }
 
+/// The first Event with this reason has all of `words` in its message.
+pub fn event_saying(pod: &Pod, reason: &str, words: &[&str]) -> Result<()> {
+    let message = event(pod, reason)?.message;
+    ensure!(
+        words.iter().all(|word| message.contains(word)),
+        "{pod}'s {reason} should say {words:?}: {message}"
+    );
+    Ok(())
+}
+
+/// The agent has taken the pod on, which shows even where it arms no brake.
+pub fn baseline_stored(pod: &Pod) -> Result<()> {
+    wait_until(&format!("{pod}'s baseline to be stored"), 60, || {
+        pod.state().annotation("memlift.io/baseline").is_some()
+    })
+}
+
 /// The kubelet has given `reason`, `Deferred` or `Infeasible`, as its answer to a resize.
 pub fn pending(pod: &Pod, reason: &str) -> Result<()> {
     wait_until(
@@ -216,14 +242,9 @@ pub fn raised(pod: &Pod, container: &str) -> Result<u64> {
 pub fn saved(cx: &Context, pod: &Pod, container: &str) -> Result<()> {
     finishes(pod, container)?;
     raised(pod, container)?;
-    let limits: Vec<_> = pod
-        .limits(container)
-        .into_iter()
-        .map(|limit| mib(limit).to_string())
-        .collect();
     cx.fact(format!(
-        "{} MiB, held {:.1} s",
-        limits.join(" > "),
+        "{}, held {:.1} s",
+        pod.story(container),
         pod.longest_hold(container)
     ));
     Ok(())

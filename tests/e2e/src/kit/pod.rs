@@ -70,6 +70,13 @@ impl<'a> Pod<'a> {
         limits
     }
 
+    /// Those limits as text, such as `256 > 768 MiB`.
+    pub fn story(&self, container: &str) -> String {
+        let limits = self.limits(container).into_iter();
+        let limits: Vec<_> = limits.map(|limit| mib(limit).to_string()).collect();
+        format!("{} MiB", limits.join(" > "))
+    }
+
     /// One cgroup for each run of the container that the pod's status has named, oldest first.
     pub fn runs(&self, container: &str) -> Vec<Cgroup> {
         let versions = self.versions();

@@ -8,6 +8,8 @@ pub const APP: &str = "app";
 /// The step that takes a 256Mi container to 95%: past the brake, but short of the limit.
 pub const PEAK: &str = "anon:240";
 
+const HOG: &str = "lab.invalid/hog:1";
+
 #[derive(Clone)]
 pub struct Container(pub Value);
 
@@ -15,16 +17,20 @@ impl Container {
     /// Runs `steps` (see `tests/lab/hog.c`) with a request and limit of 256Mi. Each step `gate`
     /// waits for [`Pod::open_gate`](super::pod::Pod::open_gate).
     pub fn hog(name: &str, steps: &str) -> Self {
-        let mut gates = 0;
-        let steps = steps.split_whitespace().map(|step| {
-            if step != "gate" {
-                return step.to_owned();
+        Self::new(name, HOG, json!(hog_command(steps, &mut 0)))
+    }
+
+    /// Each start of the container runs the next of `runs`, and the last is repeated. Gates are
+    /// counted across all of them.
+    pub fn hog_by_run(name: &str, runs: &[&str]) -> Self {
+        let (mut script, mut gates) = (String::new(), 0);
+        for (number, steps) in (1..).zip(runs) {
+            if number < runs.len() {
+                script += &format!("mkdir /lab/$POD_UID-{name}-{number} && ");
             }
-            gates += 1;
-            format!("gate:/lab/$(POD_UID)-{gates}")
-        });
-        let command: Vec<_> = std::iter::once("hog".to_owned()).chain(steps).collect();
-        Self::new(name, "lab.invalid/hog:1", json!(command))
+            script += &format!("exec {}\n", hog_command(steps, &mut gates).join(" "));
+        }
+        Self::new(name, HOG, json!(["sh", "-c", script]))
     }
 
     /// Any other program can wait for the file `/lab/$POD_UID-<gate>`, and report with
@@ -85,6 +91,11 @@ impl Workload {
         Self::new(name, [Container::hog(APP, steps)])
     }
 
+    /// One container, with a request and limit of 128Mi.
+    pub fn small(name: &str, container: Container) -> Self {
+        Self::new(name, [container.memory("128Mi", "128Mi")])
+    }
+
     /// Books `bytes` on the node and uses none of them.
     pub fn ballast(bytes: u64) -> Self {
         let resources = json!({"requests": {"memory": bytes.to_string()}});
@@ -136,6 +147,17 @@ impl Workload {
         );
         self
     }
+}
+
+fn hog_command(steps: &str, gates: &mut u32) -> Vec<String> {
+    let steps = steps.split_whitespace().map(|step| {
+        if step != "gate" {
+            return step.to_owned();
+        }
+        *gates += 1;
+        format!("gate:/lab/$(POD_UID)-{gates}")
+    });
+    std::iter::once("hog".to_owned()).chain(steps).collect()
 }
 
 fn push(list: &mut Value, item: Value) {

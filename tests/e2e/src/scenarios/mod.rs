@@ -5,16 +5,22 @@
 
 mod agent_faults;
 mod annotations;
+mod brake_cost;
 mod bursts;
 mod chart_values;
 mod crowds;
+mod giving_back;
 mod lifecycle;
 mod other_writers;
 mod outages;
 mod packed;
 mod platforms;
+mod real_programs;
+mod recovery;
 mod refusals;
 mod restraint;
+mod sweep;
+mod thrashing;
 mod token;
 
 use crate::scenario::Scenario;
@@ -33,6 +39,12 @@ pub fn all() -> Vec<Scenario> {
         lifecycle::scenarios(),
         crowds::scenarios(),
         chart_values::scenarios(),
+        real_programs::scenarios(),
+        brake_cost::scenarios(),
+        giving_back::scenarios(),
+        recovery::scenarios(),
+        thrashing::scenarios(),
+        sweep::scenarios(),
         platforms::scenarios(),
     ]
     .concat()

@@ -31,6 +31,7 @@ fn full_node_is_reported_and_holds_nothing(cx: &Context) -> Result<()> {
     expect::event(&pod, "MemoryNodeFull")?;
     pod.open_gate(2)?;
     expect::oom_killed(&pod, APP)?;
+    expect::event_saying(&pod, "MemoryOOMKilled", &["node is full", "reserve"])?;
     expect::held_at_most(&pod, APP, 0.0)?;
     expect::never_resized(&pod)
 }

@@ -67,7 +67,7 @@ fn infeasible_resize_is_rolled_back(cx: &Context) -> Result<()> {
     expect::event(&pod, "ResizeRefused").map(drop)
 }
 
-fn set_quota(cx: &Context, limit: &str) -> Result<()> {
+pub fn set_quota(cx: &Context, limit: &str) -> Result<()> {
     let (api, quotas) = (&cx.cluster.api, cx.collection("resourcequotas"));
     api.create(
         &quotas,

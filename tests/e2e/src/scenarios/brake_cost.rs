@@ -1,0 +1,75 @@
+//! What memlift costs a healthy workload, against the same workload without it.
+
+use crate::kit::counters::{Counters, stop_reading_at_the_end};
+use crate::kit::prelude::*;
+use crate::kit::programs;
+
+pub fn scenarios() -> Vec<Scenario> {
+    vec![
+        // Ten containers weigh as much as about six pods.
+        scenario!(node_sizes_its_heap_as_without_memlift)
+            .long()
+            .needs(6, 320),
+        scenario!(hot_set_that_just_fits_the_limit_stays_cached)
+            .long()
+            .needs(2, 512),
+    ]
+}
+
+/// The file fits under the limit of 256Mi but not under its brake. Reading it in a loop is the
+/// worst case, because each page is evicted just before it is needed.
+fn hot_set_that_just_fits_the_limit_stays_cached(cx: &Context) -> Result<()> {
+    const FILE: f64 = 240.0;
+    let steps = format!("file:{FILE}:/scratch/file gate scan:60:/scratch/file gate");
+    stop_reading_at_the_end(cx, 2);
+    let workload = Workload::hog("cached", &steps).scratch(json!({}));
+    let pods = cx.start([workload.control(), workload.protect("2x")])?;
+    cx.declare_always(&pods[1], |seen| seen.demand = Demand::Calm);
+    expect::armed(&pods[1], APP)?;
+    pods.iter().try_for_each(|pod| pod.open_gate(1))?;
+    let after = |passes: f64| -> Result<[Counters; 2]> {
+        let [control, pod] = pods.each_ref().map(|it| Counters::after(it, passes * FILE));
+        Ok([control?, pod?])
+    };
+    let (warm, [without, with]) = (after(3.0)?, after(6.0)?);
+    let later = [without.since(warm[0]), with.since(warm[1])];
+    cx.fact(format!(
+        "read from disk {:.2} times as much in six passes; refaulted {:.0} MiB against {:.0}, \
+         and in the last three {:.0} against {:.0}",
+        (FILE + with.refaulted) / (FILE + without.refaulted),
+        with.refaulted,
+        without.refaulted,
+        later[1].refaulted,
+        later[0].refaulted,
+    ));
+    ensure!(later[0].miss_rate() < 0.01, "the file does not fit at all");
+    ensure!(later[1].miss_rate() < 0.01, "the brake keeps evicting it");
+    expect::never_resized(&pods[1])
+}
+
+fn node_sizes_its_heap_as_without_memlift(cx: &Context) -> Result<()> {
+    const LIMITS: [&str; 5] = ["256Mi", "512Mi", "1Gi", "2Gi", "4Gi"];
+    let container = |limit: &&str| {
+        Ok(programs::container(cx, &limit.to_lowercase(), programs::NODE)?.memory("32Mi", limit))
+    };
+    let containers = LIMITS.iter().map(container).collect::<Result<Vec<_>>>()?;
+    let workload = Workload::new("node", containers);
+    let [control, pod] = cx.start([workload.control(), workload.protect("2x")])?;
+    expect::armed(&pod, "256mi")?;
+    let mut smaller = Vec::new();
+    for limit in LIMITS {
+        let heap = |pod: &Pod| -> Result<u64> {
+            let report = expect::reaches(pod, &limit.to_lowercase(), "heap ")?;
+            Ok(report.text["heap ".len()..].parse()?)
+        };
+        let (without, with) = (heap(&control)?, heap(&pod)?);
+        cx.fact(format!(
+            "{limit}: {:.3} of {} MiB",
+            with as f64 / without as f64,
+            mib(without)
+        ));
+        smaller.extend((with < without).then_some(limit));
+    }
+    ensure!(smaller.is_empty(), "the heap is smaller at {smaller:?}");
+    Ok(())
+}

@@ -1,0 +1,269 @@
+//! After a kill: who gets more memory, what the Event says, and how a crash loop ends.
+
+use memlift_invariants::Agent;
+
+use super::refusals::set_quota;
+use crate::kit::prelude::*;
+
+const KILLED: &str = "MemoryOOMKilled";
+
+pub fn scenarios() -> Vec<Scenario> {
+    vec![
+        scenario!(kill_at_the_limit_earns_more).needs(1, 256),
+        scenario!(other_exits_137_earn_nothing).needs(1, 512),
+        scenario!(crash_loop_with_the_brake_off_ends).needs(2, 896),
+        scenario!(crash_loop_in_the_first_instant_ends)
+            .long()
+            .needs(2, 640),
+        scenario!(pod_cgroup_that_a_resize_left_small_is_repaired)
+            .long()
+            .needs(2, 520),
+        scenario!(kill_at_the_ceiling_names_the_ceiling)
+            .long()
+            .needs(1, 192),
+        scenario!(kill_under_a_quota_names_the_quota)
+            .long()
+            .needs(1, 128),
+        scenario!(kills_while_no_resize_lands_name_the_hold_or_the_speed)
+            .long()
+            .alone(),
+        scenario!(kill_because_the_node_ran_out_earns_nothing)
+            .long()
+            .alone(),
+        scenario!(crash_loop_from_before_the_install_ends)
+            .long()
+            .alone(),
+        scenario!(killed_child_earns_its_living_container_more)
+            .on(Variant::CGROUPFS)
+            .needs(2, 640),
+    ]
+}
+
+fn looping(steps: &str) -> Workload {
+    Workload::small("looping", Container::hog(APP, steps)).set("restartPolicy", "Always")
+}
+
+fn without_brake(workload: Workload, max: &str) -> Workload {
+    workload.protect(max).annotate("memlift.io/brake", "false")
+}
+
+/// Its first run bursts to `mib`, and later ones use nothing.
+fn bursting_once(name: &str, mib: u32, limit: &str) -> Workload {
+    let container = Container::hog_by_run(APP, &[&format!("gate anon:{mib}"), ""]);
+    Workload::new(name, [container.memory("32Mi", limit)]).set("restartPolicy", "Always")
+}
+
+fn earns_more(cx: &Context, pod: &Pod) -> Result<()> {
+    pod.open_gate(1)?;
+    expect::event_saying(pod, KILLED, &["at its limit", "memlift.io/brake"])?;
+    let doubled = 2 * pod.original.limit(APP);
+    wait_until("the limit to double", 60, || {
+        pod.kernel(APP).is_some_and(|it| it.max >= Some(doubled))
+    })?;
+    cx.fact(expect::event(pod, "MemoryRaised")?.message);
+    expect::spec_equals_kernel(pod)
+}
+
+fn kill_at_the_limit_earns_more(cx: &Context) -> Result<()> {
+    // So small that sampling hardly ever sees it grow, which would earn a raise too.
+    let [pod] = cx.start([without_brake(bursting_once("killed", 400, "32Mi"), "8x")])?;
+    expect::baseline_stored(&pod)?;
+    earns_more(cx, &pod)
+}
+
+fn other_exits_137_earn_nothing(cx: &Context) -> Result<()> {
+    let containers = [
+        Container::hog_by_run("exits", &["gate exit:137", ""]),
+        Container::hog("shot", ""),
+    ];
+    let workload = Workload::new("innocent", containers).set("restartPolicy", "Always");
+    let [pod] = cx.start([workload.protect("4x")])?;
+    expect::armed(&pod, "shot")?;
+    pod.open_gate(1)?;
+    cx.cluster
+        .lab
+        .ssh(&format!("kill -KILL {}", pod.pid("shot")?))?;
+    for name in ["exits", "shot"] {
+        wait_until(&format!("{name} to restart after 137"), 90, || {
+            pod.state().status(name)["lastState"]["terminated"]["exitCode"] == 137
+        })?;
+    }
+    observe_for(5)?;
+    ensure!(pod.count(KILLED) == 0, "an exit was taken for an OOM kill");
+    expect::never_resized(&pod)
+}
+
+/// The pod has been killed at least `kills` times and now runs through; the control does not.
+fn loop_ends(cx: &Context, pod: &Pod, control: &Pod, kills: u64) -> Result<()> {
+    let ended = wait_until("the crash loop to end", 100, || {
+        !pod.reports(APP, "done").is_empty()
+    });
+    let runs = pod.reports(APP, "started").len() as u64;
+    cx.fact(format!("{} in {runs} runs", pod.story(APP)));
+    ended?;
+    ensure!(runs > kills, "it never looped");
+    wait_until("the status to show the run", 30, || {
+        pod.kernel(APP).is_some()
+    })?;
+    expect::event(pod, KILLED)?;
+    wait_until("the control to loop", 60, || {
+        control.reports(APP, "started").len() > 1
+    })?;
+    expect::oom_killed(control, APP)
+}
+
+fn crash_loop_with_the_brake_off_ends(cx: &Context) -> Result<()> {
+    let workload = looping("gate sleep:4 anon:420");
+    let [control, pod] = cx.start([workload.control(), without_brake(workload, "6x")])?;
+    control.open_gate(1)?;
+    pod.open_gate(1)?;
+    loop_ends(cx, &pod, &control, 1)
+}
+
+/// No run lasts long enough for a resize to reach it.
+fn crash_loop_in_the_first_instant_ends(cx: &Context) -> Result<()> {
+    let workload = looping("anon:400");
+    let [control, pod] = cx.start([workload.control(), without_brake(workload, "4x")])?;
+    loop_ends(cx, &pod, &control, 1)
+}
+
+fn crash_loop_from_before_the_install_ends(cx: &Context) -> Result<()> {
+    faults::uninstall(cx)?;
+    let workload = looping("anon:400");
+    let [control, pod] = cx.start([workload.control(), workload.protect("4x")])?;
+    backs_off(&pod)?;
+    cx.declare_for_all(|seen| seen.faults.agent = Agent::Running);
+    cx.agent.install(&[])?;
+    loop_ends(cx, &pod, &control, 2)
+}
+
+/// The second run has ended, so the kubelet waits before the third.
+fn backs_off(pod: &Pod) -> Result<()> {
+    wait_until(&format!("{pod} to back off"), 90, || {
+        let state = pod.state();
+        state.restarts(APP) >= 1 && !state.status(APP)["state"]["running"].is_object()
+    })
+}
+
+/// kubernetes#138760. The control shows that the kubelet still has the fault.
+fn pod_cgroup_that_a_resize_left_small_is_repaired(cx: &Context) -> Result<()> {
+    let runs = ["gate exit:1", "exit:1", "gate anon:180"];
+    let workload = Workload::small("cramped", Container::hog_by_run(APP, &runs))
+        .set("restartPolicy", "Always");
+    let pods = cx.start([workload.control(), workload.protect("2x")])?;
+    let larger = json!({"requests": {"memory": "256Mi"}, "limits": {"memory": "256Mi"}});
+    pods.iter().try_for_each(|pod| pod.open_gate(1))?;
+    for pod in &pods {
+        backs_off(pod)?;
+        pod.resize(APP, larger.clone())?;
+    }
+    for pod in &pods {
+        expect::repeats(pod, APP, "started", 3)?;
+        expect::kernel(pod, APP, "to run with the new limit", 30, |sample| {
+            sample.max >= Some(256 * MIB)
+        })?;
+        let samples = pod.samples(APP);
+        ensure!(
+            samples.iter().any(|it| it.pod_max < it.max),
+            "the kubelet did not leave {pod}'s cgroup small"
+        );
+    }
+    let [control, pod] = pods;
+    expect::spec_equals_kernel(&pod)?;
+    expect::event_saying(&pod, "MemoryRaised", &["pod's cgroup"])?;
+    cx.fact(pod.story(APP));
+    let _turn = cx.turn()?;
+    pod.open_gate(2)?;
+    expect::repeats(&pod, APP, "done", 1)?;
+    control.open_gate(2)?;
+    wait_until("the control to die", 60, || control.kernel(APP).is_none())?;
+    ensure!(
+        control.reports(APP, "done").is_empty(),
+        "the control had room"
+    );
+    // Nothing repairs the control, so it would never come to rest.
+    control.delete()?;
+    control.wait_until_gone()
+}
+
+fn doomed(name: &str, burst: &str) -> Workload {
+    Workload::small(name, Container::hog(APP, &format!("gate {burst}")))
+}
+
+fn dies_and_is_told(cx: &Context, workload: Workload, words: &[&str]) -> Result<()> {
+    let [pod] = cx.start([workload])?;
+    let _turn = cx.turn()?;
+    pod.open_gate(1)?;
+    expect::oom_killed(&pod, APP)?;
+    expect::event_saying(&pod, KILLED, words)
+}
+
+fn kill_at_the_ceiling_names_the_ceiling(cx: &Context) -> Result<()> {
+    let workload = doomed("capped", "anon:400").protect("1.5x");
+    dies_and_is_told(cx, workload, &["ceiling", "memlift.io/max"])
+}
+
+fn kill_under_a_quota_names_the_quota(cx: &Context) -> Result<()> {
+    set_quota(cx, "128Mi")?;
+    let workload = doomed("denied", "anon:400").protect("4x");
+    dies_and_is_told(cx, workload, &["refused", "raise the quota"])
+}
+
+fn kills_while_no_resize_lands_name_the_hold_or_the_speed(cx: &Context) -> Result<()> {
+    let hold = |workload: Workload, hold| workload.protect("4x").annotate("memlift.io/hold", hold);
+    // The brake stops one thread, and only slows many.
+    let [slow, fast] = cx.start([
+        hold(doomed("slow", "anon:400"), "2s"),
+        hold(doomed("fast", "threads:400:100"), "40s"),
+    ])?;
+    expect::armed(&slow, APP)?;
+    expect::armed(&fast, APP)?;
+    faults::freeze_kubelet(cx)?;
+    slow.open_gate(1)?;
+    fast.open_gate(1)?;
+    expect::event_saying(&slow, KILLED, &["hold ran out", "memlift.io/hold"])?;
+    expect::event_saying(&fast, KILLED, &["too fast", "higher limit"])?;
+    cx.mend()?;
+    expect::oom_killed(&slow, APP)?;
+    expect::oom_killed(&fast, APP)
+}
+
+fn kill_because_the_node_ran_out_earns_nothing(cx: &Context) -> Result<()> {
+    let [greedy, cramped] = cx.start([
+        bursting_once("greedy", 6000, "64Gi").protect("2x"),
+        without_brake(bursting_once("cramped", 400, "32Mi"), "8x"),
+    ])?;
+    expect::baseline_stored(&greedy)?;
+    greedy.open_gate(1)?;
+    expect::event_saying(&greedy, KILLED, &["node ran out"])?;
+    expect::repeats(&greedy, APP, "done", 1)?;
+    earns_more(cx, &cramped)?;
+    expect::never_resized(&greedy)
+}
+
+fn killed_child_earns_its_living_container_more(cx: &Context) -> Result<()> {
+    let child = |gate| {
+        format!(
+            "hog gate:/lab/$POD_UID-{gate} anon:180 exit >/dev/null; echo $HOG_NAME child {gate}: $? >$HOG_REPORT"
+        )
+    };
+    let script = format!("{}; {}; exec sleep 9999", child(1), child(2));
+    let container = Container::new(APP, "lab.invalid/hog:1", json!(["sh", "-c", script]));
+    let workload = Workload::small("parent", container);
+    let [control, pod] = cx.start([workload.control(), without_brake(workload, "4x")])?;
+    let _turn = cx.turn()?;
+    for pod in [&control, &pod] {
+        pod.open_gate(1)?;
+        expect::repeats(pod, APP, "child 1: 137", 1)?;
+    }
+    expect::event_saying(&pod, KILLED, &["A process in container", "at its limit"])?;
+    expect::kernel(&pod, APP, "to get twice its limit", 60, |sample| {
+        sample.max >= Some(256 * MIB)
+    })?;
+    for (pod, end) in [(&control, "child 2: 137"), (&pod, "child 2: 0")] {
+        pod.open_gate(2)?;
+        expect::repeats(pod, APP, end, 1)?;
+    }
+    cx.fact(pod.story(APP));
+    expect::raised(&pod, APP).map(drop)
+}

@@ -1,0 +1,6 @@
+# shellcheck shell=sh
+# Reports the size that Node gives its heap as the container starts.
+
+heap=$(node -p 'v8.getHeapStatistics().heap_size_limit')
+say "heap $heap"
+finish
