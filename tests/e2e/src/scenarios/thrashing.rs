@@ -11,7 +11,7 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(hot_mapping_that_thrashes_gets_a_raise).needs(1, 384),
         scenario!(file_streamed_in_a_loop_gets_no_raise).needs(1, 256),
     ];
-    let with_psi = all.clone().map(Scenario::long);
+    let with_psi = all.clone().map(|it| it.on(Variant::SMALL));
     [with_psi, all.map(|it| it.on(Variant::CGROUPFS))].concat()
 }
 
