@@ -82,7 +82,8 @@ fn lowerings(pod: &Pod) -> Vec<f64> {
 
 fn quiet_container_returns_to_exactly_its_baseline(cx: &Context) -> Result<()> {
     // Neither value is a whole number of pages.
-    let container = Container::hog(APP, &format!("gate {BURST} gate free")).memory("70M", "130M");
+    let container =
+        Container::hog(APP, &format!("gate {BURST} gate sleep:2 free")).memory("70M", "130M");
     let workload = Workload::new("quiet", [container]).protect("2x");
     let [pod] = cx.start([workload.annotate(LOWER_AFTER, "4s")])?;
     burst(cx, &pod, 1, 1)?;
@@ -91,8 +92,8 @@ fn quiet_container_returns_to_exactly_its_baseline(cx: &Context) -> Result<()> {
     returns_to_baseline(&pod)?;
     let quiet = lowerings(&pod)[0] - freed;
     cx.fact(format!("{}, after {quiet:.1} s", pod.story(APP)));
-    // The last sample that saw the burst may be a second or two older than its end.
-    ensure!(quiet >= 2.0, "the quiet time was cut short");
+    // The last sample that saw the burst may be a second older than its end.
+    ensure!(quiet >= 2.5, "the quiet time was cut short");
     expect::armed(&pod, APP).map(drop)
 }
 

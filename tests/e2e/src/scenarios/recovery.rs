@@ -53,21 +53,26 @@ fn bursting_once(name: &str, mib: u32, limit: &str) -> Workload {
     Workload::new(name, [container.memory("32Mi", limit)]).set("restartPolicy", "Always")
 }
 
+/// Sampling sees the burst too. A quota refuses its raise until the container has died, so that
+/// only the kill is left to earn one.
 fn earns_more(cx: &Context, pod: &Pod) -> Result<()> {
+    expect::baseline_stored(pod)?;
+    set_quota(cx, "32Mi")?;
     pod.open_gate(1)?;
-    expect::event_saying(pod, KILLED, &["at its limit", "memlift.io/brake"])?;
+    expect::event_saying(pod, KILLED, &["at its limit"])?;
+    let quota = format!("{}/memory", cx.collection("resourcequotas"));
+    cx.cluster.api.delete(&quota)?;
+    expect::event_saying(pod, "MemoryRaised", &["it was OOM-killed"])?;
     let doubled = 2 * pod.original.limit(APP);
     wait_until("the limit to double", 60, || {
         pod.kernel(APP).is_some_and(|it| it.max >= Some(doubled))
     })?;
-    cx.fact(expect::event(pod, "MemoryRaised")?.message);
+    cx.fact(pod.story(APP));
     expect::spec_equals_kernel(pod)
 }
 
 fn kill_at_the_limit_earns_more(cx: &Context) -> Result<()> {
-    // So small that sampling hardly ever sees it grow, which would earn a raise too.
     let [pod] = cx.start([without_brake(bursting_once("killed", 400, "32Mi"), "8x")])?;
-    expect::baseline_stored(&pod)?;
     earns_more(cx, &pod)
 }
 
@@ -113,10 +118,11 @@ fn loop_ends(cx: &Context, pod: &Pod, control: &Pod, kills: u64) -> Result<()> {
 }
 
 fn crash_loop_with_the_brake_off_ends(cx: &Context) -> Result<()> {
-    let workload = looping("gate sleep:4 anon:420");
+    let workload = looping("gate sleep:3 anon:300");
     let [control, pod] = cx.start([workload.control(), without_brake(workload, "6x")])?;
     control.open_gate(1)?;
     pod.open_gate(1)?;
+    expect::event_saying(&pod, KILLED, &["brake is off", "memlift.io/brake"])?;
     loop_ends(cx, &pod, &control, 1)
 }
 
