@@ -38,6 +38,14 @@ pub(crate) enum Sensing {
     SamplesOnly,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Burst {
+    #[default]
+    None,
+    /// It was caught, and has been rising fast since.
+    Caught,
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Demand {
     /// The limit under which the container was caught, and the steepest growth seen since.
@@ -45,6 +53,7 @@ pub(crate) struct Demand {
     caught: Option<(Bytes, Bytes)>,
     want: Option<Want>,
     hunch: Option<Want>,
+    burst: Burst,
     /// Pinned memory when the trend first pointed at the line. Growth may have ended just before,
     /// so only more of it earns the raise.
     foreseen_at: Option<Bytes>,
@@ -104,9 +113,15 @@ impl Demand {
         };
         self.want = want.map(|(step, trigger)| Want { step, trigger });
         let rate = trend.recent_rate();
-        self.hunch = (pinned + rate.scaled(LOOKAHEAD, 1) >= threshold
-            && pinned >= limit.scaled(1, 4))
-        .then(|| Want {
+        // Every container grows fast as it starts. One that was just caught is still in its burst.
+        let in_earnest = pinned >= limit.scaled(1, 2) || self.burst == Burst::Caught;
+        let rising = pinned + rate.scaled(LOOKAHEAD, 1) >= threshold;
+        self.burst = match (self.caught, rising) {
+            (Some(_), _) => Burst::Caught,
+            (None, true) => self.burst,
+            (None, false) => Burst::None,
+        };
+        self.hunch = (rising && in_earnest).then(|| Want {
             step: step_for(rate),
             trigger: Trigger::Growing(pinned, rate),
         });

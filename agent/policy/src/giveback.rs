@@ -141,8 +141,9 @@ impl Quiet {
     pub(crate) fn due(&self, now: Moment, window: Duration, span: Span) -> Option<(Bytes, Bytes)> {
         let peak = self.peak(now, window);
         let limit = span.target(peak).filter(|_| self.has_lasted(now, window))?;
-        // While an old peak is about to leave the window, wait: one lowering then does for two.
-        let deeper = Span { limit, ..span }.target(self.peak(now, window / 2));
+        // While usage is well under the peak, wait for that to leave the window or to recur: one
+        // lowering then does for two.
+        let deeper = Span { limit, ..span }.target(self.peak(now, window / 8));
         deeper.is_none().then_some((limit, peak))
     }
 }

@@ -12,7 +12,7 @@ use rand::Rng;
 
 use crate::agenda::{Chore, Event};
 use crate::kernel::EVICTION_THRESHOLD;
-use crate::pod::{Container, Slot};
+use crate::pod::{Container, Pod, Slot};
 use crate::record::Death;
 use crate::scenario::Enrolment;
 use crate::units::{millis, secs, whole_pages};
@@ -87,7 +87,7 @@ impl World<'_> {
         }
         let pending = self.objection(index);
         let pod = &mut self.pods[index];
-        let before = pod.total(|container| container.allocated.request);
+
         pod.status.observed_generation = pod.object.generation;
         pod.status.pending.clone_from(&pending);
         if pending.is_none() {
@@ -95,7 +95,7 @@ impl World<'_> {
                 .iter_mut()
                 .for_each(|container| container.allocated = container.spec);
         }
-        let freed = pod.total(|container| container.allocated.request) < before;
+
         pod.actuating = pod.containers.iter().any(|it| it.allocated != it.actuated);
         if pod.actuating {
             self.after(
@@ -117,9 +117,6 @@ impl World<'_> {
                 self.after(retry, Event::Kubelet(Chore::Admit(index)));
             }
         }
-        if freed {
-            self.retry_deferred();
-        }
         self.publish_soon(index);
     }
 
@@ -132,13 +129,12 @@ impl World<'_> {
         {
             return None;
         }
-        let allocated = |container: &Container| container.allocated.request;
-        let others = self
-            .pods
-            .iter()
-            .map(|pod| pod.total(allocated))
-            .sum::<u64>()
-            - pod.total(allocated);
+        // Another pod's lowering frees nothing until its status has been through the API server.
+        let counted = |pod: &Pod| {
+            pod.total(|container| container.allocated.request)
+                .max(pod.published_request())
+        };
+        let others = self.pods.iter().map(counted).sum::<u64>() - counted(pod);
         let request = pod.total(|container| container.spec.request);
         if pod.plan.enrolment == Enrolment::Infeasible || request > self.cluster.allocatable {
             Some(Pending::Infeasible(
@@ -233,8 +229,13 @@ impl World<'_> {
             status.allocated = Some(Bytes(container.allocated.request));
         }
         if pod.object.status != pod.status {
+            let before = pod.published_request();
             pod.object.status = pod.status.clone();
+            let freed = pod.published_request() < before;
             self.commit(index);
+            if freed {
+                self.retry_deferred();
+            }
         }
     }
 

@@ -165,6 +165,16 @@ impl<'a> Pod<'a> {
         })
     }
 
+    /// The request that its status shows as allocated.
+    pub(crate) fn published_request(&self) -> u64 {
+        if !self.is_present() {
+            return 0;
+        }
+        let containers = &self.object.status.containers;
+        self.plan
+            .total(|index| containers[index].allocated.map_or(0, |bytes| bytes.0))
+    }
+
     pub(crate) fn pinned(&self) -> u64 {
         self.containers.iter().map(Container::pinned).sum()
     }

@@ -102,7 +102,7 @@ impl Pod {
     /// Whether the container's limit is what memlift last made it.
     pub(super) fn is_ours(&self, index: usize) -> bool {
         match self.owner(index, |_, limit| limit) {
-            Owner::Memlift => true,
+            Owner::Memlift => self.is_raised(index) || self.drift_of(index) != Drift::SpecAbove,
             Owner::Other => false,
             Owner::Nobody => self.is_raised(index) || self.resize.is_open(),
         }
@@ -183,6 +183,7 @@ impl Pod {
     /// The kubelet admits a pod's changes as a whole, so someone else's open resize blocks ours.
     pub(super) fn has_foreign_resize(&self) -> bool {
         let foreign = |index: usize| self.drift_of(index) != Drift::None && !self.is_ours(index);
-        self.indices().any(foreign) || (self.view.pending.is_some() && !self.resize.is_open())
+        self.indices().any(foreign)
+            || (self.view.pending != self.outdated && !self.resize.is_open())
     }
 }

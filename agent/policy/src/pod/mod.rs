@@ -35,7 +35,7 @@ use crate::store::Store;
 use crate::text::relayed;
 use crate::throttle::Throttle;
 use crate::units::{Bytes, Moment, RunId};
-use crate::view::{Phase, PodView, RunState};
+use crate::view::{Pending, Phase, PodView, RunState};
 use container::Container;
 pub use summary::appraise;
 
@@ -71,6 +71,8 @@ pub(crate) struct Pod {
     pod_limit: Option<Bytes>,
     stray: Stray,
     cramp: measure::Cramp,
+    /// A condition that the kernel has overtaken, while the status still shows it.
+    outdated: Option<Pending>,
     evidence: Evidence,
     resize: Resize,
     store: Store,
@@ -95,6 +97,7 @@ impl Pod {
             pod_limit: None,
             stray: Stray::default(),
             cramp: measure::Cramp::None,
+            outdated: None,
             evidence: Evidence::default(),
             resize: Resize::default(),
             store: Store::default(),
@@ -113,6 +116,8 @@ impl Pod {
         let before = std::mem::replace(&mut self.view, view);
         self.containers
             .resize_with(self.view.containers.len(), || Container::new(now));
+        self.outdated
+            .take_if(|outdated| self.view.pending.as_ref() != Some(outdated));
         self.update_ledger(&before);
         self.assess(outlook);
         // An exit is judged by counters that were read after it.

@@ -76,7 +76,9 @@ impl Pod {
     fn roll_back(&mut self, now: Moment, setback: Setback, out: &mut Outbox) {
         let target = |index: usize| {
             let memory = self.view.containers[index].memory.as_ref()?;
+            // The kernel may hold even less, if someone else's raise had not landed either.
             let held = self.containers[index].size?.held;
+            let held = held.moved_to(held.limit.max(self.baseline(index)?.limit));
             // A request that someone else has set since is the new baseline, and stays if it can.
             let request = match memory.request_owner {
                 Owner::Other => held.request.max(memory.resources.request).min(held.limit),
@@ -138,6 +140,9 @@ impl Pod {
             container.repaired = run;
         }
         let patched_at = container.patched_at.take();
+        if container.run.is_some() {
+            self.outdated.clone_from(&self.view.pending);
+        }
         let never_again = self.view.containers[index]
             .traits
             .contains(&ContainerTrait::NeverRestarted);

@@ -119,12 +119,15 @@ spec:
             variables.statuses.exists(s, s.name == c.name &&
               quantity(pair[1].memory).compareTo(quantity(s.?resources.?limits.?memory.orValue('0'))) <= 0)))
     {{- with include "memlift.cap" . }}
+    # Undoing a lowering is no raise, even if the cap has since been set below the running limit.
     - message: memlift may not raise a limit above the cap of {{ . }}
       reason: Forbidden
       expression: >-
         variables.changes.all(c,
           [c.oldLimits.?memory.orValue('0'), dyn('{{ . }}')].exists(bound,
-            quantity(c.newLimits.?memory.orValue('0')).compareTo(quantity(bound)) <= 0))
+            quantity(c.newLimits.?memory.orValue('0')).compareTo(quantity(bound)) <= 0) ||
+          variables.statuses.exists(s, s.name == c.name &&
+            quantity(c.newLimits.memory).compareTo(quantity(s.?resources.?limits.?memory.orValue('0'))) <= 0))
     {{- end }}
     {{- with include "memlift.reserve" . }}
     - message: memlift may change only the reserve's memory request, up to {{ . }}
