@@ -40,29 +40,18 @@ impl Container {
         &self.cgroup
     }
 
-    /// `None` without a memory limit, as for the pause container.
-    pub fn sample(&self) -> Result<Option<RunSample>, Error> {
+    /// What only changes by a write; `None` without a memory limit, as for the pause container.
+    pub fn read_settings(&self) -> Result<Option<RunSample>, Error> {
         let Some(limit) = self.cgroup.read_memory_max()?.bytes() else {
             return Ok(None);
         };
-        let usage = self.cgroup.read_usage()?;
-        let events = self.cgroup.read_memory_events()?;
-        let pages =
-            |count: Option<u64>| Bytes(count.unwrap_or(0).saturating_mul(cgroup::page_size().0));
         let may_swap = self
             .cgroup
             .read_memory_swap_max()?
             .is_some_and(|most| most != Limit::Bytes(cgroup::Bytes(0)));
         Ok(Some(RunSample {
             id: self.id.clone(),
-            occupancy: if self.cgroup.read_populated()? {
-                Occupancy::Populated
-            } else {
-                Occupancy::Empty
-            },
             limit: Bytes(limit.0),
-            usage: Bytes(usage.current.0),
-            pinned: Bytes(usage.pinned.0),
             brake: match self.cgroup.read_brake()? {
                 Brake::Off => BrakeReading::Off,
                 Brake::Marked => BrakeReading::Reset,
@@ -79,6 +68,24 @@ impl Container {
             } else {
                 KillScope::Process
             },
+            ..RunSample::default()
+        }))
+    }
+
+    /// Fills in the rest.
+    pub fn read_use(&self, settings: RunSample) -> Result<RunSample, Error> {
+        let usage = self.cgroup.read_usage()?;
+        let events = self.cgroup.read_memory_events()?;
+        let pages =
+            |count: Option<u64>| Bytes(count.unwrap_or(0).saturating_mul(cgroup::page_size().0));
+        Ok(RunSample {
+            occupancy: if self.cgroup.read_populated()? {
+                Occupancy::Populated
+            } else {
+                Occupancy::Empty
+            },
+            usage: Bytes(usage.current.0),
+            pinned: Bytes(usage.pinned.0),
             high: events.high,
             oom_kill: events.oom_kill,
             refaulted: pages(usage.stat.workingset_refault_file),
@@ -93,7 +100,8 @@ impl Container {
                 .cgroup
                 .read_memory_pressure()?
                 .map(|pressure| pressure.some),
-        }))
+            ..settings
+        })
     }
 
     /// Whether `sample` still describes this container, if nothing has stirred since.

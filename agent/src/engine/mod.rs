@@ -107,7 +107,7 @@ impl Engine {
                 match message {
                     ToEngine::Input(input) => self.feed(input)?,
                     ToEngine::Written(pod) => {
-                        self.tracker.invalidate(&pod);
+                        self.tracker.note(&pod, News::Changed);
                         self.look_at(pod)?;
                     }
                     ToEngine::Snapshot(reply) => drop(reply.send(self.policy.snapshot())),

@@ -1,17 +1,19 @@
-//! A pod's containers, and its latest sample.
+//! A pod's containers and its latest sample, of which only what may have changed is read again.
 
 use memlift_cgroup::{Error, PodDir, Watcher};
-use memlift_policy::{Moment, PodSample, RunId};
+use memlift_policy::{Moment, PodSample, RunId, RunSample};
 
 use super::container::{Container, unless_gone};
 use super::source::{Containers, Source};
-use super::tokens::Tokens;
+use super::tokens::{News, Tokens};
 
 pub struct Pod {
     source: Source,
     containers: Containers,
-    /// The last sample, and when it was read in full; `None` once something has stirred.
-    fresh: Option<(PodSample, Moment)>,
+    sample: PodSample,
+    /// What the kernel has announced since then.
+    news: Option<News>,
+    read_in_full_at: Moment,
 }
 
 impl Pod {
@@ -19,7 +21,9 @@ impl Pod {
         Self {
             source,
             containers: Containers::new(),
-            fresh: None,
+            sample: PodSample::default(),
+            news: Some(News::Changed),
+            read_in_full_at: Moment::default(),
         }
     }
 
@@ -31,13 +35,13 @@ impl Pod {
         self.containers.is_empty()
     }
 
-    pub fn invalidate(&mut self) {
-        self.fresh = None;
+    pub fn note(&mut self, news: News) {
+        self.news = self.news.max(Some(news));
     }
 
     /// For a write, after which the last sample no longer holds.
     pub fn container(&mut self, run: &RunId) -> Option<&mut Container> {
-        self.fresh = None;
+        self.note(News::Changed);
         self.containers.get_mut(run)
     }
 
@@ -47,29 +51,42 @@ impl Pod {
         watcher: &Watcher,
         tokens: Tokens,
     ) -> Result<PodSample, Error> {
-        if let Some((sample, read_at)) = &self.fresh
-            && now.since(*read_at) < self.source.read_in_full_every()
-            && sample.runs.iter().all(|run| {
-                self.containers
-                    .get(&run.id)
-                    .is_some_and(|container| container.still_matches(run))
-            })
-        {
-            return Ok(sample.clone());
+        let news = self.news.take();
+        let in_full = news == Some(News::Changed)
+            || now.since(self.read_in_full_at) >= self.source.read_in_full_every();
+        let mut runs = std::mem::take(&mut self.sample.runs);
+        if in_full {
+            self.read_in_full_at = now;
+            self.source.list(&mut self.containers, watcher, tokens)?;
+            runs.clear();
+            for container in self.containers.values() {
+                runs.extend(unless_gone(container.read_settings())?.flatten());
+            }
         }
-        self.source.list(&mut self.containers, watcher, tokens)?;
-        let (usage, mut runs) = (self.source.usage()?, Vec::new());
-        for container in self.containers.values() {
-            runs.extend(unless_gone(container.sample())?.flatten());
+        let still = |run: &RunSample| {
+            self.containers
+                .get(&run.id)
+                .is_some_and(|container| container.still_matches(run))
+        };
+        if !in_full && news.is_none() && runs.iter().all(still) {
+            self.sample.runs = runs;
+            return Ok(self.sample.clone());
         }
-        let mut sample = self.source.sample(&mut self.containers)?;
+        let (usage, mut used) = (self.source.usage()?, Vec::new());
+        for run in runs {
+            let read = self
+                .containers
+                .get(&run.id)
+                .map(|container| container.read_use(run));
+            used.extend(unless_gone(read.transpose())?.flatten());
+        }
+        self.sample = self.source.sample(&mut self.containers)?;
         // Without a limit on the pod, some container has none, and is not among the runs.
-        if sample.limit.is_some() {
-            sample.stray = self.source.stray(usage, &runs)?;
+        if self.sample.limit.is_some() {
+            self.sample.stray = self.source.stray(usage, &used)?;
         }
-        sample.runs = runs;
-        self.fresh = Some((sample.clone(), now));
-        Ok(sample)
+        self.sample.runs = used;
+        Ok(self.sample.clone())
     }
 
     /// Returns the releases that failed.

@@ -55,11 +55,10 @@ impl Source {
         matches!(self, Self::Tree { dir, .. } if dir == other)
     }
 
-    /// While nothing stirs and usage stands still, one read a container does for a whole sample.
-    /// This bounds what that can miss.
+    /// Bounds what the kernel's notifications can miss.
     pub fn read_in_full_every(&self) -> Duration {
         match self {
-            Self::Tree { .. } => Duration::from_secs(30),
+            Self::Tree { .. } => Duration::from_secs(120),
             // Nothing announces a new process.
             Self::Neighbours { .. } => Duration::from_secs(1),
         }

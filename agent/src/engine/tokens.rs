@@ -3,12 +3,13 @@
 /// Stirs when a pod's directory appears. No pod has this number.
 pub const POD_PARENTS: u64 = 0;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// In order of how much has to be read again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum News {
-    /// A cgroup came or went, or a limit was written.
-    Changed,
     /// A count in `memory.events` rose.
     Counted,
+    /// A cgroup came or went, or a limit was written.
+    Changed,
 }
 
 /// One pod's pair of tokens.

@@ -78,7 +78,7 @@ impl Tracker {
                 .filter(|(_, tracked)| tracked.cgroups.as_ref().is_none_or(Pod::is_empty));
             stirred.extend(unplaced.map(|(uid, _)| (uid.clone(), News::Changed)));
         }
-        stirred.iter().for_each(|(uid, _)| self.invalidate(uid));
+        stirred.iter().for_each(|(uid, news)| self.note(uid, *news));
         Ok(stirred)
     }
 
@@ -86,13 +86,13 @@ impl Tracker {
         self.pods.contains_key(uid)
     }
 
-    pub fn invalidate(&mut self, uid: &PodUid) {
+    pub fn note(&mut self, uid: &PodUid, news: News) {
         if let Some(pod) = self
             .pods
             .get_mut(uid)
             .and_then(|tracked| tracked.cgroups.as_mut())
         {
-            pod.invalidate();
+            pod.note(news);
         }
     }
 
