@@ -42,10 +42,7 @@ fn steps(number: u32) -> String {
     let rounds: [_; ROUNDS as usize] = [
         format!("sleep:{:.3}", spread(1.5, 3.0)),
         // Cache makes the squeeze last.
-        format!(
-            "load:/scratch/file {squeezed} sleep:{:.3}",
-            spread(0.0, 0.04)
-        ),
+        format!("load:/scratch/file {squeezed} sleep:0"),
         format!("{squeezed} sleep:{:.3}", spread(0.05, 0.5)),
         format!("{squeezed} sleep:{:.3}", spread(0.5, 1.4)),
         format!(
@@ -103,8 +100,11 @@ fn fifty_bursts_across_the_lowering_restart_nothing(cx: &Context) -> Result<()> 
     for round in 0..=ROUNDS {
         for pod in &pods {
             has_burst(pod, round)?;
-            if round == 3 {
-                pod.annotate("memlift.io/lower-after", "1s")?;
+            match round {
+                // The cache must be loaded before the squeeze begins.
+                2 => pod.annotate("memlift.io/lower-after", "6s")?,
+                3 => pod.annotate("memlift.io/lower-after", "1s")?,
+                _ => {}
             }
             pod.open_gate(round + 1)?;
             let next = now() + STAGGER;

@@ -27,12 +27,19 @@ fn start_reader<'a>(
     );
     stop_reading_at_the_end(cx, 2);
     let workload = Workload::hog("reader", &steps).annotate("memlift.io/max", "1.5x");
+    let plain = cx.cluster.lab.variant == Variant::CGROUPFS;
+    if plain {
+        // The kernel's two ways to age pages count refaults differently, so each lab takes one.
+        cx.cluster
+            .lab
+            .ssh("echo n >/sys/kernel/mm/lru_gen/enabled")?;
+    }
     let [pod] = cx.start([workload.scratch(json!({}))])?;
     pod.open_gate(1)?;
     let alone = Counters::over_next(&pod, sample)?;
     cx.fact(format!("without memlift: {alone}"));
     ensure!(
-        alone.stalled.is_none() == (cx.cluster.lab.variant == Variant::CGROUPFS),
+        alone.stalled.is_none() == plain,
         "PSI is not as this lab should have it"
     );
     pod.annotate("memlift.io/enabled", "true")?;
