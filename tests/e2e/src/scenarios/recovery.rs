@@ -33,6 +33,9 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(crash_loop_from_before_the_install_ends)
             .long()
             .alone(),
+        scenario!(first_instant_loop_that_opts_in_during_its_back_off_ends)
+            .on(Variant::CGROUPFS)
+            .needs(2, 640),
         scenario!(killed_child_earns_its_living_container_more)
             .on(Variant::CGROUPFS)
             .needs(2, 640),
@@ -126,11 +129,20 @@ fn crash_loop_with_the_brake_off_ends(cx: &Context) -> Result<()> {
     loop_ends(cx, &pod, &control, 1)
 }
 
-/// No run lasts long enough for a resize to reach it.
+/// The raise goes out as the container dies, before the kubelet backs off.
 fn crash_loop_in_the_first_instant_ends(cx: &Context) -> Result<()> {
     let workload = looping("anon:400");
     let [control, pod] = cx.start([workload.control(), without_brake(workload, "4x")])?;
     loop_ends(cx, &pod, &control, 1)
+}
+
+/// A raise in the back-off leaves the pod's cgroup small, and each run is too short for a repair.
+fn first_instant_loop_that_opts_in_during_its_back_off_ends(cx: &Context) -> Result<()> {
+    let workload = without_brake(looping("anon:200"), "4x").annotate("memlift.io/enabled", "false");
+    let [control, pod] = cx.start([workload.control(), workload])?;
+    backs_off(&pod)?;
+    pod.annotate("memlift.io/enabled", "true")?;
+    loop_ends(cx, &pod, &control, 2)
 }
 
 fn crash_loop_from_before_the_install_ends(cx: &Context) -> Result<()> {
