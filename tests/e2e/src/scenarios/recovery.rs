@@ -25,7 +25,7 @@ pub fn scenarios() -> Vec<Scenario> {
             .long()
             .needs(1, 128),
         scenario!(kills_while_no_resize_lands_name_the_hold_or_the_speed)
-            .long()
+            .on(Variant::CGROUPFS)
             .alone(),
         scenario!(kill_because_the_node_ran_out_earns_nothing)
             .long()
@@ -232,7 +232,7 @@ fn kills_while_no_resize_lands_name_the_hold_or_the_speed(cx: &Context) -> Resul
     // The brake stops one thread, and only slows many.
     let [slow, fast] = cx.start([
         hold(doomed("slow", "anon:400"), "2s"),
-        hold(doomed("fast", "threads:400:100"), "40s"),
+        hold(Workload::hog("fast", "gate threads:4000:40"), "40s"),
     ])?;
     expect::armed(&slow, APP)?;
     expect::armed(&fast, APP)?;
