@@ -15,7 +15,7 @@ use tokio::sync::{Mutex, mpsc, watch};
 use tracing::info;
 
 use crate::config::AgentOptions;
-use crate::engine::{Channels, Engine, Ground, INTERRUPT};
+use crate::engine::{Channels, Engine, INTERRUPT, Reach};
 use crate::heartbeat::Heartbeat;
 use crate::k8s::{Cluster, Target};
 use crate::mailbox::{FromEngine, Mailbox, Pulse, Stage, ToEngine};
@@ -64,8 +64,8 @@ async fn serve(options: AgentOptions) -> anyhow::Result<()> {
         .map(Heartbeat::open)
         .transpose()?;
 
-    let ground = Ground::discover(options.scope());
-    let policy = Node::new(options.policy(ground.access()));
+    let reach = Reach::discover(options.scope());
+    let policy = Node::new(options.policy(reach.access()));
     let watcher = Watcher::new()?;
     let (sender, inbox) = std::sync::mpsc::channel();
     let mailbox = Mailbox::new(sender, watcher.waker());
@@ -83,7 +83,7 @@ async fn serve(options: AgentOptions) -> anyhow::Result<()> {
     };
     let engine = thread::Builder::new()
         .name("engine".into())
-        .spawn(move || Engine::new(policy, ground, watcher, channels).run())?;
+        .spawn(move || Engine::new(policy, reach, watcher, channels).run())?;
 
     let metrics = Arc::new(Mutex::new(Metrics::default()));
     let site = http::Site {

@@ -19,7 +19,7 @@ pub struct MemoryStat {
     pub workingset_refault_file: Option<u64>,
     pub workingset_activate_file: Option<u64>,
     pub workingset_restore_file: Option<u64>,
-    pub pgmajfault: Option<u64>,
+    pub pgsteal: Option<u64>,
 }
 
 /// `memory.events`: counts since the cgroup was made, its descendants included.
@@ -83,7 +83,7 @@ pub(crate) fn stat(text: &str) -> Parsed<'_, MemoryStat> {
             "workingset_restore_file" | "workingset_restore" => {
                 stat.workingset_restore_file = count()?;
             }
-            "pgmajfault" => stat.pgmajfault = count()?,
+            "pgsteal" => stat.pgsteal = count()?,
             _ => {}
         }
     }

@@ -28,6 +28,8 @@ pub(crate) enum Cause {
     ForeignResize,
     #[error("the brake is off")]
     BrakeOff,
+    #[error("the brake is off, because this install of memlift has none")]
+    NoBrake,
     #[error("the brake is off, because the container's probes tolerate no pause")]
     StrictProbe,
     #[error("the brake is off, because someone else has set memory.high")]
@@ -68,9 +70,11 @@ impl Cause {
             Self::ApiUnreachable => "api_unreachable",
             Self::NodeNotReady => "node_not_ready",
             Self::ForeignResize => "foreign_resize",
-            Self::BrakeOff | Self::StrictProbe | Self::ForeignBrake | Self::CannotArm => {
-                "brake_off"
-            }
+            Self::BrakeOff
+            | Self::NoBrake
+            | Self::StrictProbe
+            | Self::ForeignBrake
+            | Self::CannotArm => "brake_off",
             Self::StartingSidecar => "starting",
             Self::Far => "far",
             Self::CacheInUse => "cache_in_use",
@@ -102,6 +106,9 @@ impl Cause {
             Self::ApiUnreachable | Self::NodeNotReady => "Check the health of the cluster",
             Self::ForeignResize => "Finish or undo that resize",
             Self::BrakeOff => "Turn memlift.io/brake on, or give it a higher limit",
+            Self::NoBrake => {
+                "Give it a higher limit, or install the chart with defaults.brake=true"
+            }
             Self::StrictProbe => "Allow its liveness and startup probes more failures",
             Self::ForeignBrake => "Turn off the kubelet's MemoryQoS, or give it a higher limit",
             Self::Observing => "Opt the pod in and set the chart's mode to enforce",

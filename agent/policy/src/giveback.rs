@@ -12,6 +12,8 @@ pub(crate) const BRIEF_QUIET: Duration = Duration::from_secs(5);
 /// Doubling stops here.
 const LONGEST_QUIET: Duration = Duration::from_secs(24 * 3600);
 const SOON: Duration = Duration::from_secs(600);
+/// The age that the kubelet's cached usage figures reach.
+pub(crate) const KUBELET_REMEMBERS: Duration = Duration::from_secs(30);
 const BUCKETS: u32 = 16;
 
 /// Whether memory that is needed again, `away` after it went back, went back too soon. If it was
@@ -25,6 +27,14 @@ pub(crate) fn quiet_time(lower_after: Duration, doublings: u32) -> Duration {
     doubled.min(LONGEST_QUIET).max(lower_after)
 }
 
+/// The most that asks for no raise under `limit`.
+fn fits_under(limit: Bytes, sensing: Sensing) -> Bytes {
+    match sensing {
+        Sensing::Brake => brake::line(limit) - brake::gap(limit).scaled(1, 8),
+        Sensing::SamplesOnly => limit.scaled(3, 4),
+    }
+}
+
 fn with_headroom(peak: Bytes, sensing: Sensing) -> Bytes {
     let percent = match sensing {
         Sensing::Brake => 125,
@@ -34,9 +44,14 @@ fn with_headroom(peak: Bytes, sensing: Sensing) -> Bytes {
 }
 
 /// A round limit to write into a manifest.
-pub(crate) fn suggested_limit(peak: Bytes) -> Bytes {
+pub(crate) fn suggested_limit(peak: Bytes, baseline: Bytes) -> Bytes {
     let unit = Bytes::mib(32);
-    (with_headroom(peak, Sensing::Brake) + unit - Bytes(1)).floor_to(unit)
+    let roomy = (with_headroom(peak, Sensing::Brake) + unit - Bytes(1)).floor_to(unit);
+    if peak <= fits_under(baseline, Sensing::Brake) {
+        roomy.min(baseline)
+    } else {
+        roomy
+    }
 }
 
 /// The bounds of a lowering.
@@ -50,11 +65,7 @@ pub(crate) struct Span {
 impl Span {
     /// A limit under which `peak` asks for no raise, if going there is worth a resize.
     pub(crate) fn target(self, peak: Bytes) -> Option<Bytes> {
-        let fits_floor = match self.sensing {
-            Sensing::Brake => brake::line(self.floor) - brake::gap(self.floor).scaled(1, 8),
-            Sensing::SamplesOnly => self.floor.scaled(3, 4),
-        };
-        let (wanted, worthwhile) = if peak <= fits_floor {
+        let (wanted, worthwhile) = if peak <= fits_under(self.floor, self.sensing) {
             (self.floor, Bytes::MIB)
         } else {
             (
@@ -64,6 +75,18 @@ impl Span {
         };
         let drop = (self.limit - wanted).floor_mib();
         (drop >= worthwhile).then(|| self.limit - drop)
+    }
+
+    /// Like [`Self::target`], but if possible above `remembered`, the most that the kubelet may
+    /// still take for the container's usage. It refuses anything less until its figures are fresh.
+    pub(crate) fn prompt_target(self, peak: Bytes, remembered: Bytes) -> Option<Bytes> {
+        let target = self.target(peak)?;
+        let drop = (self.limit - target.max(remembered + SMALLEST_STEP)).floor_mib();
+        Some(if drop >= self.limit.scaled(1, 8) {
+            self.limit - drop
+        } else {
+            target
+        })
     }
 }
 
@@ -129,7 +152,7 @@ impl Quiet {
         }
     }
 
-    fn peak(&self, now: Moment, span: Duration) -> Bytes {
+    pub(crate) fn peak(&self, now: Moment, span: Duration) -> Bytes {
         let within = self
             .buckets
             .iter()

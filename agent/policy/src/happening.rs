@@ -1,4 +1,4 @@
-//! What is worth counting. Unlike Events, these are never held back.
+//! What is worth counting. Unlike Events, these are not held back, but for a node that stays full.
 
 use std::time::Duration;
 

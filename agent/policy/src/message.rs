@@ -210,7 +210,7 @@ pub enum Topic {
     Applied,
     Released,
     Squeezing,
-    /// A call to the API server went wrong.
+    /// A call to the API server, or the use of a cgroup, went wrong.
     Failed,
     /// The node or the cluster as a whole.
     Node,

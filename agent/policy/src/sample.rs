@@ -44,8 +44,13 @@ pub struct RunSample {
     pub oom_kill: u64,
     /// Cache that was evicted and read again, in total.
     pub refaulted: Bytes,
-    /// The part of `refaulted` that the kernel took for working set.
+    /// Cache that was evicted, in total.
+    pub evicted: Bytes,
+    /// The part of `refaulted` that the kernel took for working set. The multi-generation LRU takes
+    /// nearly all of it for that.
     pub reactivated: Bytes,
+    /// The part that had been working set before its eviction: mostly mapped files, such as code.
+    pub restored: Bytes,
     /// PSI's `some` total; `None` where PSI is off.
     pub stalled: Option<Duration>,
 }

@@ -29,6 +29,8 @@ pub struct PodSnapshot {
     pub name: String,
     pub uid: String,
     pub workload: String,
+    /// False for a pod that only observe mode looks at, or that has opted out.
+    pub opted_in: bool,
     pub resize: String,
     pub not_protected: Option<String>,
     /// Its containers and native sidecars that have a memory limit.

@@ -18,6 +18,12 @@ const THRASH_RATE: Bytes = Bytes::MIB;
 const THRASH_STALL_PERCENT: u32 = 1;
 
 #[derive(Clone, Copy, Debug)]
+enum Files {
+    Few,
+    Streamed,
+}
+
+#[derive(Clone, Copy, Debug)]
 struct Point {
     at: Moment,
     pinned: Bytes,
@@ -26,6 +32,9 @@ struct Point {
     high: u64,
     refaulted: Bytes,
     reactivated: Bytes,
+    restored: Bytes,
+    /// Whether the files that it has read would fit into a somewhat larger limit.
+    files: Files,
     stalled: Option<Duration>,
 }
 
@@ -38,6 +47,13 @@ impl Point {
             high: sample.high,
             refaulted: sample.refaulted,
             reactivated: sample.reactivated,
+            restored: sample.restored,
+            // What was evicted and has not come back is what the files exceed the cache by.
+            files: if sample.evicted - sample.refaulted <= sample.limit.scaled(3, 4) {
+                Files::Few
+            } else {
+                Files::Streamed
+            },
             stalled: sample.stalled,
         }
     }
@@ -50,7 +66,14 @@ impl Point {
     fn thrashed_since(&self, earlier: &Self) -> bool {
         let span = self.at.since(earlier.at);
         let stalled = self.stalled.zip(earlier.stalled);
-        (self.reactivated - earlier.reactivated).extrapolated(span, SECOND) >= THRASH_RATE
+        // A loop over a large file looks like a working set, but no raise would help it.
+        let reread = match self.files {
+            Files::Few => {
+                (self.reactivated - earlier.reactivated).max(self.restored - earlier.restored)
+            }
+            Files::Streamed => self.restored - earlier.restored,
+        };
+        reread.extrapolated(span, SECOND) >= THRASH_RATE
             && stalled.is_none_or(|(now, then)| {
                 now.saturating_sub(then) >= span * THRASH_STALL_PERCENT / 100
             })

@@ -14,7 +14,7 @@ use super::worker::{self, Worker};
 use crate::mailbox::{Mailbox, ToEngine};
 
 /// Usage that has moved by less than this has not moved.
-const STILL: u64 = 512 * 1024;
+const STILL: Bytes = Bytes(512 * 1024);
 
 pub struct Container {
     id: RunId,
@@ -89,13 +89,9 @@ impl Container {
             high: events.high,
             oom_kill: events.oom_kill,
             refaulted: pages(usage.stat.workingset_refault_file),
-            // Which of the two a kernel counts depends on its version and its LRU.
-            reactivated: pages(
-                usage
-                    .stat
-                    .workingset_activate_file
-                    .max(usage.stat.workingset_restore_file),
-            ),
+            evicted: pages(usage.stat.pgsteal),
+            reactivated: pages(usage.stat.workingset_activate_file),
+            restored: pages(usage.stat.workingset_restore_file),
             stalled: self
                 .cgroup
                 .read_memory_pressure()?
@@ -110,7 +106,7 @@ impl Container {
             && self
                 .gauge
                 .read()
-                .is_ok_and(|usage| usage.0.abs_diff(sample.usage.0) < STILL)
+                .is_ok_and(|usage| Bytes(usage.0.abs_diff(sample.usage.0)) < STILL)
     }
 
     fn busy_worker(&mut self) -> Option<&Worker> {

@@ -6,9 +6,9 @@
 //! ```
 
 mod container;
-mod ground;
 mod memory;
 mod pod;
+mod reach;
 mod source;
 mod tokens;
 mod tracker;
@@ -24,7 +24,7 @@ use tokio::sync::{mpsc, watch};
 
 use crate::heartbeat::{Heartbeat, now};
 use crate::mailbox::{FromEngine, Mailbox, Pulse, Stage, ToEngine};
-pub use ground::Ground;
+pub use reach::Reach;
 use tokens::News;
 use tracker::Tracker;
 pub use worker::INTERRUPT;
@@ -54,10 +54,10 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn new(policy: Node, ground: Ground, watcher: Watcher, channels: Channels) -> Self {
+    pub fn new(policy: Node, reach: Reach, watcher: Watcher, channels: Channels) -> Self {
         Self {
             policy,
-            tracker: Tracker::new(ground, watcher),
+            tracker: Tracker::new(reach, watcher),
             channels,
             lease: Moment::default(),
             next_beat: Moment::default(),
@@ -67,13 +67,16 @@ impl Engine {
     pub fn run(mut self) -> anyhow::Result<()> {
         self.release_leftovers();
         let result = self.turn_until_shutdown();
-        for error in self.tracker.untrack_all() {
+        let failures = self.tracker.untrack_all();
+        if failures.is_empty() {
+            self.log(
+                Topic::Released,
+                "stopping, with every brake released".into(),
+            );
+        }
+        for error in failures {
             self.log(Topic::Failed, error.to_string());
         }
-        self.log(
-            Topic::Released,
-            "stopping, with every brake released".into(),
-        );
         self.write_lease(Moment::default())?;
         result
     }
@@ -166,7 +169,7 @@ impl Engine {
                     if self.lease <= now() || self.lease_from(now()) < self.lease {
                         self.beat()?;
                     }
-                    let container = self.tracker.container(&pod, &run);
+                    let container = self.tracker.container_for_write(&pod, &run);
                     if let Some(Err(error)) =
                         container.map(|container| container.arm(line, &pod, &self.channels.mailbox))
                     {
@@ -178,7 +181,7 @@ impl Engine {
                     self.next_beat = now();
                     if let Some(Err(error)) = self
                         .tracker
-                        .container(&pod, &run)
+                        .container_for_write(&pod, &run)
                         .map(|container| container.release())
                     {
                         self.log(Topic::Failed, error.to_string());

@@ -40,7 +40,7 @@ impl Pod {
     }
 
     /// For a write, after which the last sample no longer holds.
-    pub fn container(&mut self, run: &RunId) -> Option<&mut Container> {
+    pub fn container_for_write(&mut self, run: &RunId) -> Option<&mut Container> {
         self.note(News::Changed);
         self.containers.get_mut(run)
     }

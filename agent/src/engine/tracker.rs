@@ -8,9 +8,9 @@ use memlift_cgroup::{Error, Tree, Watch, Watcher};
 use memlift_policy::{Moment, NodeSample, PodSample, PodUid, RunId};
 
 use super::container::Container;
-use super::ground::Ground;
 use super::memory::NodeMemory;
 use super::pod::Pod;
+use super::reach::Reach;
 use super::source::Source;
 use super::tokens::{News, POD_PARENTS, Tokens};
 
@@ -23,7 +23,7 @@ struct Tracked {
 }
 
 pub struct Tracker {
-    ground: Ground,
+    reach: Reach,
     watcher: Watcher,
     pods: BTreeMap<PodUid, Tracked>,
     by_token: BTreeMap<Tokens, PodUid>,
@@ -33,9 +33,9 @@ pub struct Tracker {
 }
 
 impl Tracker {
-    pub fn new(ground: Ground, watcher: Watcher) -> Self {
+    pub fn new(reach: Reach, watcher: Watcher) -> Self {
         let mut tracker = Self {
-            ground,
+            reach,
             watcher,
             pods: BTreeMap::new(),
             by_token: BTreeMap::new(),
@@ -48,12 +48,12 @@ impl Tracker {
     }
 
     pub fn tree(&self) -> Option<&Tree> {
-        self.ground.tree()
+        self.reach.tree()
     }
 
     /// A parent that cannot be watched only means that its pods are found at the next sample.
     fn watch_parents(&mut self) {
-        for parent in self.ground.tree().into_iter().flat_map(Tree::pod_parents) {
+        for parent in self.reach.tree().into_iter().flat_map(Tree::pod_parents) {
             if !self.parents.contains_key(&parent)
                 && let Ok(watch) = self.watcher.watch_subdirectories(&parent, POD_PARENTS)
             {
@@ -110,7 +110,7 @@ impl Tracker {
         let mut read = || {
             // An empty directory may be the stale twin that another cgroup driver left.
             if tracked.cgroups.as_ref().is_none_or(Pod::is_empty)
-                && let Some(dir) = self.ground.tree().and_then(|tree| tree.find_pod(&uid.0))
+                && let Some(dir) = self.reach.tree().and_then(|tree| tree.find_pod(&uid.0))
                 && tracked.cgroups.as_ref().is_none_or(|pod| !pod.is_at(&dir))
             {
                 self.memory.locate(dir.kubepods());
@@ -120,7 +120,7 @@ impl Tracker {
                     tracked.tokens,
                 )?));
             }
-            if matches!(self.ground, Ground::Neighbours) {
+            if matches!(self.reach, Reach::Neighbours) {
                 tracked
                     .cgroups
                     .get_or_insert_with(|| Pod::new(Source::neighbours()));
@@ -151,8 +151,12 @@ impl Tracker {
         self.memory.sample()
     }
 
-    pub fn container(&mut self, uid: &PodUid, run: &RunId) -> Option<&mut Container> {
-        self.pods.get_mut(uid)?.cgroups.as_mut()?.container(run)
+    pub fn container_for_write(&mut self, uid: &PodUid, run: &RunId) -> Option<&mut Container> {
+        self.pods
+            .get_mut(uid)?
+            .cgroups
+            .as_mut()?
+            .container_for_write(run)
     }
 
     /// Returns the releases that failed.

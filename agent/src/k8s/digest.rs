@@ -1,19 +1,19 @@
-//! Reduces a `Pod` or a `Node` to the policy's small view of it.
+//! Reduces a `Pod` to the policy's small view of it.
 
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{
-    self as core, Container, Node, Pod, PodCondition, PodSpec, PodStatus, Probe,
+    self as core, Container, Pod, PodCondition, PodSpec, PodStatus, Probe,
 };
 use kube::ResourceExt;
 use memlift_policy::{
     Bytes, ContainerKind, ContainerStatus, ContainerTrait, ContainerView, Exit, ExitKind,
-    KubeletProgress, LONGEST_BASELINE, MemorySpec, NodeView, Pending, Phase, PodRef, PodTrait,
-    PodUid, PodView, Readiness, Resources, Role, RunId, RunState, Spelling, Version,
-    is_memlift_key,
+    KubeletProgress, LONGEST_BASELINE, MemorySpec, Pending, Phase, PodRef, PodTrait, PodUid,
+    PodView, Resources, Role, RunId, RunState, Spelling, is_memlift_key,
 };
 
 use super::booking::{booked, is_sidecar, request_of};
+pub use super::digest_node::{node, node_seen_from, version};
 use super::{memory_bytes, memory_in, owners, to_bytes, workload};
 
 /// `system-cluster-critical` and above.
@@ -335,48 +335,4 @@ fn exit(state: &core::ContainerState) -> Option<Exit> {
         run: run_id(end.container_id.as_ref())?,
         kind,
     })
-}
-
-/// `None` for a node that its kubelet has not described yet.
-pub fn node(node: &Node) -> Option<NodeView> {
-    let status = node.status.as_ref()?;
-    let huge_pages = status
-        .capacity
-        .iter()
-        .flatten()
-        .filter(|(name, _)| name.starts_with("hugepages-"));
-    let ready = status
-        .conditions
-        .iter()
-        .flatten()
-        .any(|condition| condition.type_ == "Ready" && condition.status == "True");
-    Some(NodeView {
-        allocatable: memory_bytes(status.allocatable.as_ref())?,
-        huge_pages: huge_pages.filter_map(|(_, size)| to_bytes(&size.0)).sum(),
-        kubelet: version(&status.node_info.as_ref()?.kubelet_version)?,
-        readiness: if ready {
-            Readiness::Ready
-        } else {
-            Readiness::NotReady
-        },
-    })
-}
-
-/// A sidecar may not read its node. The kubelet keeps the books for it, by deferring what does not
-/// fit, and only kubelets that can lower a limit report their progress.
-pub fn node_seen_from(pod: &PodView) -> NodeView {
-    NodeView {
-        allocatable: Bytes::MAX,
-        huge_pages: Bytes::ZERO,
-        kubelet: match pod.kubelet {
-            KubeletProgress::Unreported => Version::FIRST_WITH_RESIZE,
-            _ => Version::FIRST_WITH_LOWERING,
-        },
-        readiness: Readiness::Ready,
-    }
-}
-
-/// From such as `v1.34.3-eks-a737599`.
-pub fn version(git_version: &str) -> Option<Version> {
-    git_version.split('.').nth(1)?.parse().map(Version).ok()
 }

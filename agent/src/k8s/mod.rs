@@ -1,9 +1,10 @@
-//! The API server: watches become inputs, and calls become outcomes. Nothing here decides.
+//! The API server: watches become inputs, and calls become outcomes.
 
 mod booking;
 mod calls;
 mod client;
 pub mod digest;
+mod digest_node;
 mod owners;
 mod refusal;
 #[cfg(test)]

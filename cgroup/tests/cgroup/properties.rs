@@ -128,7 +128,7 @@ proptest! {
     ) {
         let keys = format!(
             "anon file shmem active_file inactive_file slab_reclaimable workingset_refault{suffix} \
-             workingset_activate{suffix} workingset_restore{suffix} pgmajfault"
+             workingset_activate{suffix} workingset_restore{suffix} pgsteal"
         );
         let lines = keys.split(' ').zip(values).filter_map(|(key, value)| {
             Some(format!("{key} {}\n{key}_anon something new\n", value?))
@@ -145,7 +145,7 @@ proptest! {
             workingset_refault_file: values[6],
             workingset_activate_file: values[7],
             workingset_restore_file: values[8],
-            pgmajfault: values[9],
+            pgsteal: values[9],
         };
         prop_assert_eq!(node.cgroup("c").read_memory_stat()?, expected);
     }

@@ -151,7 +151,9 @@ impl Cgroup {
             high: self.high_events,
             oom_kill: self.oom_kill,
             refaulted: Bytes(self.refaulted),
+            evicted: Bytes(self.refaulted),
             reactivated: Bytes(self.reactivated),
+            restored: Bytes::ZERO,
             stalled: (cluster.psi == Psi::On).then_some(self.stalled),
         }
     }

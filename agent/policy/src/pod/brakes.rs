@@ -38,9 +38,10 @@ impl Pod {
     ) -> Result<Duration, Cause> {
         let settings = self.settings(index).ok_or(Cause::NotProtected)?;
         let observing = outlook.config.mode == Mode::Observe;
-        if settings.brake == Switch::Off
-            || (outlook.config.cgroups != CgroupAccess::ReadWrite && !observing)
-        {
+        if outlook.config.cgroups != CgroupAccess::ReadWrite && !observing {
+            return Err(Cause::NoBrake);
+        }
+        if settings.brake == Switch::Off {
             return Err(Cause::BrakeOff);
         }
         if run.is_some_and(|run| run.sample.brake == BrakeReading::Foreign) {
@@ -216,7 +217,11 @@ impl Pod {
                     .standby
                     .period(brake::line(run.sample.limit) - run.sample.pinned),
                 Some(
-                    Cause::BrakeOff | Cause::StrictProbe | Cause::ForeignBrake | Cause::CannotArm,
+                    Cause::BrakeOff
+                    | Cause::NoBrake
+                    | Cause::StrictProbe
+                    | Cause::ForeignBrake
+                    | Cause::CannotArm,
                 ) if could_grow && outlook.room == Room::Left => FAST_SAMPLING,
                 Some(_) => SLOW_SAMPLING,
             }

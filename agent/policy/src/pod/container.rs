@@ -48,6 +48,8 @@ pub(super) struct Container {
     pub(super) peak: Option<Bytes>,
     pub(super) guard: Option<Guard>,
     pub(super) quiet: Quiet,
+    /// The peaks of its whole usage, cache included.
+    pub(super) usage: Quiet,
     /// When memory last went back, or else when this agent first saw the container.
     pub(super) lowered_at: Moment,
     pub(super) debt: Option<Debt>,
@@ -75,6 +77,7 @@ impl Container {
             peak: None,
             guard: None,
             quiet: Quiet::new(now),
+            usage: Quiet::new(now),
             lowered_at: now,
             debt: None,
             repaired: None,

@@ -17,7 +17,7 @@ use crate::view::Phase;
 
 use super::Pod;
 use super::container::Rehearsal;
-use super::measure::Cramp;
+use super::measure::Shortfall;
 
 /// A resize of a container that is not running leaves the pod's cgroup too small, and it takes
 /// another resize to repair that. Such a raise stops this far short of the ceiling.
@@ -46,7 +46,7 @@ impl Pod {
         let running = self
             .indices()
             .filter(|index| self.live_run(*index).is_some());
-        if (self.shortfall_of(running) == Bytes::ZERO && self.cramp != Cramp::Lasting)
+        if (self.shortfall_of(running) == Bytes::ZERO && self.shortfall_state != Shortfall::Lasting)
             || self.containers[index].repaired.as_ref() == Some(&run.sample.id)
         {
             return None;
@@ -73,7 +73,7 @@ impl Pod {
     }
 
     /// What the container asks for, before its ceiling is considered.
-    pub(super) fn wish(&self, now: Moment, index: usize) -> Option<Want> {
+    pub(super) fn uncapped_want(&self, now: Moment, index: usize) -> Option<Want> {
         let limit = self
             .ceiling(index)
             .and(self.containers[index].size)?
@@ -103,13 +103,13 @@ impl Pod {
                 trigger: Trigger::Repair,
             });
         }
-        let wish = self.wish(now, index)?;
+        let wish = self.uncapped_want(now, index)?;
         let step = wish.step.min(self.headroom(index));
         (step > Bytes::ZERO).then_some(Want { step, ..wish })
     }
 
     /// What the container takes if the pod is resized anyway.
-    fn share(&self, now: Moment, index: usize, outlook: &Outlook) -> Option<Want> {
+    fn want_if_resizing(&self, now: Moment, index: usize, outlook: &Outlook) -> Option<Want> {
         self.want(now, index, outlook).or_else(|| {
             let hunch = self.live_run(index)?.demand.hunch()?;
             let step = hunch.step.min(self.headroom(index));
@@ -133,7 +133,7 @@ impl Pod {
             return Vec::new();
         }
         let claim = |index: usize| {
-            let step = self.share(now, index, outlook)?.step;
+            let step = self.want_if_resizing(now, index, outlook)?.step;
             Some((
                 index,
                 Claim {
@@ -170,7 +170,7 @@ impl Pod {
         }
         let mut targets = Vec::new();
         for &(index, grant) in grants {
-            let want = self.share(now, index, outlook);
+            let want = self.want_if_resizing(now, index, outlook);
             if let Some(Want { step, .. }) = want.filter(|want| want.step > grant) {
                 let message = format!(
                     "gets {grant} of the {step} that it wants, as its share of the room or after a refusal"

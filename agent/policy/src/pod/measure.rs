@@ -16,11 +16,11 @@ use super::container::Size;
 
 const CGROUP_OVERDUE: Duration = Duration::from_secs(5);
 /// Longer than the slowest kubelet takes to act on a resize.
-const CRAMP_LASTS: Duration = Duration::from_secs(40);
+const SHORTFALL_LASTS: Duration = Duration::from_secs(40);
 
 /// Whether the pod's cgroup is too small for its containers, running or not.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Cramp {
+pub(super) enum Shortfall {
     None,
     Since(Moment),
     Lasting,
@@ -40,11 +40,13 @@ impl Pod {
             self.containers[index].size = size;
         }
         let cramped = self.shortfall() > Bytes::ZERO;
-        self.cramp = match (cramped, self.cramp) {
-            (false, _) => Cramp::None,
-            (_, Cramp::None) => Cramp::Since(now),
-            (_, Cramp::Since(since)) if now.since(since) >= CRAMP_LASTS => Cramp::Lasting,
-            (_, cramp) => cramp,
+        self.shortfall_state = match (cramped, self.shortfall_state) {
+            (false, _) => Shortfall::None,
+            (_, Shortfall::None) => Shortfall::Since(now),
+            (_, Shortfall::Since(since)) if now.since(since) >= SHORTFALL_LASTS => {
+                Shortfall::Lasting
+            }
+            (_, shortfall_state) => shortfall_state,
         };
         for index in self.indices() {
             self.inspect(now, index, outlook.config.scope);

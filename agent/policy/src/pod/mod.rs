@@ -50,7 +50,7 @@ enum Sampling {
 
 /// How much is known of the pod's cgroups.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Sight {
+enum Samples {
     None,
     /// Whatever the first sample shows happened before memlift was watching.
     First,
@@ -70,7 +70,7 @@ pub(crate) struct Pod {
     runs: Vec<Run>,
     pod_limit: Option<Bytes>,
     stray: Stray,
-    cramp: measure::Cramp,
+    shortfall_state: measure::Shortfall,
     /// A condition that the kernel has overtaken, while the status still shows it.
     outdated: Option<Pending>,
     evidence: Evidence,
@@ -79,7 +79,7 @@ pub(crate) struct Pod {
     poll: Poll,
     sampling: Sampling,
     sampled_at: Moment,
-    sight: Sight,
+    samples: Samples,
     throttle: Throttle,
     told_faults: BTreeSet<String>,
 }
@@ -96,7 +96,7 @@ impl Pod {
             runs: Vec::new(),
             pod_limit: None,
             stray: Stray::default(),
-            cramp: measure::Cramp::None,
+            shortfall_state: measure::Shortfall::None,
             outdated: None,
             evidence: Evidence::default(),
             resize: Resize::default(),
@@ -104,7 +104,7 @@ impl Pod {
             poll: Poll::default(),
             sampling: Sampling::Untracked,
             sampled_at: now,
-            sight: Sight::None,
+            samples: Samples::None,
             throttle: Throttle::default(),
             told_faults: BTreeSet::new(),
         };
@@ -144,10 +144,10 @@ impl Pod {
         if matches!(self.sampling, Sampling::Untracked | Sampling::Done) {
             return;
         }
-        self.sight = if self.sight == Sight::None {
-            Sight::First
+        self.samples = if self.samples == Samples::None {
+            Samples::First
         } else {
-            Sight::Steady
+            Samples::Steady
         };
         if let Some(sample) = &sample {
             self.evidence.record(now, sample);
@@ -195,7 +195,7 @@ impl Pod {
             .containers
             .iter()
             .any(|container| running(&container.status.state));
-        if named && self.sight == Sight::First {
+        if named && self.samples == Samples::First {
             Origin::Found
         } else {
             Origin::Started
@@ -272,7 +272,7 @@ impl Pod {
         if outlook.support == Support::Unknown {
             return None;
         }
-        if self.sight != Sight::None {
+        if self.samples != Samples::None {
             self.identify();
             self.measure(now, outlook, out);
             self.end_rehearsals(now);
@@ -328,7 +328,7 @@ impl Pod {
     }
 
     fn untrack(&mut self, out: &mut Outbox) {
-        self.sight = Sight::None;
+        self.samples = Samples::None;
         self.runs.clear();
         self.resize = Resize::default();
         for container in &mut self.containers {

@@ -13,7 +13,7 @@ use crate::units::{Bytes, Moment, RunId};
 use crate::view::{ContainerTrait, Exit, ExitKind, RunState};
 
 use super::container::Debt;
-use super::{Pod, Sight};
+use super::{Pod, Samples};
 
 /// The status names two runs of a container, and a third may be starting.
 const RUNS_REMEMBERED: usize = 4;
@@ -31,7 +31,7 @@ impl Pod {
     pub(super) fn recover(&mut self, now: Moment, outlook: &Outlook, out: &mut Outbox) {
         let mut kills = self.kills_in_cgroups(now);
         kills.extend(self.kills_in_status(now));
-        if self.sight == Sight::First {
+        if self.samples == Samples::First {
             self.evidence.dismiss();
         }
         for kill in kills {
@@ -95,12 +95,14 @@ impl Pod {
                 continue;
             };
             self.note_judged(now, index, &run);
-            let killed = match (kind, self.sight) {
+            let killed = match (kind, self.samples) {
                 // An earlier agent may have answered it, or the container has got over it.
-                (ExitKind::OomKilled, Sight::First) => !running && !self.has_start_of(index, &run),
+                (ExitKind::OomKilled, Samples::First) => {
+                    !running && !self.has_start_of(index, &run)
+                }
                 (ExitKind::OomKilled, _) => true,
                 // containerd sometimes misses the OOM event.
-                (ExitKind::Sigkill, Sight::Steady) => self.evidence.has_unexplained_kill(now),
+                (ExitKind::Sigkill, Samples::Steady) => self.evidence.has_unexplained_kill(now),
                 _ => false,
             };
             if killed {
@@ -145,7 +147,7 @@ impl Pod {
         let cramped = self.shortfall() > Bytes::ZERO;
         let cause = match &container.last_seen {
             Some((seen, cause)) if *seen == kill.run => *cause,
-            _ if self.sight == Sight::First => Some(Cause::NotWatching),
+            _ if self.samples == Samples::First => Some(Cause::NotWatching),
             _ => self.permit(now, index, None, outlook).err(),
         };
         let cause = match cause {

@@ -42,7 +42,7 @@ impl Pod {
             }
             State::Idle => {
                 for index in self.indices() {
-                    if self.wish(now, index).is_some() && self.shortfall() == Bytes::ZERO {
+                    if self.uncapped_want(now, index).is_some() && self.shortfall() == Bytes::ZERO {
                         self.tell_ceiling(now, index, out);
                     }
                 }

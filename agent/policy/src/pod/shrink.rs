@@ -7,7 +7,7 @@ use crate::brake;
 use crate::cause::Cause;
 use crate::demand::Sensing;
 use crate::eligibility::Enrolment;
-use crate::giveback::{self, BRIEF_QUIET, Guard, Quiet, Span};
+use crate::giveback::{self, BRIEF_QUIET, Guard, KUBELET_REMEMBERS, Quiet, Span};
 use crate::message::Topic;
 use crate::outbox::Outbox;
 use crate::outlook::Outlook;
@@ -76,6 +76,12 @@ impl Pod {
                     .live_run(index)
                     .is_some_and(|run| run.demand.want().is_none() && !run.trend.is_thrashing());
             let observed = self.load(now, index, outlook).zip(self.quiet_time(index));
+            if let Some(run) = self.live_run(index).filter(|_| self.is_raised(index)) {
+                let usage = run.sample.usage + self.stray.usage;
+                self.containers[index]
+                    .usage
+                    .record(now, usage, KUBELET_REMEMBERS);
+            }
             let quiet = &mut self.containers[index].quiet;
             match observed.filter(|_| calm) {
                 Some((load, window)) => quiet.record(now, load, window),
@@ -132,7 +138,8 @@ impl Pod {
             let idle = self.containers[index].quiet.has_lasted(now, brief)
                 && run.trend.recent_rate() < span.limit.scaled(1, 200);
             let peak = (run.trend.peak() + self.stray.usage).max(self.load(now, index, outlook)?);
-            Some((span.target(peak).filter(|_| idle)?, peak))
+            let remembered = self.containers[index].usage.peak(now, KUBELET_REMEMBERS);
+            Some((span.prompt_target(peak, remembered).filter(|_| idle)?, peak))
         })
     }
 

@@ -3,7 +3,7 @@
 use crate::brake::State;
 use crate::cause::Cause;
 use crate::config::Config;
-use crate::eligibility;
+use crate::eligibility::{self, Intent};
 use crate::giveback;
 use crate::outlook::{Outlook, Room, Support};
 use crate::resize::Lowering;
@@ -50,6 +50,7 @@ impl Pod {
             name: id.name.clone(),
             uid: id.uid.0.to_string(),
             workload: id.workload.clone(),
+            opted_in: self.verdict.intent == Intent::In,
             resize: self.resize.name().into(),
             not_protected: self
                 .faults()
@@ -68,15 +69,16 @@ impl Pod {
         outlook: &Outlook,
     ) -> Option<ContainerSnapshot> {
         let (run, peak) = (self.live_run(index), self.containers[index].peak);
+        let baseline = self.baseline(index)?.limit;
         let hindrance = self.hindrance(now, index, outlook);
         Some(ContainerSnapshot {
             name: self.name(index).into(),
-            baseline: self.baseline(index)?.limit,
+            baseline,
             limit: self.spec(index)?.limit,
             ceiling: self.ceiling(index),
             pinned: run.map(|run| run.sample.pinned),
             peak,
-            suggested_limit: peak.map(giveback::suggested_limit),
+            suggested_limit: peak.map(|peak| giveback::suggested_limit(peak, baseline)),
             pressure: run.and_then(|run| run.trend.pressure()),
             brake: run.map(|run| match run.brake.state() {
                 State::Released(cause) => BrakeSnapshot::Released {

@@ -5,7 +5,10 @@ use std::path::Path;
 use memlift_cgroup::{Access, MountError, Tree};
 use memlift_policy::{CgroupAccess, Scope};
 
-pub enum Ground {
+const ALONE: &str =
+    "the memlift sidecar sees no other container; set shareProcessNamespace: true on the pod";
+
+pub enum Reach {
     Tree(Tree),
     /// The containers beside a sidecar.
     Neighbours,
@@ -13,14 +16,16 @@ pub enum Ground {
     Nothing(String),
 }
 
-impl Ground {
+impl Reach {
     pub fn discover(scope: Scope) -> Self {
         match scope {
-            Scope::Node => Tree::discover().map_or_else(|why| Self::Nothing(why.to_string()), Self::Tree),
-            Scope::Pod if !Path::new("/sys/fs/cgroup/cgroup.controllers").exists() => Self::Nothing(MountError::V1.to_string()),
-            Scope::Pod if std::process::id() == 1 => {
-                Self::Nothing("the memlift sidecar sees no other container; set shareProcessNamespace: true on the pod".into())
+            Scope::Node => {
+                Tree::discover().map_or_else(|why| Self::Nothing(why.to_string()), Self::Tree)
             }
+            Scope::Pod if !Path::new("/sys/fs/cgroup/cgroup.controllers").exists() => {
+                Self::Nothing(MountError::V1.to_string())
+            }
+            Scope::Pod if std::process::id() == 1 => Self::Nothing(ALONE.into()),
             Scope::Pod => Self::Neighbours,
         }
     }
