@@ -136,7 +136,7 @@ fn crash_loop_in_the_first_instant_ends(cx: &Context) -> Result<()> {
     loop_ends(cx, &pod, &control, 1)
 }
 
-/// A raise in the back-off leaves the pod's cgroup small, and each run is too short for a repair.
+/// A raise in the back-off leaves the pod's cgroup small, and the repair has one short run to land in.
 fn first_instant_loop_that_opts_in_during_its_back_off_ends(cx: &Context) -> Result<()> {
     let workload = without_brake(looping("anon:200"), "4x").annotate("memlift.io/enabled", "false");
     let [control, pod] = cx.start([workload.control(), workload])?;
