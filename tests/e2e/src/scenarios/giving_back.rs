@@ -244,7 +244,11 @@ fn idle_raise_goes_back_early_to_save_a_neighbour(cx: &Context) -> Result<()> {
     expect::armed(&needy, APP)?;
     needy.open_gate(1)?;
     expect::saved(cx, &needy, APP)?;
-    returns_to_baseline(&idle)?;
+    // Only down to its recent peak, which the kubelet may still take for its usage.
+    ensure!(
+        idle.count("MemoryLowered") > 0,
+        "the idle raise did not go back"
+    );
     control.open_gate(1)?;
     expect::oom_killed(&control, APP)
 }

@@ -8,17 +8,23 @@ mod annotations;
 mod brake_cost;
 mod bursts;
 mod chart_values;
+mod command_line;
 mod crowds;
+mod examples;
 mod giving_back;
 mod lifecycle;
+mod monitoring;
+mod observing;
 mod other_writers;
 mod outages;
+mod packaging;
 mod packed;
 mod platforms;
 mod real_programs;
 mod recovery;
 mod refusals;
 mod restraint;
+mod sidecar;
 mod sweep;
 mod thrashing;
 mod token;
@@ -46,6 +52,12 @@ pub fn all() -> Vec<Scenario> {
         thrashing::scenarios(),
         sweep::scenarios(),
         platforms::scenarios(),
+        command_line::scenarios(),
+        examples::scenarios(),
+        monitoring::scenarios(),
+        observing::scenarios(),
+        packaging::scenarios(),
+        sidecar::scenarios(),
     ]
     .concat()
 }
