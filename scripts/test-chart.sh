@@ -34,6 +34,12 @@ refuses() {
     failed "{$1} was refused without naming $2: $output"
 }
 
+# explains YAML MESSAGE
+explains() {
+  render "$1" && { failed "{$1} was accepted" && return; }
+  [[ $output == *"$2"* ]] || failed "{$1} was refused without saying '$2': $output"
+}
+
 sizes_become_quantities() {
   local spelling quantity
   while IFS='|' read -r spelling quantity; do
@@ -101,6 +107,50 @@ other_bad_values_are_named() {
   refuses "serviceAccount: {create: false}" serviceAccount.name
 }
 
+spellings_of_the_annotations_work() {
+  renders "defaults: {max: x2}" "--default-max=2x"
+  renders "defaults: {hold: 30sec}" "--default-hold=30sec"
+  renders "defaults: {hold: 30S}" "--default-hold=30s"
+  renders "defaults: {lowerAfter: 10min}" "--default-lower-after=10min"
+  refuses "defaults: {hold: 10min}" defaults.hold
+  refuses "defaults: {lowerAfter: 1h5parsecs}" defaults.lowerAfter
+}
+
+errors_give_the_value_and_the_cure() {
+  explains "mode: observer" 'mode: "observer" is not a mode; write enforce or observe'
+  explains "cap: 4x" 'cap: "4x" is not a size; write'
+  explains "reserve: 10%" 'reserve: "10%" is not a size; write'
+  explains "defaults: {hold: 30}" 'defaults.hold: "30" is not a duration with a unit; write'
+  explains "namespaces: {enabled: [kube-system]}" "kube-system is also in namespaces.excluded"
+}
+
+the_image_names_one_host() {
+  renders "image: {registry: example.com/, tag: a}" 'image: "example.com/memlift:a"'
+  renders 'image: {registry: "", repository: example.com/memlift, tag: a}' 'image: "example.com/memlift:a"'
+  renders "image: {repository: team/memlift, tag: a}" 'image: "localhost/team/memlift:a"'
+  refuses 'image: {registry: ""}' image.registry
+  refuses "image: {registry: null, repository: team/memlift}" image.registry
+  explains "image: {registry: https://example.com}" "has a scheme; write example.com"
+  explains "image: {repository: example.com/memlift}" "set image.registry=example.com and image.repository=memlift"
+}
+
+a_system_class_gets_its_quota() {
+  renders "" "values: [system-node-critical]"
+  renders "priorityClassName: system-cluster-critical" "values: [system-cluster-critical]"
+  omits "priorityClassName: high" ResourceQuota
+  omits "" ResourceQuota --namespace kube-system
+}
+
+# `helm template` prints no notes, so a copy of the chart holds them in an object.
+notes_upgrade_with_the_earlier_values() {
+  local copy
+  copy=$(mktemp -d)
+  cp -r "$CHART/." "$copy"
+  echo 'notes: |{{ include "memlift/templates/NOTES.txt" . | nindent 2 }}' >"$copy/templates/notes.yaml"
+  CHART=$copy renders "mode: observe" "-n memlift --reset-then-reuse-values --set mode=enforce"
+  rm -r "$copy"
+}
+
 parts_follow_their_settings() {
   local none
   for none in 0 '"0"' 0Gi '""' null; do omits "reserve: $none" "memlift-reserve"; done
@@ -160,6 +210,11 @@ sizes_become_quantities
 bad_sizes_are_named
 multiples_and_durations
 other_bad_values_are_named
+spellings_of_the_annotations_work
+errors_give_the_value_and_the_cure
+the_image_names_one_host
+a_system_class_gets_its_quota
+notes_upgrade_with_the_earlier_values
 parts_follow_their_settings
 an_observer_can_change_nothing
 monitoring_is_optional

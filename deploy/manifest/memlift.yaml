@@ -7,6 +7,28 @@ metadata:
     # The stricter levels forbid the hostPath mount of the cgroup tree.
     pod-security.kubernetes.io/enforce: privileged
 ---
+# Source: memlift/templates/resourcequota.yaml
+# GKE admits a system priority class only in a namespace that has a quota for it. This one limits
+# nothing: no cluster reaches its count, and it counts no memory, so it cannot refuse a resize.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: "memlift"
+  namespace: "memlift"
+  labels:
+    app.kubernetes.io/name: memlift
+    app.kubernetes.io/instance: "memlift"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  hard:
+    pods: 1G
+  scopeSelector:
+    matchExpressions:
+      - scopeName: PriorityClass
+        operator: In
+        values: [system-node-critical]
+
+---
 # Source: memlift/templates/serviceaccount.yaml
 apiVersion: v1
 kind: ServiceAccount

@@ -9,7 +9,7 @@ namespaces:
   excluded:
     - kube-system
 
-# What a pod gets when it lacks the memlift.io/ annotation of the same name.
+# What a pod gets when it lacks the annotation memlift.io/max, hold, lower-after or brake.
 defaults:
   # Ceiling per container: a quantity (4Gi) or a multiple of its original limit (1.5x).
   max: 2x
@@ -55,6 +55,7 @@ prometheus:
 
 image:
   # The default is the image that `make image` builds, loaded onto each node.
+  # Empty only if the repository names the host.
   registry: localhost
   repository: memlift
   # Empty for the chart's appVersion.
@@ -88,7 +89,8 @@ tolerations:
   - operator: Exists
 affinity: {}
 
-# Keeps the agent on a node that is short of memory, where it is needed most.
+# Keeps the agent on a node that is short of memory, where it is needed most. Outside kube-system,
+# a system class comes with the ResourceQuota that GKE demands for it, which limits nothing.
 priorityClassName: system-node-critical
 
 updateStrategy:

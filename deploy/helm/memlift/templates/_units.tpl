@@ -1,12 +1,24 @@
 {{/*
-Reads the sizes and durations whose shape values.schema.json has checked. A size is read once,
-here, so the agent, the admission policy and the reserve all get the same Kubernetes quantity.
+Checks and reads the mode, sizes and durations; a schema's error could only quote a pattern. A size
+is read once, here, so the agent, the admission policy and the reserve all get the same quantity.
 */}}
+
+{{- define "memlift.mode" -}}
+{{- $mode := .Values.mode | trim | lower -}}
+{{- if not (has $mode (list "enforce" "observe")) -}}
+  {{- fail (printf "mode: %q is not a mode; write enforce or observe" .Values.mode) -}}
+{{- end -}}
+{{ $mode }}
+{{- end -}}
 
 {{/* (list NAME VALUE) -> the quantity, in the largest unit that holds it exactly. */}}
 {{- define "memlift.quantity" -}}
 {{- $name := first . -}}
-{{- $text := last . | toString | trim -}}
+{{- $text := last . | toString | trim | trimPrefix "+" -}}
+{{- if not (regexMatch `^([0-9]+\.?[0-9]*|\.[0-9]+)([eE]\+?[0-9]+| *(?i:([kmgtp]i?)?b?))$` $text) -}}
+  {{- $multiple := ternary ", or a multiple such as 4x" "" (eq $name "defaults.max") -}}
+  {{- fail (printf "%s: %q is not a size; write one such as 512Mi or 4Gi%s" $name $text $multiple) -}}
+{{- end -}}
 {{- $number := regexFind `^[0-9.]+([eE]\+?[0-9]+)?` $text -}}
 {{- $unit := trimPrefix $number $text | trim -}}
 {{- if eq $unit "m" -}}
@@ -33,41 +45,60 @@ here, so the agent, the admission policy and the reserve all get the same Kubern
 {{ $quantity }}
 {{- end -}}
 
-{{/* DURATION -> milliseconds. */}}
+{{/* (list NAME TEXT CURE) -> milliseconds. TEXT is in lower case, without spaces. */}}
 {{- define "memlift.milliseconds" -}}
-{{- $factors := dict "ms" 1 "s" 1000 "m" 60000 "h" 3600000 "d" 86400000 -}}
+{{- $text := index . 1 -}}
+{{- $complaint := printf "%s: %q is not a duration with a unit; write one such as %s" (first .) $text (last .) -}}
+{{- if not (regexMatch `^([0-9]+(\.[0-9]+)?[a-z]+)+$` $text) -}}
+  {{- fail $complaint -}}
+{{- end -}}
+{{- $factors := dict "ms|msec|millis" 1 "s|secs?|seconds?" 1000 "m|mins?|minutes?" 60000
+  "h|hrs?|hours?" 3600000 "d|days?" 86400000 "w|weeks?" 604800000 -}}
 {{- $total := 0.0 -}}
-{{- range regexFindAll `[0-9]+[a-z]+` . -1 -}}
-  {{- $total = mulf (regexFind `[0-9]+` .) (get $factors (regexFind `[a-z]+` .)) | addf $total -}}
+{{- range $part := regexFindAll `[0-9.]+[a-z]+` $text -1 -}}
+  {{- $factor := 0 -}}
+  {{- range $spellings, $value := $factors -}}
+    {{- if regexMatch (printf `[0-9](%s)$` $spellings) $part -}}
+      {{- $factor = $value -}}
+    {{- end -}}
+  {{- end -}}
+  {{- if not $factor -}}
+    {{- fail $complaint -}}
+  {{- end -}}
+  {{- $total = mulf (regexFind `[0-9.]+` $part) $factor | addf $total -}}
 {{- end -}}
 {{ $total }}
 {{- end -}}
 
 {{- define "memlift.max" -}}
-{{- $text := .Values.defaults.max | toString | trim | lower -}}
-{{- if hasSuffix "x" $text -}}
-  {{- if lt (trimSuffix "x" $text | float64) 1.0 -}}
+{{- $text := .Values.defaults.max | toString | trim | lower | replace "×" "x" -}}
+{{- $number := `([0-9]+\.?[0-9]*|\.[0-9]+)` -}}
+{{- if regexMatch (printf `^(%s *x|x *%s)$` $number $number) $text -}}
+  {{- $factor := regexFind $number $text -}}
+  {{- if lt (float64 $factor) 1.0 -}}
     {{- fail (printf "defaults.max: %s is below the container's own limit; write 1x or more" $text) -}}
   {{- end -}}
-  {{ $text }}
+  {{ $factor }}x
 {{- else -}}
   {{ include "memlift.quantity" (list "defaults.max" .Values.defaults.max) }}
 {{- end -}}
 {{- end -}}
 
 {{- define "memlift.hold" -}}
-{{- $text := trim .Values.defaults.hold -}}
-{{- $milliseconds := include "memlift.milliseconds" $text | float64 -}}
+{{- $text := .Values.defaults.hold | toString | lower | nospace -}}
+{{- $milliseconds := include "memlift.milliseconds" (list "defaults.hold" $text "30s or 1m30s") | float64 -}}
 {{- if or (lt $milliseconds 1000.0) (gt $milliseconds 300000.0) -}}
-  {{- fail (printf "defaults.hold: %s is not between 1s and 5m" $text) -}}
+  {{- fail (printf "defaults.hold: %s is not between 1s and 5m; choose a hold in that range" $text) -}}
 {{- end -}}
-{{ nospace $text }}
+{{ $text }}
 {{- end -}}
 
 {{- define "memlift.lowerAfter" -}}
-{{- $text := .Values.defaults.lowerAfter | lower | nospace -}}
-{{- if and (ne $text "never") (lt (include "memlift.milliseconds" $text | float64) 1000.0) -}}
-  {{- fail (printf "defaults.lowerAfter: %s is shorter than 1s; write a longer time, or never" $text) -}}
+{{- $text := .Values.defaults.lowerAfter | toString | lower | nospace -}}
+{{- if ne $text "never" -}}
+  {{- if lt (include "memlift.milliseconds" (list "defaults.lowerAfter" $text "10m, or never") | float64) 1000.0 -}}
+    {{- fail (printf "defaults.lowerAfter: %s is shorter than 1s; write a longer time, or never" $text) -}}
+  {{- end -}}
 {{- end -}}
 {{ $text }}
 {{- end -}}
@@ -81,7 +112,7 @@ here, so the agent, the admission policy and the reserve all get the same Kubern
 
 {{/* Empty without a reserve: 0 in any unit, or observe mode, which still refuses a bad size. */}}
 {{- define "memlift.reserve" -}}
-{{- if .Values.reserve | default 0 | toString | regexMatch `^[\s0.]*[1-9]` -}}
+{{- if .Values.reserve | default 0 | toString | trim | regexMatch `^(0[0.]* *(?i:([kmgtp]i?)?b?))?$` | not -}}
   {{- $quantity := include "memlift.quantity" (list "reserve" .Values.reserve) -}}
   {{- if include "memlift.enforces" . -}}
     {{ $quantity }}

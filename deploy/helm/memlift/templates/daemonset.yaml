@@ -85,6 +85,9 @@ spec:
             - --log-format={{ .Values.log.format }}
             - --log-level={{ .Values.log.level }}
             {{- range .Values.namespaces.enabled }}
+            {{- if has . ($.Values.namespaces.excluded | default list) }}
+              {{- fail (printf "namespaces.enabled: %s is also in namespaces.excluded; take it out of one of them" .) }}
+            {{- end }}
             - --enabled-namespace={{ . }}
             {{- end }}
             {{- range .Values.namespaces.excluded }}
