@@ -1,32 +1,11 @@
-//! The command line.
+//! The flags of the agent and the keeper.
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, ValueEnum};
 use memlift_policy::{
     Bytes, CgroupAccess, Config, Hold, LowerAfter, Max, Mode, Scope, Settings, Switch, parse_size,
 };
-
-/// Keeps Kubernetes containers from being OOM-killed by raising their memory in place.
-#[derive(Debug, Parser)]
-#[command(name = "memlift", version)]
-pub struct Cli {
-    #[command(subcommand)]
-    pub command: Command,
-}
-
-#[derive(Debug, Subcommand)]
-pub enum Command {
-    #[command(flatten)]
-    Inspect(crate::cli::Command),
-    /// Protect this node's opted-in containers
-    Agent(Box<AgentOptions>),
-    /// Release every brake when the agent's heartbeat stops
-    Keeper(KeeperOptions),
-    /// Do nothing, as the process of the reserve pod
-    #[command(hide = true)]
-    Reserve,
-}
 
 #[derive(Debug, Args)]
 pub struct AgentOptions {

@@ -12,12 +12,33 @@ mod mailbox;
 mod report;
 mod signals;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser, Subcommand};
 
-use config::{Cli, Command};
+use config::{AgentOptions, KeeperOptions};
+
+/// Keeps Kubernetes containers from being OOM-killed by raising their memory in place.
+#[derive(Debug, Parser)]
+#[command(name = "memlift", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Inspect(cli::Command),
+    /// Protect this node's opted-in containers
+    Agent(Box<AgentOptions>),
+    /// Release every brake when the agent's heartbeat stops
+    Keeper(KeeperOptions),
+    /// Do nothing, as the process of the reserve pod
+    #[command(hide = true)]
+    Reserve,
+}
 
 fn main() -> anyhow::Result<()> {
-    match Cli::parse().command {
+    match Cli::parse_from(cli::command_first(std::env::args_os().collect())).command {
         Command::Agent(options) => {
             report::log::init(&options.log);
             daemon::run(*options)
@@ -26,7 +47,7 @@ fn main() -> anyhow::Result<()> {
             report::log::init(&options.log);
             keeper::run(&options.heartbeat)
         }
-        Command::Inspect(command) => std::process::exit(cli::run(command)),
+        Command::Inspect(command) => std::process::exit(cli::run(command, Cli::command())),
         Command::Reserve => Ok(signals::Termination::catch()?.wait()?),
     }
 }

@@ -22,7 +22,8 @@ pub struct Address {
     pub pod: String,
     port: u16,
     pub health: Health,
-    pub restarts: i32,
+    /// The containers that have restarted.
+    pub restarted: Vec<String>,
 }
 
 #[derive(PartialEq)]
@@ -54,10 +55,10 @@ impl Address {
             pod: pod.name_any(),
             port,
             health,
-            restarts: statuses()
-                .map(|status| status.restart_count)
-                .max()
-                .unwrap_or(0),
+            restarted: statuses()
+                .filter(|status| status.restart_count > 0)
+                .map(|status| status.name.clone())
+                .collect(),
         }
     }
 

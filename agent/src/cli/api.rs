@@ -1,11 +1,12 @@
 //! The API server, with a deadline on every call and lists in pages.
 
 use std::fmt::Debug;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use k8s_openapi::NamespaceResourceScope;
 use kube::api::ListParams;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Api, Client, Config, Resource};
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
@@ -25,18 +26,12 @@ pub struct Server {
 
 impl Server {
     pub async fn connect(options: &Connection) -> Result<Self, Failure> {
-        let unusable = |error: kube::config::KubeconfigError| {
-            Failure::NoCluster(format!("cannot use the kubeconfig: {error}"))
-        };
-        let file = match &options.kubeconfig {
-            Some(path) => Kubeconfig::read_from(path),
-            None => Kubeconfig::read(),
-        };
+        let file = kubeconfig(options)?;
         let choice = KubeConfigOptions {
             context: options.context.clone(),
             ..KubeConfigOptions::default()
         };
-        let mut config = Config::from_custom_kubeconfig(file.map_err(unusable)?, &choice)
+        let mut config = Config::from_custom_kubeconfig(file, &choice)
             .await
             .map_err(unusable)?;
         // The proxy answers 503 for an agent that is down, which is an answer.
@@ -110,6 +105,36 @@ impl Server {
             }
         }
     }
+}
+
+fn kubeconfig(options: &Connection) -> Result<Kubeconfig, Failure> {
+    if let Some(path) = &options.kubeconfig {
+        return Kubeconfig::read_from(path).map_err(unusable);
+    }
+    let list = std::env::var_os("KUBECONFIG").unwrap_or_default();
+    // kubectl skips the missing files of the list, where kube fails on them.
+    let present: Vec<PathBuf> = std::env::split_paths(&list)
+        .filter(|path| !matches!(path.try_exists(), Ok(false)))
+        .collect();
+    if present.is_empty() {
+        return Kubeconfig::read().map_err(unusable);
+    }
+    present
+        .iter()
+        .try_fold(Kubeconfig::default(), |all, path| {
+            all.merge(Kubeconfig::read_from(path)?)
+        })
+        .map_err(unusable)
+}
+
+fn unusable(error: KubeconfigError) -> Failure {
+    Failure::NoCluster(match error {
+        KubeconfigError::ReadConfig(cause, path) => format!(
+            "cannot read the kubeconfig {}: {cause}; name another with --kubeconfig or KUBECONFIG",
+            path.display()
+        ),
+        error => format!("cannot use the kubeconfig: {error}"),
+    })
 }
 
 pub fn labelled(selector: Option<&str>) -> ListParams {

@@ -11,6 +11,8 @@ use super::failure::Failure;
 use crate::config::AgentOptions;
 
 pub const LABEL: &str = "app.kubernetes.io/name=memlift";
+/// As the README names it, from the root of a checkout.
+pub const CHART: &str = "deploy/helm/memlift";
 const SUBCOMMAND: &str = "agent";
 
 #[derive(Clone)]

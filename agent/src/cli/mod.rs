@@ -21,20 +21,19 @@ mod witness;
 use std::io::Write;
 use std::path::PathBuf;
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 
 use failure::{Exit, Failure};
-pub use options::Command;
+pub use options::{Command, command_first};
 
-/// Returns the exit code.
-pub fn run(command: Command) -> i32 {
+/// Returns the exit code. `grammar` is the whole command line, for completion.
+pub fn run(command: Command, grammar: clap::Command) -> i32 {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()
         .map_err(|error| Failure::Other(format!("cannot start: {error}")));
     let outcome = runtime.and_then(|runtime| {
-        let outcome = runtime.block_on(dispatch(command));
+        let outcome = runtime.block_on(dispatch(command, grammar));
         // A name lookup that outlived its deadline must not hold up the exit.
         runtime.shutdown_background();
         outcome
@@ -51,16 +50,16 @@ pub fn run(command: Command) -> i32 {
     exit as i32
 }
 
-async fn dispatch(command: Command) -> Result<Exit, Failure> {
+async fn dispatch(command: Command, grammar: clap::Command) -> Result<Exit, Failure> {
     match command {
         Command::Status(options) => status::run(&options).await,
         Command::Explain(options) => explain::run(&options).await,
         Command::Doctor(options) => doctor::run(&options).await,
-        Command::Completion { shell } => completion(shell),
+        Command::Completion { shell } => completion(shell, grammar),
     }
 }
 
-fn completion(shell: Shell) -> Result<Exit, Failure> {
+fn completion(shell: Shell, mut grammar: clap::Command) -> Result<Exit, Failure> {
     let called = PathBuf::from(std::env::args_os().next().unwrap_or_default());
     let name = called
         .file_name()
@@ -68,8 +67,7 @@ fn completion(shell: Shell) -> Result<Exit, Failure> {
         .to_string_lossy();
     // The generator panics when its writer fails.
     let mut script = Vec::new();
-    let mut command = crate::config::Cli::command();
-    clap_complete::generate(shell, &mut command, name.as_ref(), &mut script);
+    clap_complete::generate(shell, &mut grammar, name.as_ref(), &mut script);
     let mut script = String::from_utf8_lossy(&script).into_owned();
     if shell == Shell::Bash {
         // It spells a hyphen in the name in two ways, and then no subcommand's case matches.

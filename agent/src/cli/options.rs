@@ -1,5 +1,6 @@
 //! The flags, named as kubectl names them.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -29,6 +30,7 @@ pub struct StatusOptions {
     /// List only pods with these labels
     #[arg(short = 'l', long)]
     pub selector: Option<String>,
+    /// The output format; wide adds what the agents measure
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     pub output: Format,
     #[command(flatten)]
@@ -43,8 +45,9 @@ pub struct ExplainOptions {
     /// The namespace [default: the context's]
     #[arg(short, long, value_parser = name)]
     pub namespace: Option<String>,
+    /// The output format
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
-    pub output: Format,
+    pub output: StoryFormat,
     #[command(flatten)]
     pub connection: Connection,
 }
@@ -57,6 +60,7 @@ pub struct DoctorOptions {
     /// Check only nodes with these labels
     #[arg(short = 'l', long)]
     pub selector: Option<String>,
+    /// The output format; wide lists every finding and affected node
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     pub output: Format,
     #[command(flatten)]
@@ -64,7 +68,7 @@ pub struct DoctorOptions {
 }
 
 #[derive(Debug, Args)]
-#[command(next_help_heading = "Connection")]
+#[command(next_help_heading = "Connection", args_override_self = true)]
 pub struct Connection {
     /// The kubeconfig [default: $KUBECONFIG, or ~/.kube/config]
     #[arg(long, value_name = "FILE")]
@@ -82,6 +86,38 @@ pub enum Format {
     Text,
     Wide,
     Json,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum StoryFormat {
+    Text,
+    Json,
+}
+
+/// Moves the command ahead of the flags that kubectl's users put first. As clap's global flags,
+/// they would also reach `agent`, whose `--namespace` means something else.
+pub fn command_first(mut words: Vec<OsString>) -> Vec<OsString> {
+    const LEADING: [&str; 5] = [
+        "-n",
+        "--namespace",
+        "--kubeconfig",
+        "--context",
+        "--request-timeout",
+    ];
+    let mut at = 1;
+    while let Some(word) = words.get(at).map(|word| word.to_string_lossy()) {
+        match LEADING.iter().find_map(|flag| word.strip_prefix(flag)) {
+            Some("") => at += 2,
+            Some(_attached_value) => at += 1,
+            None => {
+                if Command::has_subcommand(&word) {
+                    words[1..=at].rotate_right(1);
+                }
+                break;
+            }
+        }
+    }
+    words
 }
 
 /// Names go into URLs.

@@ -1,10 +1,10 @@
 //! Reduces a pod to the policy's verdict on it, under the settings that govern it.
 
 use k8s_openapi::api::core::v1::Pod;
-use memlift_policy::{Config, Mode, PodSnapshot, PodView, Role, Scope, appraise};
+use memlift_policy::{Config, Mode, PodSnapshot, PodView, Role, Scope, Switch, appraise};
 
 use super::agents::Address;
-use super::install::{Install, Settings, runs_agent};
+use super::install::{Install, Settings};
 use crate::k8s::digest;
 
 /// A field selector for the pods that still hold their memory.
@@ -14,13 +14,13 @@ pub struct Appraised {
     pub view: PodView,
     pub node: Option<String>,
     pub mode: Mode,
-    pub guard: Guard,
+    pub protector: Protector,
     /// `None` if the pod does not concern memlift.
     pub snapshot: Option<PodSnapshot>,
 }
 
 /// Which agent looks after a pod.
-pub enum Guard {
+pub enum Protector {
     Node,
     /// None, by the install's `namespaces.excluded`.
     Excluded,
@@ -37,34 +37,26 @@ impl Appraised {
         let (namespace, spec) = (&view.id.namespace, pod.spec.as_ref());
         let sidecar = spec
             .filter(|_| view.role == Role::SelfProtected)
-            .and_then(|spec| {
-                spec.init_containers.iter().flatten().find(|c| {
-                    runs_agent(c)
-                        && c.command
-                            .iter()
-                            .chain(&c.args)
-                            .flatten()
-                            .any(|word| word == "--pod")
-                })
-            });
+            .and_then(|spec| spec.init_containers.as_ref())
+            .and_then(|containers| containers.iter().find(|c| digest::runs_memlift(c)));
         let config = &install.settings.config;
-        let (guard, config) = match sidecar {
+        let (protector, config) = match sidecar {
             Some(sidecar) => {
                 let read = Settings::of(sidecar, namespace);
                 let complaint = read.as_ref().err().cloned();
                 let settings = read.unwrap_or_else(|_| assumed_of_sidecar(namespace));
                 let address = Address::new(pod, &sidecar.name, settings.port);
-                (Guard::Sidecar { address, complaint }, settings.config)
+                (Protector::Sidecar { address, complaint }, settings.config)
             }
             None if config.excluded_namespaces.contains(namespace) => {
-                (Guard::Excluded, config.clone())
+                (Protector::Excluded, config.clone())
             }
-            None => (Guard::Node, config.clone()),
+            None => (Protector::Node, config.clone()),
         };
         Self {
             node: spec.and_then(|spec| spec.node_name.clone()),
             mode: config.mode,
-            guard,
+            protector,
             snapshot: appraise(view.clone(), config),
             view,
         }
@@ -73,7 +65,11 @@ impl Appraised {
     /// Whether someone would look for it in a list of memlift's pods.
     pub fn is_of_interest(&self) -> bool {
         let opted_out = self.view.annotations.len() == 1
-            && self.view.annotations.values().all(|value| value == "false")
+            && self
+                .view
+                .annotations
+                .values()
+                .all(|value| value.parse() == Ok(Switch::Off))
             && self.view.annotations.contains_key("memlift.io/enabled");
         !opted_out && (self.snapshot.is_some() || !self.view.annotations.is_empty())
     }

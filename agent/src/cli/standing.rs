@@ -1,10 +1,10 @@
 //! Where each container stands: its sizes, one word for its state, and why.
 
-use memlift_policy::{BrakeSnapshot, Bytes, ContainerSnapshot, Mode, Phase, Why};
+use memlift_policy::{BrakeSnapshot, Bytes, ContainerSnapshot, Mode, Phase, PodSnapshot, Why};
 use serde::Serialize;
 
 use super::page::Tone;
-use super::pods::{Appraised, Guard};
+use super::pods::{Appraised, Protector};
 use super::witness::Witnesses;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -78,7 +78,7 @@ pub fn of(pod: &Appraised, witnesses: &Witnesses) -> Vec<Standing> {
             let cannot_grow = seen.and_then(|seen| hindrance(pod, seen, witnesses));
             let (state, why) = match seen.filter(|seen| seen.ceiling.is_some()) {
                 Some(seen) => covered(pod, seen, cannot_grow.as_ref(), witnesses),
-                None => uncovered(pod, snapshot.and_then(|pod| pod.not_protected.clone())),
+                None => uncovered(pod, snapshot),
             };
             Standing {
                 namespace: pod.view.id.namespace.clone(),
@@ -108,10 +108,14 @@ fn hindrance(pod: &Appraised, seen: &ContainerSnapshot, witnesses: &Witnesses) -
     }))
 }
 
-fn uncovered(pod: &Appraised, fault: Option<String>) -> (State, Option<String>) {
-    match (fault, &pod.guard) {
-        (Some(fault), _) => (State::Unprotected, Some(fault)),
-        (None, Guard::Excluded) => (
+fn uncovered(pod: &Appraised, snapshot: Option<&PodSnapshot>) -> (State, Option<String>) {
+    let fault = snapshot.and_then(|pod| pod.not_protected.clone());
+    let opted_in = snapshot.is_some_and(|pod| pod.opted_in);
+    match (fault, &pod.protector) {
+        (Some(fault), _) if opted_in => (State::Unprotected, Some(fault)),
+        // Observe mode also finds fault with pods that never asked.
+        (Some(fault), _) => (State::Off, Some(format!("it is not opted in, and {fault}"))),
+        (None, Protector::Excluded) => (
             State::Off,
             Some("the install excludes its namespace".into()),
         ),

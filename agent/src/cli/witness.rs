@@ -9,7 +9,7 @@ use super::api::Server;
 use super::books;
 use super::failure::Failure;
 use super::install::{Install, Presence};
-use super::pods::{Appraised, Guard};
+use super::pods::{Appraised, Protector};
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Source {
@@ -20,10 +20,10 @@ enum Source {
 
 impl Source {
     fn of(pod: &Appraised) -> Option<Self> {
-        match pod.guard {
+        match pod.protector {
             _ if pod.snapshot.is_none() => None,
-            Guard::Sidecar { .. } => Some(Self::Sidecar(pod.view.id.uid.0.to_string())),
-            Guard::Node | Guard::Excluded => pod.node.clone().map(Self::Node),
+            Protector::Sidecar { .. } => Some(Self::Sidecar(pod.view.id.uid.0.to_string())),
+            Protector::Node | Protector::Excluded => pod.node.clone().map(Self::Node),
         }
     }
 }
@@ -58,7 +58,7 @@ impl<'a> Witnesses<'a> {
         let home = install.namespace().unwrap_or_default();
         let full_nodes = books::full_nodes(server, &nodes, home).await;
 
-        let by_sidecar = |pod: &Appraised| matches!(pod.guard, Guard::Sidecar { .. });
+        let by_sidecar = |pod: &Appraised| matches!(pod.protector, Protector::Sidecar { .. });
         let only_sidecars = !pods.is_empty() && pods.iter().all(by_sidecar);
         let mut notes: Vec<String> = install
             .doubt
@@ -133,14 +133,14 @@ fn address<'a>(
     agents: &'a Result<BTreeMap<String, Address>, Failure>,
     pod: &'a Appraised,
 ) -> Option<&'a Address> {
-    match &pod.guard {
-        Guard::Sidecar { address, .. } => Some(address),
-        Guard::Node | Guard::Excluded => agents.as_ref().ok()?.get(pod.node.as_ref()?),
+    match &pod.protector {
+        Protector::Sidecar { address, .. } => Some(address),
+        Protector::Node | Protector::Excluded => agents.as_ref().ok()?.get(pod.node.as_ref()?),
     }
 }
 
 fn sidecar_doubt(pod: &Appraised) -> Option<String> {
-    let Guard::Sidecar { complaint, .. } = &pod.guard else {
+    let Protector::Sidecar { complaint, .. } = &pod.protector else {
         return None;
     };
     Some(format!(

@@ -48,7 +48,7 @@ pub fn pod(pod: &Pod, home_namespace: &str) -> PodView {
     digest.view()
 }
 
-fn runs_memlift(container: &Container) -> bool {
+pub fn runs_memlift(container: &Container) -> bool {
     let words = || container.command.iter().chain(&container.args).flatten();
     is_sidecar(container)
         && ["agent", "--pod"]

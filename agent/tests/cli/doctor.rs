@@ -59,13 +59,15 @@ fn before_the_install_the_users_own_rights_are_checked() {
     let cluster = Cluster::healthy().list(DAEMONSETS, []);
     assert_has(
         &finds(cluster.clone(), 0, &["unknown agents"]),
-        "helm install",
+        "--create-namespace --set image.registry=",
     );
-    finds(
-        cluster.deny("clusterroles"),
-        0,
-        &["warning rbac", "unknown agents"],
-    );
+    for resource in ["clusterroles", "resourcequotas"] {
+        finds(
+            cluster.clone().deny(resource),
+            0,
+            &["warning rbac", "unknown agents"],
+        );
+    }
 }
 
 #[test]
@@ -139,7 +141,12 @@ fn broken_install_has_each_fault_named() {
         "warning admission-policy",
         "problem agents a",
     ];
-    assert_has(&finds(cluster, 1, &expected), "may not patch pods/resize");
+    let report = finds(cluster, 1, &expected);
+    assert_has(&report, "may not patch pods/resize");
+    let upgrade = "helm upgrade memlift deploy/helm/memlift -n ops --reset-then-reuse-values";
+    for value in ["rbac.create", "admissionPolicy.enabled"] {
+        assert_has(&report, &format!("{upgrade} --set {value}=true"));
+    }
 }
 
 #[test]
@@ -232,4 +239,23 @@ fn many_different_findings_are_cut_short_unless_wide() {
             .count(),
         30
     );
+}
+
+#[test]
+fn two_faults_of_a_pod_are_two_findings() {
+    let web = protected("web")
+        .with("metadata/annotations/memlift.io~1max", "lots")
+        .with("metadata/annotations/memlift.io~1hold", "long");
+    let expected = ["warning workloads shop/web"; 2];
+    let report = finds(Cluster::healthy().pods([web]), 0, &expected);
+    assert!(!report.contains("Also"), "{report}");
+}
+
+#[test]
+fn restart_names_the_pod_and_the_container() {
+    let keeper = container_status("keeper").with("restartCount", 1);
+    let pod = agent().with("status/initContainerStatuses", json!([keeper]));
+    let cluster = Cluster::healthy().list(AGENTS, [pod]);
+    let report = finds(cluster, 0, &["warning agents memlift-a"]);
+    assert_has(&report, "logs --previous -c keeper POD");
 }

@@ -125,7 +125,12 @@ fn hostile_text_is_escaped_everywhere() {
         .refuse(NODE_EVENTS, 500)
         .serve();
     for command in COMMANDS {
-        for format in ["wide", "json"] {
+        let widest = if command == "explain web" {
+            "text"
+        } else {
+            "wide"
+        };
+        for format in [widest, "json"] {
             // Without colour, the output's own filter would hide a lapse.
             let outcome = run::at(
                 &mock.url,
@@ -142,7 +147,7 @@ fn hostile_text_is_escaped_everywhere() {
             assert!(
                 shown
                     .chars()
-                    .all(|c| c == '\n' || !c.is_control() && c != '\u{202e}'),
+                    .all(|c| c == '\n' || (!c.is_control() && c != '\u{202e}')),
                 "{shown:?}"
             );
             assert!(
@@ -209,4 +214,51 @@ fn usage_and_completion_follow_the_name_it_was_called_by() {
         None,
     );
     assert_eq!(completed.stdout, "--all-namespaces\n", "{completed:?}");
+}
+
+#[test]
+fn missing_kubeconfig_is_skipped_in_a_list_and_named_alone() {
+    let (mock, directory) = (Cluster::healthy().serve(), tempfile::tempdir().unwrap());
+    // This writes the kubeconfig.
+    run::command(&mock.url, "status", directory.path());
+    let status = |list: &str, flags: &[&str]| {
+        let mut command = Command::new(BINARY);
+        command
+            .env_clear()
+            .env("KUBECONFIG", list)
+            .current_dir(&directory);
+        run::finish(command.arg("status").args(flags), None)
+    };
+    assert_has(&status("missing::kubeconfig", &[]).stdout, "protected");
+    for outcome in [
+        status("missing", &[]),
+        status("kubeconfig", &["--kubeconfig=missing"]),
+    ] {
+        fails(&outcome, 3, "cannot read the kubeconfig missing: ");
+        assert_has(&outcome.stderr, "name another with --kubeconfig");
+    }
+}
+
+#[test]
+fn namespace_and_connection_may_come_before_the_command() {
+    for (words, namespace) in [
+        ("-n third explain gone", "third"),
+        ("-nthird explain gone", "third"),
+        ("-n status explain gone", "status"),
+        ("-n first explain gone -n last", "last"),
+        (
+            "--context other --request-timeout=9s explain gone",
+            "elsewhere",
+        ),
+    ] {
+        let cause = format!("gone in namespace {namespace}");
+        fails(&Cluster::healthy().run(words), 5, &cause);
+    }
+}
+
+#[test]
+fn explain_has_no_wide_format() {
+    let outcome = Cluster::healthy().run("explain web -o wide");
+    assert_eq!(outcome.code, 2);
+    assert_has(&outcome.stderr, "text, json");
 }

@@ -111,7 +111,7 @@ pub fn state_with_usage() -> Value {
     });
     let pod = json!({
         "namespace": "shop", "name": "web", "uid": "web", "workload": "web", "resize": "idle",
-        "containers": [container],
+        "optedIn": true, "containers": [container],
     });
     state().with("pods", json!([pod]))
 }

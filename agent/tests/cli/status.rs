@@ -155,3 +155,26 @@ fn every_page_is_read() {
         1101
     );
 }
+
+#[test]
+fn every_spelling_of_false_opts_out() {
+    let out = |word| protected(word).with("metadata/annotations/memlift.io~1enabled", word);
+    let pods = ["false", "False", "no", "0"].map(out);
+    let outcome = Cluster::healthy().pods(pods).run("status -o json");
+    assert_eq!(outcome.json()["containers"], json!([]));
+}
+
+#[test]
+fn observed_pod_without_a_limit_is_off_unless_it_opted_in() {
+    let observed = |pod: Value| {
+        Cluster::healthy()
+            .list(DAEMONSETS, [daemonset(&["--mode=observe"])])
+            .pods([pod.with("spec/containers/0/resources", json!({}))])
+    };
+    let bystander = observed(pod("web", "1Gi"));
+    assert_has(&bystander.clone().run("doctor").stdout, "Warnings: 0.");
+    let container = first(bystander);
+    assert_eq!(container["state"], "off");
+    assert_has(container["why"].as_str().unwrap(), "limit");
+    assert_eq!(first(observed(protected("web")))["state"], "unprotected");
+}

@@ -19,7 +19,7 @@ use super::findings::{Check, Findings, Verdict};
 use super::survey::Survey;
 use crate::cli::api::{Server, labelled};
 use crate::cli::failure::Failure;
-use crate::cli::install::{LABEL, Presence};
+use crate::cli::install::{CHART, LABEL, Presence};
 
 const ENFORCE: &str = "pod-security.kubernetes.io/enforce";
 
@@ -34,8 +34,9 @@ const TO_OBSERVE: [Right; 5] = [
     ("create", "events"),
 ];
 const TO_ENFORCE: [Right; 3] = [("get", "pods"), ("patch", "pods"), ("patch", "pods/resize")];
-const TO_INSTALL: [Right; 5] = [
+const TO_INSTALL: [Right; 6] = [
     ("create", "daemonsets.apps"),
+    ("create", "resourcequotas"),
     ("create", "clusterroles.rbac.authorization.k8s.io"),
     ("create", "clusterrolebindings.rbac.authorization.k8s.io"),
     (
@@ -79,6 +80,17 @@ pub async fn check(server: &Server, survey: &Survey, findings: &mut Findings) {
 struct Account {
     namespace: String,
     user: String,
+    release: String,
+}
+
+impl Account {
+    /// With `--set` alone, Helm would drop the release's other values, such as its image.
+    fn upgrade(&self, value: &str) -> String {
+        format!(
+            "helm upgrade {} {CHART} -n {} --reset-then-reuse-values --set {value}",
+            self.release, self.namespace
+        )
+    }
 }
 
 fn account(set: &DaemonSet, namespace: &str) -> Account {
@@ -89,7 +101,9 @@ fn account(set: &DaemonSet, namespace: &str) -> Account {
     let name = pod
         .and_then(|pod| pod.service_account_name.as_deref())
         .unwrap_or("default");
+    let release = set.labels().get("app.kubernetes.io/instance");
     Account {
+        release: release.cloned().unwrap_or_else(|| set.name_any()),
         namespace: namespace.to_owned(),
         user: format!("system:serviceaccount:{namespace}:{name}"),
     }
@@ -168,7 +182,10 @@ async fn agent_rights(server: &Server, account: &Account, mode: Mode) -> Result<
         None => Verdict::ok("the agent has the rights that it needs"),
         Some(rights) => Verdict::problem(
             format!("{} may not {rights}", account.user),
-            "Run helm upgrade with rbac.create=true, or grant these in a ClusterRole of your own.",
+            format!(
+                "Grant these in a ClusterRole of your own, or run: {}",
+                account.upgrade("rbac.create=true")
+            ),
         ),
     })
 }
@@ -176,7 +193,8 @@ async fn agent_rights(server: &Server, account: &Account, mode: Mode) -> Result<
 async fn installer_rights(server: &Server, namespace: &str) -> Result<Verdict, Failure> {
     let is_allowed = async |right: Right| {
         let mut review = SelfSubjectAccessReview::default();
-        let namespace = (right.1 == "daemonsets.apps").then_some(namespace);
+        let namespace =
+            matches!(right.1, "daemonsets.apps" | "resourcequotas").then_some(namespace);
         review.spec.resource_attributes = Some(attributes(right, namespace));
         let (api, params) = (
             server.all::<SelfSubjectAccessReview>(),
@@ -266,7 +284,7 @@ async fn admission_policy(
             }
             None => Verdict::warning(
                 "no admission policy is bound to the agent, so its token can patch every pod",
-                "Run helm upgrade with admissionPolicy.enabled=true.",
+                account.upgrade("admissionPolicy.enabled=true"),
             ),
         },
     )

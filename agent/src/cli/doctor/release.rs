@@ -8,7 +8,7 @@ use super::findings::{Check, Findings, Verdict};
 use super::survey::Survey;
 use crate::cli::agents::{Address, Health};
 use crate::cli::failure::Failure;
-use crate::cli::install::{Presence, qualified};
+use crate::cli::install::{CHART, Presence, qualified};
 
 pub fn check(survey: &Survey, findings: &mut Findings) {
     let namespace = &survey.namespace;
@@ -19,7 +19,8 @@ pub fn check(survey: &Survey, findings: &mut Findings) {
         }
         (Presence::Absent, _) => {
             let cure = format!(
-                "helm install memlift deploy/helm/memlift -n {namespace} --create-namespace"
+                "helm install memlift {CHART} -n {namespace} --create-namespace \
+                 --set image.registry=REGISTRY"
             );
             return findings.add(
                 Check::Agents,
@@ -48,16 +49,20 @@ pub fn check(survey: &Survey, findings: &mut Findings) {
     }
     for (node, agent) in agents {
         findings.add_for(node, Check::Agents, health(agent, survey.states.get(node)));
-        if agent.restarts > 0 && agent.health == Health::Ready {
-            let verdict = Verdict::warning(
-                "the agent or its keeper has restarted",
-                format!(
-                    "Unless the node rebooted, see why: kubectl -n {namespace} logs --previous POD"
-                ),
-            );
-            findings.add_for(node, Check::Agents, verdict);
+        if agent.health == Health::Ready {
+            for container in &agent.restarted {
+                findings.add_for(&agent.pod, Check::Agents, restart(container, namespace));
+            }
         }
     }
+}
+
+fn restart(container: &str, namespace: &str) -> Verdict {
+    let logs = format!("kubectl -n {namespace} logs --previous -c {container} POD");
+    Verdict::warning(
+        format!("the pod's {container} has restarted"),
+        format!("Unless the node rebooted, see why: {logs}"),
+    )
 }
 
 fn rollout(set: &DaemonSet, namespace: &str) -> Option<Verdict> {
@@ -92,7 +97,8 @@ fn health(agent: &Address, state: Option<&Result<Snapshot, Failure>>) -> Verdict
                 "Push the image to a registry that nodes can reach, and name it in the chart's image values.".into()
             } else {
                 format!(
-                    "See why: kubectl -n {namespace} describe pod POD, and kubectl -n {namespace} logs POD"
+                    "See why: kubectl -n {namespace} get pods -o wide names the node's pod; \
+                     describe it, and read its logs with --all-containers."
                 )
             },
         ),

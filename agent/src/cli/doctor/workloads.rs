@@ -32,15 +32,17 @@ pub async fn check(server: &Server, survey: &Survey, findings: &mut Findings) {
     let workload = |pod: &PodSnapshot| format!("{}/{}", pod.namespace, pod.workload);
     let mut opted_in = BTreeSet::new();
     for pod in pods {
-        if let Some(fault) = &pod.not_protected {
-            // The policy says "cause; cure".
+        // Observe mode also finds fault with pods that never asked.
+        let faults = pod.not_protected.as_deref().filter(|_| pod.opted_in);
+        // The policy says "cause; cure. Also: cause; cure".
+        for fault in faults.iter().flat_map(|faults| faults.split(". Also: ")) {
             let (cause, cure) = fault
                 .split_once("; ")
                 .unwrap_or((fault, "See memlift explain POD."));
             let verdict = Verdict::warning(format!("not protected: {cause}"), cure);
             findings.add_for(&workload(pod), Check::Workloads, verdict);
         }
-        if pod.not_protected.is_some() || pod.containers.iter().any(|c| c.ceiling.is_some()) {
+        if faults.is_some() || pod.containers.iter().any(|c| c.ceiling.is_some()) {
             opted_in.insert(workload(pod));
         }
     }

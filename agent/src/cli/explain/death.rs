@@ -15,6 +15,15 @@ const SAME_MOMENT: SignedDuration = SignedDuration::from_secs(10);
 const EVENT_LIFE: SignedDuration = SignedDuration::from_hours(1);
 const SIGKILL_EXIT: i32 = 137;
 
+const OF_NODE: &str =
+    "was OOM-killed because the node ran out of memory, not at a limit of its own.";
+const AT_LIMIT: &str = "was OOM-killed at its memory limit.";
+const PROBABLY_AT_LIMIT: &str = "was OOM-killed, probably at its memory limit. The node's Events, \
+    which would show a node OOM, have expired or could not be read.";
+const BY_UNKNOWN: &str =
+    "was killed with SIGKILL (exit code 137), and nothing on record says by whom.";
+const BY_PROBE: &str = "was stopped by the kubelet because it failed its";
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Cause {
@@ -134,26 +143,21 @@ fn of_run(pod: &Pod, name: &str, end: &ContainerStateTerminated, record: &Record
         .flatten()
         .any(|event| is_near(&event));
 
-    let of_node = "was OOM-killed because the node ran out of memory, not at a limit of its own.";
-    let at_limit = "was OOM-killed at its memory limit.";
     let (cause, what) = match (verdict, probe) {
-        (Some(event), _) if event.message.contains("the node ran out") => (Cause::NodeOom, of_node.into()),
-        (Some(_), _) => (Cause::Limit, at_limit.into()),
+        (Some(event), _) if event.message.contains("the node ran out") => {
+            (Cause::NodeOom, OF_NODE.into())
+        }
+        (Some(_), _) => (Cause::Limit, AT_LIMIT.into()),
         (None, Some(kind)) if !is_oom => (
             Cause::Probe,
-            format!("was stopped by the kubelet because it failed its {kind} probe. It was not OOM-killed."),
+            format!("{BY_PROBE} {kind} probe. It was not OOM-killed."),
         ),
-        _ if may_be_oom && node_ran_out || is_oom && !is_limited(pod, name) => (Cause::NodeOom, of_node.into()),
-        _ if is_oom && can_rule_out_the_node(record, time) => (Cause::Limit, at_limit.into()),
-        _ if is_oom => (
-            Cause::Limit,
-            "was OOM-killed, probably at its memory limit. The node's Events, which would show a node OOM, \
-             have expired or could not be read.".into(),
-        ),
-        _ if may_be_oom => (
-            Cause::Sigkill,
-            "was killed with SIGKILL (exit code 137), and nothing on record says by whom.".into(),
-        ),
+        _ if (may_be_oom && node_ran_out) || (is_oom && !is_limited(pod, name)) => {
+            (Cause::NodeOom, OF_NODE.into())
+        }
+        _ if is_oom && can_rule_out_the_node(record, time) => (Cause::Limit, AT_LIMIT.into()),
+        _ if is_oom => (Cause::Limit, PROBABLY_AT_LIMIT.into()),
+        _ if may_be_oom => (Cause::Sigkill, BY_UNKNOWN.into()),
         _ if end.exit_code != 0 => (Cause::Error, format!("exited with code {}.", end.exit_code)),
         _ => return None,
     };

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::api::Server;
 use super::failure::{Exit, Failure};
 use super::install::Install;
-use super::options::{ExplainOptions, Format};
+use super::options::{ExplainOptions, StoryFormat};
 use super::page::{self, Cell, Page, Tone, cell, plain, quantity};
 use super::pods::Appraised;
 use super::standing::{self, Standing};
@@ -69,7 +69,7 @@ pub async fn run(options: &ExplainOptions) -> Result<Exit, Failure> {
         deaths,
         notes: [witnesses.notes, record.notes].concat(),
     };
-    if options.output == Format::Json {
+    if options.output == StoryFormat::Json {
         page::print_json(&report)?;
     } else {
         page::print_notes(&report.notes);
