@@ -175,6 +175,8 @@ pub(crate) struct Resize {
     errors: Failures,
     refusals: Failures,
     lowerings: Failures,
+    /// Early returns since one last landed, and when the next may begin.
+    recalls: (Failures, Moment),
     smaller_tries: u32,
     /// The most to ask for in all, after a larger raise was refused.
     largest_raise: Option<Bytes>,
@@ -281,6 +283,15 @@ impl Resize {
     /// The kubelet counts a lowering only once the donor's status has been through the API server.
     pub(crate) fn expect_freed_room(&mut self, freed_at: Moment) {
         self.patient_until = freed_at + DEFERRAL_TOLERATED;
+    }
+
+    pub(crate) fn may_recall(&self, now: Moment) -> bool {
+        now >= self.recalls.1
+    }
+
+    /// A neighbour is held for a recall, so one that comes to nothing must not come again and again.
+    pub(crate) fn note_recall(&mut self, now: Moment) {
+        self.recalls.1 = now + self.recalls.0.pause_after_refusal();
     }
 
     pub(crate) fn squeeze(&mut self, now: Moment) {

@@ -88,6 +88,7 @@ impl World<'_> {
         let pending = self.objection(index);
         let pod = &mut self.pods[index];
 
+        let before = pod.total(|container| container.allocated.request);
         pod.status.observed_generation = pod.object.generation;
         pod.status.pending.clone_from(&pending);
         if pending.is_none() {
@@ -96,6 +97,7 @@ impl World<'_> {
                 .for_each(|container| container.allocated = container.spec);
         }
 
+        let freed = pod.total(|container| container.allocated.request) < before;
         pod.actuating = pod.containers.iter().any(|it| it.allocated != it.actuated);
         if pod.actuating {
             self.after(
@@ -116,6 +118,9 @@ impl World<'_> {
                 };
                 self.after(retry, Event::Kubelet(Chore::Admit(index)));
             }
+        }
+        if freed {
+            self.retry_deferred();
         }
         self.publish_soon(index);
     }

@@ -135,7 +135,8 @@ impl Pod {
                 .quiet_time(index)
                 .and(self.doubled(index, BRIEF_QUIET))?;
             let run = self.live_run(index)?;
-            let idle = self.containers[index].quiet.has_lasted(now, brief)
+            let idle = self.resize.may_recall(now)
+                && self.containers[index].quiet.has_lasted(now, brief)
                 && run.trend.recent_rate() < span.limit.scaled(1, 200);
             let peak = (run.trend.peak() + self.stray.usage).max(self.load(now, index, outlook)?);
             let remembered = self.containers[index].usage.peak(now, KUBELET_REMEMBERS);
@@ -154,6 +155,7 @@ impl Pod {
 
     pub(crate) fn give_back_early(&mut self, now: Moment, outlook: &Outlook, out: &mut Outbox) {
         let idle = self.idle_raises(now, outlook);
+        self.resize.note_recall(now);
         self.squeeze(now, &idle, "another container needs the memory", out);
     }
 
