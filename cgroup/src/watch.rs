@@ -142,8 +142,8 @@ impl Watcher {
         Ok(watch)
     }
 
-    /// Stirs `token` when anyone, the caller included, writes `memory.max` or `memory.high`. That
-    /// covers the `memory.max` of crun's leaf, even if the leaf is made later.
+    /// Stirs `token` when anyone, the caller included, writes `memory.max`, `memory.high` or
+    /// `memory.swap.max`. That covers the `memory.max` of crun's leaf, even if it is made later.
     pub fn watch_limits(&self, cgroup: &Cgroup, token: u64) -> Result<Watch> {
         let dir = cgroup.path();
         let leaf = cgroup.may_have_crun_leaf().then(|| dir.join(CRUN_LEAF_MAX));
@@ -151,6 +151,11 @@ impl Watcher {
         // The files and not their directory, which would also report each change of memory.events.
         watch.listen(&dir.join("memory.max"), FILE_MASK)?;
         watch.listen(&dir.join("memory.high"), FILE_MASK)?;
+        // systemd and runc set this one after the other, to different values. Some kernels lack it.
+        match watch.listen(&dir.join("memory.swap.max"), FILE_MASK) {
+            Ok(()) | Err(Error::Gone { .. }) => {}
+            Err(error) => return Err(error),
+        }
         if let Some(leaf) = leaf {
             watch.listen(dir, DIRECTORY_MASK)?;
             match watch.listen(&leaf, FILE_MASK) {

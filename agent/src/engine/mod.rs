@@ -149,6 +149,8 @@ impl Engine {
     }
 
     fn act(&mut self) -> anyhow::Result<()> {
+        // A held container waits for the calls, so they go out ahead of these.
+        let mut reports = Vec::new();
         while let Some(action) = self.policy.poll_action() {
             match action {
                 Action::SamplePod(pod) => self.sample(pod),
@@ -188,13 +190,14 @@ impl Engine {
                     }
                 }
                 Action::Call(pod, call) => self.send(FromEngine::Call(pod, call)),
-                Action::Event(pod, event) => self.send(FromEngine::Event(pod, event)),
+                Action::Event(pod, event) => reports.push(FromEngine::Event(pod, event)),
                 Action::Count(pod, container, happening) => {
-                    self.send(FromEngine::Count(pod, container, happening))
+                    reports.push(FromEngine::Count(pod, container, happening))
                 }
-                Action::Log(note) => self.send(FromEngine::Log(note)),
+                Action::Log(note) => reports.push(FromEngine::Log(note)),
             }
         }
+        reports.into_iter().for_each(|report| self.send(report));
         Ok(())
     }
 

@@ -7,6 +7,7 @@ use crate::happening::Happening;
 use crate::message::{Action, Reason, Topic};
 use crate::outbox::Outbox;
 use crate::resize::{News, Setback};
+use crate::run::Identity;
 use crate::units::{Bytes, Moment};
 use crate::view::Phase;
 
@@ -150,9 +151,14 @@ impl Pod {
     }
 
     pub(super) fn faults(&self) -> impl Iterator<Item = String> {
+        // A cgroup goes through other settings while the runtime sets it up.
+        let settled = |index: usize| {
+            self.live_run(index)
+                .is_none_or(|run| matches!(run.identity, Identity::Named(_)))
+        };
         let found = self
             .indices()
-            .filter(|index| self.is_enrolled(*index))
+            .filter(move |index| self.is_enrolled(*index) && settled(*index))
             .filter_map(|index| {
                 self.containers[index]
                     .fault
