@@ -3,6 +3,9 @@
 
 use std::fs;
 use std::os::unix::process::CommandExt;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use memlift_e2e::kit::clock::{observe_for, retry};
@@ -52,16 +55,45 @@ impl Drop for Litter<'_> {
 }
 
 pub fn run(site: &Site, journal: &mut Journal, smoke: bool) -> Result<()> {
+    // Its DaemonSet would land on the made-up node too.
+    lab::uninstall(site)?;
+    let _node = make_node(site)?;
+    let (api, path) = (
+        &*site.api,
+        format!("/api/v1/nodes/{}/status", site.namespace),
+    );
+    let (measuring, done) = mpsc::channel::<()>();
+    thread::scope(|scope| {
+        // The agent arms nothing on a node that is not ready, and a silent node soon is not.
+        let pulse = scope.spawn(move || {
+            for beat in 0.. {
+                let time = format!("2000-01-01T{:02}:{:02}:00Z", beat / 60, beat % 60);
+                let ready = json!({"type": "Ready", "status": "True", "lastHeartbeatTime": time});
+                api.patch(&path, &json!({"status": {"conditions": [ready]}}))?;
+                if done.recv_timeout(Duration::from_secs(25)) != Err(RecvTimeoutError::Timeout) {
+                    break;
+                }
+            }
+            anyhow::Ok(())
+        });
+        let measured = measure(site, journal, smoke);
+        drop(measuring);
+        pulse
+            .join()
+            .expect("the pulse does not panic")
+            .and(measured)
+    })
+}
+
+fn measure(site: &Site, journal: &mut Journal, smoke: bool) -> Result<()> {
     let (sizes, settle, seconds) = if smoke {
         ([10, 100], 1, 2)
     } else {
         ([250, 2500], 5, 30)
     };
     let lab = site.lab()?;
-    // Its DaemonSet would land on the made-up node too.
-    lab::uninstall(site)?;
     lab::upload(lab, "agent", &repository().join(AGENT)).context("run `make image`")?;
-    let _objects = [make_node(site)?, make_role(site)?, make_binding(site)?];
+    let _objects = [make_role(site)?, make_binding(site)?];
     let _litter = Litter(site, lab);
     give_credentials(site, lab)?;
     lab.ssh(&format!(
