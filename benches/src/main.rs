@@ -1,4 +1,5 @@
-//! Measures the kubelet's apply latency, and memlift against it. The method is in the README.
+//! Measures the kubelet's apply latency, and memlift against it. The method is in
+//! `docs/benchmarks.md`.
 //!
 //! ```text
 //! run ─▶ latency, survival, footprint ─▶ site ─▶ API server, conductor on the node
