@@ -27,6 +27,8 @@ pub(crate) struct Account {
     pub(crate) returning: Bytes,
     /// Containers that may ask for a raise.
     pub(crate) growable: u64,
+    /// All that they may still ask for.
+    pub(crate) headroom: Bytes,
 }
 
 impl AddAssign for Account {
@@ -36,13 +38,18 @@ impl AddAssign for Account {
         self.idle += other.idle;
         self.returning += other.returning;
         self.growable += other.growable;
+        self.headroom += other.headroom;
     }
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Claim {
     pub(crate) step: Bytes,
+    /// What it takes in place of `step` where room is plentiful.
+    pub(crate) leap: Bytes,
     pub(crate) limit: Bytes,
+    /// Its own part of [`Account::headroom`].
+    pub(crate) headroom: Bytes,
     /// What its pod has in the books already.
     pub(crate) prepaid: Bytes,
 }
@@ -100,8 +107,33 @@ impl Arbiter {
             + self.memory.total.scaled(1, 50).max(SMALLEST_MARGIN)
     }
 
-    /// One grant for each claim, in whole MiB. What a modest claim leaves goes to the larger ones.
+    /// One grant for each claim, in whole MiB.
     pub(crate) fn share(&self, claims: &[Claim]) -> Vec<Bytes> {
+        let mut grants = self.ration(claims);
+        self.top_up(claims, &mut grants);
+        grants
+    }
+
+    /// Lets a grant grow to its leap, within an eighth of the room or what no other container could
+    /// ask for. The reserve is left out: a hand-over takes longer than the resize that a leap saves.
+    fn top_up(&self, claims: &[Claim], grants: &mut [Bytes]) {
+        let granted: Bytes = grants.iter().copied().sum();
+        let mut free = self.unbooked().min(self.really(Bytes::ZERO)) - granted;
+        let mut askable = self.pods.headroom - granted;
+        for (claim, grant) in claims.iter().zip(grants) {
+            if *grant > Bytes::ZERO {
+                let eighth = (free + *grant).scaled(1, MOST_RIVALS) - *grant;
+                let uncontested = free - (askable - (claim.headroom - *grant));
+                let more = (claim.leap - *grant)
+                    .min(eighth.max(uncontested))
+                    .floor_mib();
+                (*grant, free, askable) = (*grant + more, free - more, askable - more);
+            }
+        }
+    }
+
+    /// What a modest claim leaves goes to the larger ones.
+    fn ration(&self, claims: &[Claim]) -> Vec<Bytes> {
         let (mut books, mut real) = (self.by_the_books(Bytes::ZERO), self.really(Bytes::ZERO));
         let rivals = self.pods.growable.clamp(1, MOST_RIVALS);
         let mut order: Vec<usize> = (0..claims.len()).collect();

@@ -75,9 +75,10 @@ pub(crate) struct Position {
 }
 
 impl Position {
-    /// Far enough under the load for the kernel's longest sleeps.
+    /// Far enough under the load for the kernel's longest sleep after a single page, which is all
+    /// that a thread takes at a time once the limit is less than 64 pages away.
     fn tight_line(self) -> Bytes {
-        self.line.min(self.limit.scaled(4, 5).floor_mib())
+        self.line.min(self.limit.scaled(2, 5).floor_mib())
     }
 
     /// Each thread takes 64 pages between sleeps, so many threads creep through the gap in a second
@@ -211,9 +212,12 @@ impl Brake {
             }
             Ok(allowance) if catches(line, load) => {
                 self.episode.get_or_insert(Episode::new(limit, held));
-                if self.holding_since().is_none() {
-                    self.caught_with = load;
-                }
+                self.caught_with = match self.state {
+                    State::Holding { .. } => self.caught_with,
+                    // Huge pages can fill the gap before the first sample.
+                    State::Armed { line: armed } => load.min(armed),
+                    State::Released(_) => load,
+                };
                 let since = self.holding_since().unwrap_or(now);
                 let tight = at.tight_line();
                 let keep_tight = matches!(self.state, State::Holding { line, .. } if line == tight);

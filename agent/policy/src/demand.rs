@@ -10,6 +10,9 @@ pub const SMALLEST_STEP: Bytes = Bytes::mib(8);
 const LOOKAHEAD: u64 = 5;
 /// Seconds of growth that one step should cover.
 const STEP_COVERS: u64 = 10;
+/// The most that a step, and a leap, adds: in multiples of the limit.
+const LARGEST_STEP: u64 = 2;
+const LARGEST_LEAP: u64 = 9;
 
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub(crate) enum Trigger {
@@ -70,6 +73,15 @@ impl Demand {
         self.hunch
     }
 
+    /// What a caught burst's rate calls for. A second resize would keep it waiting three times as
+    /// long as the first, so it may have this much where room is plentiful and can be returned.
+    pub(crate) fn leap(&self) -> Bytes {
+        self.caught.map_or(Bytes::ZERO, |(limit, rate)| {
+            rate.scaled(STEP_COVERS, 1)
+                .min(limit.scaled(LARGEST_LEAP, 1))
+        })
+    }
+
     /// Whether the next sample may turn a forecast into a want.
     pub(crate) fn awaits_proof(&self) -> bool {
         self.foreseen_at.is_some() && self.want.is_none()
@@ -84,7 +96,9 @@ impl Demand {
             .scaled(1, 8)
             .max(brake::gap(limit).scaled(2, 1).min(Bytes::mib(64)));
         let step_for = |rate: Bytes| {
-            let step = rate.scaled(STEP_COVERS, 1).clamp(least, limit.scaled(2, 1));
+            let step = rate
+                .scaled(STEP_COVERS, 1)
+                .clamp(least, limit.scaled(LARGEST_STEP, 1));
             step.max(SMALLEST_STEP).floor_mib()
         };
         self.caught = brake::catches(threshold, pinned).then(|| {

@@ -9,6 +9,8 @@ use crate::units::{Bytes, Moment};
 
 /// The quiet time for a pod that opted out, and when the node is short.
 pub(crate) const BRIEF_QUIET: Duration = Duration::from_secs(5);
+/// The quiet time for the part of a raise that was never used.
+pub(crate) const OVERSHOOT_QUIET: Duration = Duration::from_secs(30);
 /// Doubling stops here.
 const LONGEST_QUIET: Duration = Duration::from_secs(24 * 3600);
 const SOON: Duration = Duration::from_secs(600);
@@ -87,6 +89,24 @@ impl Span {
         } else {
             target
         })
+    }
+}
+
+/// A raise to `limit`, of which half or more could go back at no cost to the burst that earned it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Overshoot {
+    limit: Bytes,
+    /// The most that was in use since the raise, and at least the limit before it.
+    pub(crate) peak: Bytes,
+}
+
+impl Overshoot {
+    pub(crate) fn new(limit: Bytes, peak: Bytes) -> Option<Self> {
+        (with_headroom(peak, Sensing::Brake) <= limit.scaled(1, 2)).then_some(Self { limit, peak })
+    }
+
+    pub(crate) fn after(self, used: Bytes) -> Option<Self> {
+        Self::new(self.limit, self.peak.max(used))
     }
 }
 

@@ -205,7 +205,7 @@ impl Draw {
         if self.mishap(0.3) {
             pod.hold = secs(self.pick(&[2, 5, 30]));
         }
-        pod.lower_after = match self.pick(&[0, 10, 10, 20, 20]) {
+        pod.lower_after = match self.pick(&[0, 10, 10, 20, 20, 70]) {
             0 => LowerAfter::Never,
             quiet => LowerAfter::Quiet(secs(quiet)),
         };

@@ -203,13 +203,14 @@ impl Pod {
         }
     }
 
-    pub(super) fn sample_period(&self, outlook: &Outlook) -> Duration {
+    pub(super) fn sample_period(&self, now: Moment, outlook: &Outlook) -> Duration {
         let period = |run: &Run| {
             let index = run.identity.container();
             let guarded = index.is_some_and(|index| self.containers[index].guard.is_some());
+            let peaking = index.is_some_and(|index| self.awaits_peak(now, index));
             let could_grow = index.is_some_and(|index| self.headroom(index) > Bytes::ZERO);
             match run.brake.cause() {
-                _ if guarded || run.demand.awaits_proof() => FAST_SAMPLING.min(
+                _ if guarded || peaking || run.demand.awaits_proof() => FAST_SAMPLING.min(
                     run.standby
                         .period(brake::line(run.sample.limit) - run.sample.pinned),
                 ),

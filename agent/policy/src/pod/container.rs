@@ -3,7 +3,7 @@
 use crate::cause::Cause;
 use crate::demand::Trigger;
 use crate::eligibility::{ContainerFault, Enrolment};
-use crate::giveback::{Guard, Quiet};
+use crate::giveback::{Guard, Overshoot, Quiet};
 use crate::settings::Settings;
 use crate::units::{Bytes, Moment, Resources, RunId};
 
@@ -47,6 +47,7 @@ pub(super) struct Container {
     pub(super) rehearsal: Rehearsal,
     pub(super) peak: Option<Bytes>,
     pub(super) guard: Option<Guard>,
+    pub(super) overshoot: Option<Overshoot>,
     pub(super) quiet: Quiet,
     /// The peaks of its whole usage, cache included.
     pub(super) usage: Quiet,
@@ -76,6 +77,7 @@ impl Container {
             rehearsal: Rehearsal::None,
             peak: None,
             guard: None,
+            overshoot: None,
             quiet: Quiet::new(now),
             usage: Quiet::new(now),
             lowered_at: now,

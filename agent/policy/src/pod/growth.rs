@@ -6,11 +6,11 @@ use crate::arbiter::{Account, Claim};
 use crate::cause::Cause;
 use crate::config::{Mode, Scope};
 use crate::demand::{Trigger, Want};
-use crate::giveback::Guard;
+use crate::giveback::{Guard, Overshoot};
 use crate::happening::Happening;
 use crate::message::{Reason, Topic};
 use crate::outbox::Outbox;
-use crate::outlook::{Outlook, Room};
+use crate::outlook::{Outlook, Room, Support};
 use crate::resize::{Lowering, Purpose};
 use crate::units::{Bytes, Moment};
 use crate::view::Phase;
@@ -117,6 +117,21 @@ impl Pod {
         })
     }
 
+    /// More than `step` only if what goes unused can be returned, and nobody has objected to less.
+    fn leap(&self, index: usize, step: Bytes, outlook: &Outlook) -> Bytes {
+        let returnable = outlook.support == Support::Resizes(Lowering::Allowed)
+            && self.quiet_time(index).is_some();
+        match self.live_run(index) {
+            _ if self.resize.was_refused() || self.resize.largest_raise() < Bytes::MAX => {
+                Bytes::ZERO
+            }
+            Some(run) if returnable && self.repair(index, outlook).is_none() => {
+                run.demand.leap().min(self.headroom(index)).max(step)
+            }
+            _ => step,
+        }
+    }
+
     pub(super) fn may_resize(&self, outlook: &Outlook) -> bool {
         self.view.phase == Phase::Live
             && outlook.outage.is_none()
@@ -138,7 +153,9 @@ impl Pod {
                 index,
                 Claim {
                     step,
+                    leap: self.leap(index, step, outlook),
                     limit: self.spec(index)?.limit,
+                    headroom: self.headroom(index),
                     prepaid: Bytes::ZERO,
                 },
             ))
@@ -184,10 +201,10 @@ impl Pod {
             }
             let trigger = want.map(|want| want.trigger);
             self.begin_raise(now, index, trigger);
-            targets.extend(
-                self.spec(index)
-                    .map(|spec| (index, spec.moved_to(spec.limit + grant))),
-            );
+            if let Some(spec) = self.spec(index) {
+                self.containers[index].overshoot = Overshoot::new(spec.limit + grant, spec.limit);
+                targets.push((index, spec.moved_to(spec.limit + grant)));
+            }
         }
         if let Some(freed_at) = outlook.freed_at {
             self.resize.expect_freed_room(freed_at);
@@ -266,6 +283,7 @@ impl Pod {
             account.booked += top - size.spec.limit;
             account.unused += top - baseline.limit.max(pinned);
             account.growable += u64::from(self.headroom(index) > Bytes::ZERO);
+            account.headroom += self.headroom(index);
         }
         account.returning = self.returning();
         account.idle = self

@@ -318,7 +318,8 @@ impl Pod {
             }
             Sampling::Asked => {}
             Sampling::Due(at) if now < at => {
-                self.sampling = Sampling::Due(at.min(now.next_tick(self.sample_period(outlook))));
+                self.sampling =
+                    Sampling::Due(at.min(now.next_tick(self.sample_period(now, outlook))));
             }
             Sampling::Untracked | Sampling::Due(_) => {
                 self.sampling = Sampling::Asked;

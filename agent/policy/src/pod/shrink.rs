@@ -7,7 +7,7 @@ use crate::brake;
 use crate::cause::Cause;
 use crate::demand::Sensing;
 use crate::eligibility::Enrolment;
-use crate::giveback::{self, BRIEF_QUIET, Guard, KUBELET_REMEMBERS, Quiet, Span};
+use crate::giveback::{self, BRIEF_QUIET, Guard, KUBELET_REMEMBERS, OVERSHOOT_QUIET, Quiet, Span};
 use crate::message::Topic;
 use crate::outbox::Outbox;
 use crate::outlook::Outlook;
@@ -34,7 +34,7 @@ impl Pod {
         Some(giveback::quiet_time(quiet, self.record(index)?.doublings))
     }
 
-    fn quiet_time(&self, index: usize) -> Option<Duration> {
+    pub(super) fn quiet_time(&self, index: usize) -> Option<Duration> {
         match self.verdict.enrolments[index] {
             Enrolment::Leaving(_) => self.doubled(index, BRIEF_QUIET),
             Enrolment::Protected { settings, .. } => match settings.lower_after {
@@ -82,10 +82,14 @@ impl Pod {
                     .usage
                     .record(now, usage, KUBELET_REMEMBERS);
             }
-            let quiet = &mut self.containers[index].quiet;
+            let container = &mut self.containers[index];
+            container.overshoot = container
+                .overshoot
+                .zip(observed)
+                .and_then(|(overshoot, (load, _))| overshoot.after(load));
             match observed.filter(|_| calm) {
-                Some((load, window)) => quiet.record(now, load, window),
-                None => *quiet = Quiet::new(now),
+                Some((load, window)) => container.quiet.record(now, load, window),
+                None => container.quiet = Quiet::new(now),
             }
         }
     }
@@ -129,15 +133,37 @@ impl Pod {
             .collect()
     }
 
+    /// Whether the container has been quiet for `span`, and is not growing now.
+    fn has_rested(&self, now: Moment, index: usize, span: Duration) -> bool {
+        self.containers[index].quiet.has_lasted(now, span)
+            && self
+                .live_run(index)
+                .is_some_and(|run| run.trend.recent_rate() < run.sample.limit.scaled(1, 200))
+    }
+
+    /// A burst may be over within a second of its raise, and its peak must not pass for unused.
+    pub(super) fn awaits_peak(&self, now: Moment, index: usize) -> bool {
+        let container = &self.containers[index];
+        container.overshoot.is_some()
+            && self.is_raised(index)
+            && !container.quiet.has_lasted(now, BRIEF_QUIET)
+    }
+
+    /// The lowering that returns what a raise overshot by, unless the usual one is due soon anyway.
+    fn overshoot_due(&self, now: Moment, index: usize, span: Span) -> Option<(Bytes, Bytes)> {
+        let peak = self.containers[index].overshoot?.peak;
+        let wait = self.doubled(index, OVERSHOOT_QUIET)?;
+        let due = wait * 2 < self.quiet_time(index)? && self.has_rested(now, index, wait);
+        Some((span.target(peak).filter(|_| due)?, peak))
+    }
+
     pub(super) fn idle_raises(&self, now: Moment, outlook: &Outlook) -> Vec<Return> {
         self.returns(now, outlook, |index, span| {
             let brief = self
                 .quiet_time(index)
                 .and(self.doubled(index, BRIEF_QUIET))?;
             let run = self.live_run(index)?;
-            let idle = self.resize.may_recall(now)
-                && self.containers[index].quiet.has_lasted(now, brief)
-                && run.trend.recent_rate() < span.limit.scaled(1, 200);
+            let idle = self.resize.may_recall(now) && self.has_rested(now, index, brief);
             let peak = (run.trend.peak() + self.stray.usage).max(self.load(now, index, outlook)?);
             let remembered = self.containers[index].usage.peak(now, KUBELET_REMEMBERS);
             Some((span.prompt_target(peak, remembered).filter(|_| idle)?, peak))
@@ -151,6 +177,10 @@ impl Pod {
                 .due(now, self.quiet_time(index)?, span)
         });
         self.squeeze(now, &due, "it has been quiet", out);
+        let unused = self.returns(now, outlook, |index, span| {
+            self.overshoot_due(now, index, span)
+        });
+        self.squeeze(now, &unused, "its burst did not need it", out);
     }
 
     pub(crate) fn give_back_early(&mut self, now: Moment, outlook: &Outlook, out: &mut Outbox) {
@@ -232,6 +262,7 @@ impl Pod {
                 self.containers[*index].trigger,
                 self.containers[*index].lowered_at,
             ) = (None, now);
+            self.containers[*index].overshoot = None;
             if let Some(record) = self.record_mut(*index) {
                 record.last_move = LastMove::Down;
             }
