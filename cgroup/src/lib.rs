@@ -29,4 +29,4 @@ pub use parse::{MemoryEvents, MemoryStat, Pressure};
 pub use read::{Cgroup, Gauge, Usage};
 pub use sweep::Sweep;
 pub use units::{Bytes, Limit, page_size};
-pub use watch::{Stirred, Waker, Watch, Watcher};
+pub use watch::{Waker, Watch, Watcher};

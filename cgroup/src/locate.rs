@@ -101,12 +101,6 @@ impl PodDir {
         Ok(containers)
     }
 
-    /// The container with this id, given bare or as in a pod's status (`containerd://…`).
-    pub fn find_container(&self, id: &str) -> Result<Option<ContainerDir>> {
-        let id = id.split_once("://").map_or(id, |(_, bare)| bare);
-        Ok(self.containers()?.into_iter().find(|dir| dir.id == id))
-    }
-
     fn is_live(&self) -> bool {
         populated(&self.path).unwrap_or_else(|_| self.containers().is_ok_and(|all| !all.is_empty()))
     }

@@ -9,9 +9,6 @@ pub(crate) type Parsed<'a, T> = Result<T, &'a str>;
 /// `memory.stat`. Its keys differ between kernels, so each may be missing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct MemoryStat {
-    pub anon: Option<Bytes>,
-    pub file: Option<Bytes>,
-    pub shmem: Option<Bytes>,
     pub active_file: Option<Bytes>,
     pub inactive_file: Option<Bytes>,
     pub slab_reclaimable: Option<Bytes>,
@@ -67,9 +64,6 @@ pub(crate) fn stat(text: &str) -> Parsed<'_, MemoryStat> {
         let count = || value.parse::<u64>().map(Some).map_err(|_| line);
         let size = || count().map(|count| count.map(Bytes));
         match key {
-            "anon" => stat.anon = size()?,
-            "file" => stat.file = size()?,
-            "shmem" => stat.shmem = size()?,
             "active_file" => stat.active_file = size()?,
             "inactive_file" => stat.inactive_file = size()?,
             "slab_reclaimable" => stat.slab_reclaimable = size()?,

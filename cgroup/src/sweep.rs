@@ -10,8 +10,6 @@ use crate::{Bytes, Cgroup, Error, Release, Result, Tree};
 pub struct Sweep {
     /// The cgroups that were freed, each with the line that it had.
     pub released: Vec<(PathBuf, Bytes)>,
-    /// The cgroups that had only a stale mark to remove.
-    pub stale_marks: Vec<PathBuf>,
     /// A brake may remain behind each of these. A cgroup that vanished is no failure.
     pub failed: Vec<Error>,
 }
@@ -41,10 +39,8 @@ impl Sweep {
             // Whatever their names: another release may know runtimes that this one does not.
             for container in self.list(pod) {
                 let release = Cgroup::open(&container).and_then(|cgroup| cgroup.release());
-                match self.note_failure(release) {
-                    Some(Release::Freed(line)) => self.released.push((container, line)),
-                    Some(Release::MarkDropped) => self.stale_marks.push(container),
-                    Some(Release::Unmarked) | None => {}
+                if let Some(Release::Freed(line)) = self.note_failure(release) {
+                    self.released.push((container, line));
                 }
             }
         }

@@ -57,16 +57,6 @@ pub struct Watch {
     id: u64,
 }
 
-/// Why a wait ended. It is empty after a timeout or a signal.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Stirred {
-    pub tokens: BTreeSet<u64>,
-    /// A [`Waker`] was used.
-    pub woken: bool,
-    /// inotify lost events. `tokens` then has every directory and limit that is watched.
-    pub overflowed: bool,
-}
-
 #[derive(Debug)]
 struct Shared {
     epoll: Epoll,
@@ -166,8 +156,9 @@ impl Watcher {
         Ok(watch)
     }
 
-    /// Sleeps until something stirs or `timeout` passes. It may return early with nothing.
-    pub fn wait(&self, timeout: Duration) -> Result<Stirred> {
+    /// Sleeps until something stirs or `timeout` passes, and returns the tokens. It may return early
+    /// with none. If inotify has lost events, every directory and limit counts as stirred.
+    pub fn wait(&self, timeout: Duration) -> Result<BTreeSet<u64>> {
         // Rounded up, or the caller would spin through the last millisecond before a deadline.
         let millis = timeout.as_nanos().div_ceil(1_000_000);
         let timeout = EpollTimeout::try_from(millis).unwrap_or(EpollTimeout::MAX);
@@ -177,16 +168,17 @@ impl Watcher {
             other => other.map_err(failed("wait in epoll"))?,
         };
 
-        let mut stirred = Stirred::default();
+        let mut stirred = BTreeSet::new();
         let mut registry = self.shared.lock();
         for event in &ready[..count] {
             match event.data() {
-                WAKER => stirred.woken = self.waker.0.read().is_ok(),
+                // The read only resets it.
+                WAKER => drop(self.waker.0.read()),
                 INOTIFY => registry.drain(&self.shared.inotify, &mut stirred)?,
                 id => {
                     if let Some(registration) = registry.registrations.get_mut(&id) {
                         registration.acknowledge(&self.shared.epoll);
-                        stirred.tokens.insert(registration.token);
+                        stirred.insert(registration.token);
                     }
                 }
             }
@@ -277,19 +269,18 @@ impl Registry {
         Ok(())
     }
 
-    fn drain(&mut self, inotify: &Inotify, stirred: &mut Stirred) -> Result<()> {
+    fn drain(&mut self, inotify: &Inotify, stirred: &mut BTreeSet<u64>) -> Result<()> {
         for _ in 0..MAX_INOTIFY_READS {
             let events = match inotify.read_events() {
                 Err(Errno::EAGAIN | Errno::EINTR) => break,
                 other => other.map_err(failed("read inotify"))?,
             };
             for event in events {
-                stirred.overflowed |= event.mask.contains(AddWatchFlags::IN_Q_OVERFLOW);
                 for id in self.concerned_by(&event) {
                     let Some(registration) = self.registrations.get(&id) else {
                         continue;
                     };
-                    stirred.tokens.insert(registration.token);
+                    stirred.insert(registration.token);
                     if let Some(leaf) = registration.crun_leaf.clone() {
                         // Usually there is no leaf. If there is, each later event tries again.
                         let _ = self.listen(inotify, id, &leaf, FILE_MASK);

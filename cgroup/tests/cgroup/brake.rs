@@ -178,7 +178,7 @@ fn the_sweep_carries_on_past_errors_and_stays_out_of_containers() {
         sweep.released,
         [(ours.path().into(), LOW), (deep.path().into(), LOW)]
     );
-    assert_eq!(sweep.stale_marks, [foreign.path()]);
+    assert_eq!(foreign.release().unwrap(), Release::Unmarked);
     assert!(
         matches!(&sweep.failed[..], [Error::Parse { path, .. }] if path.starts_with(broken.path()))
     );

@@ -52,7 +52,12 @@ fn every_layout_gives_the_right_directories_or_none() {
         } else {
             layout.container_in_pod().map(|dir| node.path(dir))
         };
-        let container = pod.find_container(&layout.container_id).unwrap();
+        let id = layout.container_id.rsplit("://").next().unwrap();
+        let container = pod
+            .containers()
+            .unwrap()
+            .into_iter()
+            .find(|dir| dir.id == id);
         assert_eq!(container.map(|dir| dir.path), expected, "{name}");
     }
 }

@@ -136,9 +136,6 @@ proptest! {
         let node = Node::new();
         node.write("c", "memory.stat", lines.collect::<String>());
         let expected = MemoryStat {
-            anon: values[0].map(Bytes),
-            file: values[1].map(Bytes),
-            shmem: values[2].map(Bytes),
             active_file: values[3].map(Bytes),
             inactive_file: values[4].map(Bytes),
             slab_reclaimable: values[5].map(Bytes),

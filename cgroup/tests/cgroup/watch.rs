@@ -3,7 +3,7 @@ use std::io::Write;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use memlift_cgroup::{Error, Stirred, Watcher};
+use memlift_cgroup::{Error, Watcher};
 use nix::sys::stat::Mode;
 use nix::unistd::mkfifo;
 
@@ -13,14 +13,14 @@ const QUIET: [u64; 0] = [];
 
 /// Events are queued before the call that causes them returns, so no test has to sleep.
 fn tokens(watcher: &Watcher) -> Vec<u64> {
-    Vec::from_iter(watcher.wait(Duration::ZERO).unwrap().tokens)
+    Vec::from_iter(watcher.wait(Duration::ZERO).unwrap())
 }
 
 #[test]
 fn a_quiet_wait_lasts_its_whole_timeout() {
     let watcher = Watcher::new().unwrap();
     let (start, timeout) = (Instant::now(), Duration::from_micros(1900));
-    assert_eq!(watcher.wait(timeout).unwrap(), Stirred::default());
+    assert!(watcher.wait(timeout).unwrap().is_empty());
     assert!(start.elapsed() >= timeout);
 }
 
@@ -29,9 +29,11 @@ fn a_waker_ends_one_wait() {
     let watcher = Watcher::new().unwrap();
     let waker = watcher.waker();
     let other = thread::spawn(move || waker.wake());
-    assert!(watcher.wait(Duration::MAX).unwrap().woken);
+    assert!(watcher.wait(Duration::MAX).unwrap().is_empty());
     other.join().unwrap();
-    assert!(!watcher.wait(Duration::ZERO).unwrap().woken);
+    let (start, timeout) = (Instant::now(), Duration::from_millis(20));
+    watcher.wait(timeout).unwrap();
+    assert!(start.elapsed() >= timeout);
 }
 
 #[test]
@@ -119,7 +121,7 @@ fn a_dead_events_file_stirs_once() {
 }
 
 #[test]
-fn an_overflow_is_reported_and_stirs_every_watch() {
+fn an_overflow_stirs_every_watch() {
     let (node, watcher) = (Node::new(), Watcher::new().unwrap());
     let _noisy = watcher.watch_limits(&node.cgroup("c"), 1).unwrap();
     let _lost = watcher.watch_subdirectories(&node.mkdir("pod"), 2).unwrap();
@@ -133,9 +135,6 @@ fn an_overflow_is_reported_and_stirs_every_watch() {
     }
     node.mkdir("pod/unseen");
 
-    let last = std::iter::repeat_with(|| watcher.wait(Duration::ZERO).unwrap())
-        .find(|stirred| stirred.overflowed || stirred.tokens.is_empty())
-        .unwrap();
-    assert!(last.overflowed);
-    assert_eq!(Vec::from_iter(last.tokens), [1, 2]);
+    let last = std::iter::repeat_with(|| tokens(&watcher)).find(|tokens| *tokens != [1]);
+    assert_eq!(last.unwrap(), [1, 2]);
 }
