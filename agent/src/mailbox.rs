@@ -4,14 +4,14 @@ use std::sync::mpsc::Sender;
 use std::time::Instant;
 
 use memlift_cgroup::Waker;
-use memlift_policy::{Call, Event, Happening, Input, Note, PodRef, PodUid, Snapshot};
+use memlift_policy::{Call, Event, Happening, Input, Note, PodRef, PodUid, RunId, Snapshot};
 use tokio::sync::oneshot;
 
 #[derive(Debug)]
 pub enum ToEngine {
     Input(Input),
     /// A write on a worker thread has ended, so the pod is worth another look.
-    Written(PodUid),
+    Written(PodUid, RunId),
     Snapshot(oneshot::Sender<Snapshot>),
     Shutdown,
 }

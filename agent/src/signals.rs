@@ -1,6 +1,6 @@
 //! SIGTERM and SIGINT for the subcommands that run no async runtime.
 
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
 use nix::errno::Errno;
@@ -22,15 +22,14 @@ impl Termination {
         self.0.read_signal().map(drop)
     }
 
-    pub fn comes_within(&self, timeout: Duration) -> nix::Result<bool> {
+    /// Waits until `timeout` passes or `other` is readable.
+    pub fn comes_before(&self, timeout: Duration, other: BorrowedFd) -> nix::Result<bool> {
         // Rounded up, or the caller would spin through its last millisecond.
         let timeout = PollTimeout::try_from(timeout.as_millis() + 1).unwrap_or(PollTimeout::MAX);
-        match poll(
-            &mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)],
-            timeout,
-        ) {
+        let mut files = [self.0.as_fd(), other].map(|file| PollFd::new(file, PollFlags::POLLIN));
+        match poll(&mut files, timeout) {
             Err(Errno::EINTR) => Ok(false),
-            ready => Ok(ready? > 0),
+            ready => ready.map(|_| files[0].any() == Some(true)),
         }
     }
 }

@@ -9,15 +9,32 @@ use memlift_policy::{
 };
 
 use super::memory::node_has_swap;
-
+use super::tokens::{News, Slot, Tokens};
 use super::worker::{self, Worker};
 use crate::mailbox::{Mailbox, ToEngine};
 
 /// Usage that has moved by less than this has not moved.
 const STILL: Bytes = Bytes(512 * 1024);
 
+/// Which of the pod's counts in `memory.events` have risen.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stir {
+    None,
+    HighOnly,
+    Any,
+}
+
+enum Known {
+    Nothing,
+    /// It has no memory limit, like the pause container, or is gone.
+    NoRun,
+    Run(RunSample),
+}
+
 pub struct Container {
     id: RunId,
+    slot: Slot,
+    known: Known,
     cgroup: Arc<Cgroup>,
     gauge: Gauge,
     worker: Option<Worker>,
@@ -25,11 +42,19 @@ pub struct Container {
 }
 
 impl Container {
-    pub fn open(id: RunId, path: PathBuf, watcher: &Watcher, token: u64) -> Result<Self, Error> {
+    pub fn open(
+        id: RunId,
+        path: PathBuf,
+        watcher: &Watcher,
+        tokens: Tokens,
+        slot: Slot,
+    ) -> Result<Self, Error> {
         let cgroup = Cgroup::open(path)?;
         Ok(Self {
             id,
-            _watch: watcher.watch_limits(&cgroup, token)?,
+            slot,
+            known: Known::Nothing,
+            _watch: watcher.watch_limits(&cgroup, tokens.of(News::Written(slot)))?,
             gauge: cgroup.open_gauge()?,
             cgroup: Arc::new(cgroup),
             worker: None,
@@ -40,8 +65,34 @@ impl Container {
         &self.cgroup
     }
 
-    /// What only changes by a write; `None` without a memory limit, as for the pause container.
-    pub fn read_settings(&self) -> Result<Option<RunSample>, Error> {
+    pub fn slot(&self) -> Slot {
+        self.slot
+    }
+
+    pub fn sample(&self) -> Option<&RunSample> {
+        match &self.known {
+            Known::Run(sample) => Some(sample),
+            Known::Nothing | Known::NoRun => None,
+        }
+    }
+
+    pub fn forget_settings(&mut self) {
+        self.known = Known::Nothing;
+    }
+
+    pub fn read(&mut self) -> Result<(), Error> {
+        let settings = match std::mem::replace(&mut self.known, Known::NoRun) {
+            Known::Run(sample) => Some(sample),
+            Known::Nothing | Known::NoRun => unless_gone(self.read_settings())?.flatten(),
+        };
+        if let Some(settings) = settings {
+            self.known = unless_gone(self.read_use(settings))?.map_or(Known::NoRun, Known::Run);
+        }
+        Ok(())
+    }
+
+    /// What only changes by a write; `None` without a memory limit.
+    fn read_settings(&self) -> Result<Option<RunSample>, Error> {
         let Some(limit) = self.cgroup.read_memory_max()?.bytes() else {
             return Ok(None);
         };
@@ -73,7 +124,7 @@ impl Container {
     }
 
     /// Fills in the rest.
-    pub fn read_use(&self, settings: RunSample) -> Result<RunSample, Error> {
+    fn read_use(&self, settings: RunSample) -> Result<RunSample, Error> {
         let usage = self.cgroup.read_usage()?;
         let events = self.cgroup.read_memory_events()?;
         let pages =
@@ -100,9 +151,21 @@ impl Container {
         })
     }
 
-    /// Whether `sample` still describes this container, if nothing has stirred since.
-    pub fn still_matches(&self, sample: &RunSample) -> bool {
-        sample.occupancy == Occupancy::Populated
+    /// Whether the last sample still holds. Where the kernel reclaims, pinned memory can replace
+    /// cache with no change in usage.
+    pub fn is_still(&self, stir: Stir) -> bool {
+        let sample = match &self.known {
+            Known::Nothing => return false,
+            Known::NoRun => return true,
+            Known::Run(sample) => sample,
+        };
+        let reclaimed = match (stir, sample.brake) {
+            (Stir::None, _) | (Stir::HighOnly, BrakeReading::Off | BrakeReading::Reset) => false,
+            (Stir::HighOnly, BrakeReading::Armed(line)) => sample.usage >= line.scaled(1, 2),
+            (Stir::HighOnly, BrakeReading::Foreign) | (Stir::Any, _) => true,
+        };
+        !reclaimed
+            && sample.occupancy == Occupancy::Populated
             && self
                 .gauge
                 .read()
@@ -126,7 +189,7 @@ impl Container {
                 let (pod, run, mailbox) = (pod.clone(), self.id.clone(), mailbox.clone());
                 let report = move |written: Result<(), String>| {
                     mailbox.send(match written {
-                        Ok(()) => ToEngine::Written(pod),
+                        Ok(()) => ToEngine::Written(pod, run),
                         Err(error) => ToEngine::Input(Input::ArmFailed(pod, run, error)),
                     });
                 };

@@ -29,8 +29,9 @@ use tokens::News;
 use tracker::Tracker;
 pub use worker::INTERRUPT;
 
-/// How long the engine may be silent before the keeper steps in.
+/// How long the engine may be silent before the keeper steps in, while any brake is on.
 const LONGEST_LEASE: Duration = Duration::from_secs(3);
+const LEASE_WITH_NO_BRAKE: Duration = Duration::from_secs(15);
 /// So that the engine, not the keeper, ends a hold that runs out.
 const HEAD_START: Duration = Duration::from_millis(250);
 /// Messages taken in one turn, so that a long list of pods delays no hold.
@@ -95,7 +96,7 @@ impl Engine {
             };
             for (pod, news) in self.tracker.wait(patience)? {
                 match news {
-                    News::Changed => self.look_at(pod)?,
+                    News::Changed | News::Written(_) => self.look_at(pod)?,
                     News::Counted => self.feed(Input::PodStirred(pod))?,
                 }
             }
@@ -109,8 +110,8 @@ impl Engine {
             for message in messages {
                 match message {
                     ToEngine::Input(input) => self.feed(input)?,
-                    ToEngine::Written(pod) => {
-                        self.tracker.note(&pod, News::Changed);
+                    ToEngine::Written(pod, run) => {
+                        self.tracker.container_for_write(&pod, &run);
                         self.look_at(pod)?;
                     }
                     ToEngine::Snapshot(reply) => drop(reply.send(self.policy.snapshot())),
@@ -202,17 +203,22 @@ impl Engine {
     }
 
     fn lease_from(&self, now: Moment) -> Moment {
-        let hold = self.policy.shortest_hold(now);
-        now + hold.map_or(LONGEST_LEASE, |left| (left + HEAD_START).min(LONGEST_LEASE))
+        now + match self.policy.shortest_hold(now) {
+            Some(left) => (left + HEAD_START).min(LONGEST_LEASE),
+            None if self.policy.is_ready() => LEASE_WITH_NO_BRAKE,
+            // Frequent beats let the readiness probe pass soon.
+            None => LONGEST_LEASE,
+        }
     }
 
     fn beat(&mut self) -> anyhow::Result<()> {
         let now = now();
         self.lease = self.lease_from(now);
-        // On the tick that samples use, so that an idle agent wakes once a second.
+        let length = self.lease.since(now);
+        // On the ticks that samples use, so that a beat costs no wake-up of its own.
         self.next_beat = now
-            .next_tick(LONGEST_LEASE / 3)
-            .min(now + self.lease.since(now) / 2);
+            .next_tick(length.max(LONGEST_LEASE) / 3)
+            .min(now + length / 2);
         self.write_lease(self.lease)?;
         let stage = if self.policy.is_ready() {
             Stage::Ready
@@ -226,8 +232,8 @@ impl Engine {
         Ok(())
     }
 
-    fn write_lease(&self, lease: Moment) -> anyhow::Result<()> {
-        let mut heartbeat = self.channels.heartbeat.iter();
+    fn write_lease(&mut self, lease: Moment) -> anyhow::Result<()> {
+        let mut heartbeat = self.channels.heartbeat.iter_mut();
         heartbeat
             .try_for_each(|file| file.write(lease))
             .context("cannot write the heartbeat")

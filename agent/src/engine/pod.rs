@@ -1,9 +1,11 @@
 //! A pod's containers and its latest sample, of which only what may have changed is read again.
 
+use std::collections::BTreeSet;
+
 use memlift_cgroup::{Error, PodDir, Watcher};
 use memlift_policy::{Moment, PodSample, RunId, RunSample};
 
-use super::container::{Container, unless_gone};
+use super::container::{Container, Stir};
 use super::source::{Containers, Source};
 use super::tokens::{News, Tokens};
 
@@ -12,7 +14,7 @@ pub struct Pod {
     containers: Containers,
     sample: PodSample,
     /// What the kernel has announced since then.
-    news: Option<News>,
+    news: BTreeSet<News>,
     read_in_full_at: Moment,
 }
 
@@ -22,7 +24,7 @@ impl Pod {
             source,
             containers: Containers::new(),
             sample: PodSample::default(),
-            news: Some(News::Changed),
+            news: BTreeSet::from([News::Changed]),
             read_in_full_at: Moment::default(),
         }
     }
@@ -36,13 +38,14 @@ impl Pod {
     }
 
     pub fn note(&mut self, news: News) {
-        self.news = self.news.max(Some(news));
+        self.news.insert(news);
     }
 
-    /// For a write, after which the last sample no longer holds.
+    /// For a write, after which the container's last sample no longer holds.
     pub fn container_for_write(&mut self, run: &RunId) -> Option<&mut Container> {
-        self.note(News::Changed);
-        self.containers.get_mut(run)
+        let container = self.containers.get_mut(run)?;
+        self.news.insert(News::Written(container.slot()));
+        Some(container)
     }
 
     pub fn sample(
@@ -51,41 +54,42 @@ impl Pod {
         watcher: &Watcher,
         tokens: Tokens,
     ) -> Result<PodSample, Error> {
-        let news = self.news.take();
-        let in_full = news == Some(News::Changed)
-            || now.since(self.read_in_full_at) >= self.source.read_in_full_every();
-        let mut runs = std::mem::take(&mut self.sample.runs);
+        let mut news = std::mem::take(&mut self.news);
+        if now.since(self.read_in_full_at) >= self.source.read_in_full_every() {
+            news.insert(News::Changed);
+        }
+        let in_full = news.contains(&News::Changed);
         if in_full {
             self.read_in_full_at = now;
             self.source.list(&mut self.containers, watcher, tokens)?;
-            runs.clear();
-            for container in self.containers.values() {
-                runs.extend(unless_gone(container.read_settings())?.flatten());
+        }
+        let stir = if news.contains(&News::Counted) {
+            self.source.stir()?
+        } else {
+            Stir::None
+        };
+        let mut outdated = Vec::new();
+        for container in self.containers.values_mut() {
+            if in_full || news.contains(&News::Written(container.slot())) {
+                container.forget_settings();
+            }
+            if !container.is_still(stir) {
+                outdated.push(container);
             }
         }
-        let still = |run: &RunSample| {
-            self.containers
-                .get(&run.id)
-                .is_some_and(|container| container.still_matches(run))
-        };
-        if !in_full && news.is_none() && runs.iter().all(still) {
-            self.sample.runs = runs;
+        if news.is_empty() && outdated.is_empty() {
             return Ok(self.sample.clone());
         }
-        let (usage, mut used) = (self.source.usage()?, Vec::new());
-        for run in runs {
-            let read = self
-                .containers
-                .get(&run.id)
-                .map(|container| container.read_use(run));
-            used.extend(unless_gone(read.transpose())?.flatten());
-        }
+        let usage = self.source.usage()?;
+        outdated.into_iter().try_for_each(Container::read)?;
+        let runs = self.containers.values().filter_map(Container::sample);
+        let runs: Vec<RunSample> = runs.cloned().collect();
         self.sample = self.source.sample(&mut self.containers)?;
         // Without a limit on the pod, some container has none, and is not among the runs.
         if self.sample.limit.is_some() {
-            self.sample.stray = self.source.stray(usage, &used)?;
+            self.sample.stray = self.source.stray(usage, &runs)?;
         }
-        self.sample.runs = used;
+        self.sample.runs = runs;
         Ok(self.sample.clone())
     }
 

@@ -7,8 +7,8 @@ use std::time::Duration;
 use memlift_cgroup::{self as cgroup, Cgroup, Error, MemoryEvents, PodDir, Watch, Watcher};
 use memlift_policy::{Bytes, PodSample, RunId, RunSample, Stray};
 
-use super::container::{Container, unless_gone};
-use super::tokens::{News, Tokens};
+use super::container::{Container, Stir, unless_gone};
+use super::tokens::{News, Slot, Tokens};
 
 /// The pause container and the kernel always take a little.
 const NOTICEABLE: Bytes = Bytes::mib(12);
@@ -19,6 +19,8 @@ pub enum Source {
     Tree {
         dir: PodDir,
         cgroup: Cgroup,
+        /// As of the last stir, before its containers were read.
+        counts: MemoryEvents,
         _watches: [Watch; 3],
     },
     /// A sidecar cannot see its pod's cgroup, so it adds the counters up itself.
@@ -33,13 +35,14 @@ impl Source {
         let cgroup = Cgroup::open(dir.path())?;
         let _watches = [
             watcher.watch_subdirectories(dir.path(), tokens.of(News::Changed))?,
-            watcher.watch_limits(&cgroup, tokens.of(News::Changed))?,
+            watcher.watch_limits(&cgroup, tokens.of(News::Written(Slot::POD)))?,
             // The pod's counters include its containers', and the kernel signals both.
             watcher.watch_events(&cgroup, tokens.of(News::Counted))?,
         ];
         Ok(Self::Tree {
             dir,
             cgroup,
+            counts: MemoryEvents::default(),
             _watches,
         })
     }
@@ -82,12 +85,10 @@ impl Source {
         for dir in present {
             let id = RunId(dir.id.into());
             if !containers.contains_key(&id) {
-                let opened = unless_gone(Container::open(
-                    id.clone(),
-                    dir.path,
-                    watcher,
-                    tokens.of(News::Changed),
-                ))?;
+                let last = containers.values().map(Container::slot).max();
+                let slot = last.unwrap_or(Slot::POD).next();
+                let opened =
+                    unless_gone(Container::open(id.clone(), dir.path, watcher, tokens, slot))?;
                 if let (Self::Neighbours { runs, .. }, Some(container)) = (&mut *self, &opened) {
                     let watch =
                         watcher.watch_events(container.cgroup(), tokens.of(News::Counted))?;
@@ -97,6 +98,20 @@ impl Source {
             }
         }
         Ok(())
+    }
+
+    /// What is behind a [`News::Counted`].
+    pub fn stir(&mut self) -> Result<Stir, Error> {
+        let Self::Tree { cgroup, counts, .. } = self else {
+            return Ok(Stir::Any);
+        };
+        let before = std::mem::replace(counts, cgroup.read_memory_events()?);
+        let only_high = *counts
+            == MemoryEvents {
+                high: counts.high,
+                ..before
+            };
+        Ok(if only_high { Stir::HighOnly } else { Stir::Any })
     }
 
     /// The pod's whole usage, which a sidecar cannot see.

@@ -62,9 +62,9 @@ impl Tracker {
         }
     }
 
-    /// Sleeps for at most `timeout`, and returns the pods that the kernel has news of.
-    pub fn wait(&mut self, timeout: Duration) -> Result<Vec<(PodUid, News)>, Error> {
-        let tokens = self.watcher.wait(timeout)?.tokens;
+    /// Sleeps for at most `timeout`, and returns each pod's most urgent news.
+    pub fn wait(&mut self, timeout: Duration) -> Result<BTreeMap<PodUid, News>, Error> {
+        let tokens = self.watcher.wait(timeout)?;
         let decode = |token: &u64| {
             let (pod, news) = Tokens::decode(*token);
             Some((self.by_token.get(&pod)?.clone(), news))
@@ -78,15 +78,20 @@ impl Tracker {
                 .filter(|(_, tracked)| tracked.cgroups.as_ref().is_none_or(Pod::is_empty));
             stirred.extend(unplaced.map(|(uid, _)| (uid.clone(), News::Changed)));
         }
-        stirred.iter().for_each(|(uid, news)| self.note(uid, *news));
-        Ok(stirred)
+        let mut pods = BTreeMap::new();
+        for (uid, news) in stirred {
+            self.note(&uid, news);
+            let most = pods.entry(uid).or_insert(news);
+            *most = news.max(*most);
+        }
+        Ok(pods)
     }
 
     pub fn tracks(&self, uid: &PodUid) -> bool {
         self.pods.contains_key(uid)
     }
 
-    pub fn note(&mut self, uid: &PodUid, news: News) {
+    fn note(&mut self, uid: &PodUid, news: News) {
         if let Some(pod) = self
             .pods
             .get_mut(uid)

@@ -22,7 +22,7 @@ use tracing::warn;
 use super::metrics::{self, Metrics};
 use crate::mailbox::{Mailbox, Pulse, Stage, ToEngine};
 
-/// The engine beats every second.
+/// The engine beats at least every 5 s.
 const STALE_PULSE: Duration = Duration::from_secs(10);
 const MOST_CONNECTIONS: usize = 32;
 const CONNECTION_DEADLINE: Duration = Duration::from_secs(10);

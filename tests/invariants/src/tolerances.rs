@@ -4,7 +4,7 @@ use std::time::Duration;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tolerances {
-    /// Added to the hold: the keeper's period and the observer's.
+    /// Added to the hold: how late the keeper and the observer may be.
     pub hold: Duration,
     /// How long the agent or the keeper may take to notice a change and act on it.
     pub reaction: Duration,

@@ -13,8 +13,10 @@ use crate::view::{EXCLUDED_NAMESPACE, pod_index};
 use crate::world::{Install, World};
 
 const LONGEST_LEASE: Duration = secs(3);
+const LEASE_WITH_NO_BRAKE: Duration = secs(15);
 const LEASE_MARGIN: Duration = millis(250);
-const KEEPER_PERIOD: Duration = millis(500);
+/// How late the keeper may wake on a busy node.
+const KEEPER_DELAY: Duration = millis(500);
 /// More inputs than this at one instant mean that the real engine would spin.
 const MOST_INPUTS_AT_ONCE: u32 = 100_000;
 
@@ -144,9 +146,11 @@ impl World<'_> {
         let now = self.now;
         if let Some(process) = self.engine.running() {
             let hold = process.policy.shortest_hold(Moment(now));
-            let lease = hold.map_or(LONGEST_LEASE, |hold| LONGEST_LEASE.min(hold + LEASE_MARGIN));
+            let lease = hold.map_or(LEASE_WITH_NO_BRAKE, |hold| {
+                LONGEST_LEASE.min(hold + LEASE_MARGIN)
+            });
             self.engine.lease = now + lease;
-            let late = self.delay("keeper", 0, Duration::ZERO..=KEEPER_PERIOD);
+            let late = self.delay("keeper", 0, Duration::ZERO..=KEEPER_DELAY);
             self.after(lease + late, Event::KeeperLooks);
         }
         self.engine.down_until = self.engine.down_until.max(now + span);

@@ -123,7 +123,7 @@ impl Node {
             Input::Timeout => {
                 let due = self.timers.iter().take_while(|(at, _)| *at <= now);
                 let due: Vec<PodUid> = due.map(|(_, uid)| uid.clone()).collect();
-                due.iter().for_each(|uid| self.advance(uid));
+                due.iter().for_each(|uid| self.wake(uid));
             }
         }
         self.review_outlook();
@@ -227,6 +227,14 @@ impl Node {
             .get_mut(uid)
             .is_some_and(|managed| managed.pod.handle_stir())
         {
+            self.wake(uid);
+        }
+    }
+
+    /// A sample advances its pod, so where one is due, advancing now would only do the work twice.
+    fn wake(&mut self, uid: &PodUid) {
+        let managed = self.pods.get_mut(uid);
+        if !managed.is_some_and(|managed| managed.pod.sample_if_due(self.now, &mut self.out)) {
             self.advance(uid);
         }
     }

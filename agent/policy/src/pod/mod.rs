@@ -120,6 +120,7 @@ impl Pod {
             .take_if(|outdated| self.view.pending.as_ref() != Some(outdated));
         self.update_ledger(&before);
         self.assess(outlook);
+        self.identify();
         // An exit is judged by counters that were read after it.
         if let Sampling::Due(at) = &mut self.sampling {
             *at = now;
@@ -273,7 +274,6 @@ impl Pod {
             return None;
         }
         if self.samples != Samples::None {
-            self.identify();
             self.measure(now, outlook, out);
             self.end_rehearsals(now);
             self.advance_resize(now, outlook, out);
@@ -321,11 +321,22 @@ impl Pod {
                 self.sampling =
                     Sampling::Due(at.min(now.next_tick(self.sample_period(now, outlook))));
             }
-            Sampling::Untracked | Sampling::Due(_) => {
-                self.sampling = Sampling::Asked;
-                out.push(Action::SamplePod(self.view.id.uid.clone()));
-            }
+            Sampling::Untracked | Sampling::Due(_) => self.ask_for_sample(out),
         }
+    }
+
+    /// Returns whether it was.
+    pub(crate) fn sample_if_due(&mut self, now: Moment, out: &mut Outbox) -> bool {
+        let due = matches!(self.sampling, Sampling::Due(at) if at <= now);
+        if due {
+            self.ask_for_sample(out);
+        }
+        due
+    }
+
+    fn ask_for_sample(&mut self, out: &mut Outbox) {
+        self.sampling = Sampling::Asked;
+        out.push(Action::SamplePod(self.view.id.uid.clone()));
     }
 
     fn untrack(&mut self, out: &mut Outbox) {

@@ -34,10 +34,14 @@ impl Pod {
         if self.samples == Samples::First {
             self.evidence.dismiss();
         }
-        for kill in kills {
+        for kill in &kills {
             if self.ceiling(kill.index).is_some() {
-                self.answer(now, &kill, outlook, out);
+                self.answer(now, kill, outlook, out);
             }
+        }
+        if self.runs.iter().any(|run| run.life == Life::Killed(now)) {
+            // Its container is free to be the next run's.
+            self.identify();
         }
     }
 
