@@ -3,7 +3,7 @@
 use crate::snapshot::Why;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Cause {
+pub enum Cause {
     #[error("the container is not protected")]
     NotProtected,
     #[error("the container is not running, or its pod is ending")]
@@ -57,6 +57,25 @@ impl From<Cause> for Why {
     }
 }
 
+impl Why {
+    /// What to change, if this keeps a container from growing until someone acts.
+    pub fn cure(&self) -> Option<&'static str> {
+        use Cause::{AtCeiling, Deferred, ForeignResize, HoldSpent, NodeFull, Refused};
+        let lasting = [
+            AtCeiling,
+            NodeFull,
+            Refused,
+            Deferred,
+            HoldSpent,
+            ForeignResize,
+        ];
+        let cause = lasting
+            .into_iter()
+            .find(|cause| cause.label() == self.reason);
+        cause.map(Cause::cure)
+    }
+}
+
 impl Cause {
     pub(crate) fn label(self) -> &'static str {
         match self {
@@ -93,7 +112,11 @@ impl Cause {
         let Some(cause) = cause else {
             return "it grew too fast for the raise to arrive. Give it a higher limit to start from".into();
         };
-        let cure = match cause {
+        format!("{cause}. {}", cause.cure())
+    }
+
+    fn cure(self) -> &'static str {
+        match self {
             Self::AtCeiling => "Raise memlift.io/max (or the install's cap), or look for a leak",
             Self::NodeFull => "Set the chart's reserve, or leave more room on the node",
             Self::Refused => {
@@ -114,7 +137,6 @@ impl Cause {
             Self::Observing => "Opt the pod in and set the chart's mode to enforce",
             Self::CannotArm => "See the agent's log for the error",
             _ => "Give it a higher limit if this recurs",
-        };
-        format!("{cause}. {cure}")
+        }
     }
 }

@@ -14,6 +14,11 @@ const STEP_COVERS: u64 = 10;
 const LARGEST_STEP: u64 = 2;
 const LARGEST_LEAP: u64 = 9;
 
+/// The whole MiB between a limit and its ceiling.
+pub(crate) fn headroom(limit: Bytes, ceiling: Bytes) -> Bytes {
+    (ceiling - limit).floor_mib()
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub(crate) enum Trigger {
     #[error("pinned memory reached {0}")]

@@ -43,6 +43,7 @@ mod values;
 mod view;
 
 pub use baseline::{BASELINE_KEY, LONGEST_BASELINE, Ledger, LedgerError};
+pub use cause::Cause;
 pub use config::*;
 pub use demand::SMALLEST_STEP;
 pub use happening::Happening;

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::config::Mode;
+use crate::demand::headroom;
 use crate::units::Bytes;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -56,6 +57,13 @@ pub struct ContainerSnapshot {
     pub pressure: Option<f64>,
     pub brake: Option<BrakeSnapshot>,
     pub cannot_grow: Option<Why>,
+}
+
+impl ContainerSnapshot {
+    pub fn is_at_ceiling(&self) -> bool {
+        self.ceiling
+            .is_some_and(|ceiling| headroom(self.limit, ceiling) == Bytes::ZERO)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

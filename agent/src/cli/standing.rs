@@ -1,6 +1,8 @@
 //! Where each container stands: its sizes, one word for its state, and why.
 
-use memlift_policy::{BrakeSnapshot, Bytes, ContainerSnapshot, Mode, Phase, PodSnapshot, Why};
+use memlift_policy::{
+    BrakeSnapshot, Bytes, Cause, ContainerSnapshot, Mode, Phase, PodSnapshot, Why,
+};
 use serde::Serialize;
 
 use super::page::Tone;
@@ -102,10 +104,9 @@ pub fn of(pod: &Appraised, witnesses: &Witnesses) -> Vec<Standing> {
 
 fn hindrance(pod: &Appraised, seen: &ContainerSnapshot, witnesses: &Witnesses) -> Option<Why> {
     let full = seen.ceiling.is_some() && witnesses.is_on_full_node(pod);
-    seen.cannot_grow.clone().or(full.then(|| Why {
-        reason: "node_full".into(),
-        message: "the node is full".into(),
-    }))
+    seen.cannot_grow
+        .clone()
+        .or(full.then(|| Cause::NodeFull.into()))
 }
 
 fn uncovered(pod: &Appraised, snapshot: Option<&PodSnapshot>) -> (State, Option<String>) {

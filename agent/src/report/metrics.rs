@@ -235,13 +235,9 @@ fn pod_gauges(pod: &PodSnapshot) -> Vec<(Metric, Labels, u64)> {
         if container.ceiling.is_some() || lent.0 > 0 {
             gauges.push((LENT, labels.clone(), lent.0));
         }
-        if let Some(ceiling) = container.ceiling {
+        if container.ceiling.is_some() {
             gauges.push((PROTECTED, labels.clone(), 1));
-            gauges.push((
-                AT_CEILING,
-                labels.clone(),
-                ((ceiling - container.limit).floor_mib().0 == 0).into(),
-            ));
+            gauges.push((AT_CEILING, labels.clone(), container.is_at_ceiling().into()));
         }
         if let Some(why) = &container.cannot_grow {
             gauges.push((

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::arbiter::{Account, Claim};
 use crate::cause::Cause;
 use crate::config::{Mode, Scope};
-use crate::demand::{Trigger, Want};
+use crate::demand::{self, Trigger, Want};
 use crate::giveback::{Guard, Overshoot};
 use crate::happening::Happening;
 use crate::message::{Reason, Topic};
@@ -31,11 +31,10 @@ pub(super) enum Repair {
 }
 
 impl Pod {
-    /// The whole MiB between the spec and the ceiling.
     pub(super) fn headroom(&self, index: usize) -> Bytes {
         let limits = self.ceiling(index).zip(self.spec(index));
         limits.map_or(Bytes::ZERO, |(ceiling, spec)| {
-            (ceiling - spec.limit).floor_mib()
+            demand::headroom(spec.limit, ceiling)
         })
     }
 

@@ -100,14 +100,11 @@ fn for_state(container: &Standing) -> Option<String> {
             "Nothing protects the pod, because {why}. Run memlift doctor."
         )),
         State::CannotGrow => {
-            let cure = match container.cannot_grow.as_ref()?.reason.as_str() {
-                "ceiling" => "If it needs more, raise memlift.io/max (or the install's cap)",
-                "node_full" => "Set the chart's reserve, or leave more room on the node",
-                "refused" | "deferred" => "The pod's Events name the obstacle",
-                "hold_ran_out" => "Check the health of the kubelet on its node",
-                "foreign_resize" => "Finish or undo that resize",
-                _ => "Run memlift doctor",
-            };
+            let cure = container
+                .cannot_grow
+                .as_ref()?
+                .cure()
+                .unwrap_or("Run memlift doctor");
             Some(format!("{name}: It cannot grow, because {why}. {cure}."))
         }
         _ => None,
