@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::clock::{retry, wait_for, wait_until};
 use super::cluster::Cluster;
+use super::lab::Lab;
 use super::pod::Pod;
 use super::pod_state::{items, text};
 
@@ -16,6 +17,19 @@ const CHART: [&str; 6] = [
     "--set",
     "log.format=json",
 ];
+
+/// Returns while its pods are still ending.
+pub fn uninstall_release(lab: &Lab) -> Result<()> {
+    lab.run(&[
+        "helm",
+        "uninstall",
+        "memlift",
+        "-n",
+        "memlift",
+        "--ignore-not-found",
+    ])
+    .map(drop)
+}
 
 #[derive(Clone, Copy)]
 pub struct Agent<'a>(pub &'a Cluster);
@@ -40,14 +54,7 @@ impl<'a> Agent<'a> {
     }
 
     pub fn uninstall(self) -> Result<()> {
-        self.0.lab.run(&[
-            "helm",
-            "uninstall",
-            "memlift",
-            "-n",
-            "memlift",
-            "--ignore-not-found",
-        ])?;
+        uninstall_release(&self.0.lab)?;
         wait_until("memlift's pods to go", 120, || {
             !self
                 .0

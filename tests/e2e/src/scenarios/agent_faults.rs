@@ -68,7 +68,10 @@ fn killing_agent_and_keeper_together_frees_the_container(cx: &Context) -> Result
 }
 
 fn restarted_agent_keeps_the_ceiling_and_repeats_no_event(cx: &Context) -> Result<()> {
-    let raised = Workload::hog("raised", "gate anon:300 gate anon:1500").protect("4x");
+    // With nothing going back there is no leap, so the first raise stops short of the ceiling.
+    let raised = Workload::hog("raised", "gate anon:300 gate anon:1500")
+        .protect("4x")
+        .annotate("memlift.io/lower-after", "never");
     let [pod, faulty] = cx.start([raised, Workload::hog("faulty", "").protect("512m")])?;
     cx.declare_always(&faulty, |seen| seen.terms.protection = Protection::None);
     pod.open_gate(1)?;

@@ -14,6 +14,7 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(quiet_container_returns_to_exactly_its_baseline).needs(1, 256),
         scenario!(container_full_of_cache_returns_to_exactly_its_baseline).needs(1, 256),
         scenario!(container_that_uses_part_of_its_raise_keeps_that_part).needs(1, 512),
+        scenario!(unused_part_of_a_leap_goes_back_early).needs(1, 1280),
         scenario!(pod_that_opts_out_returns_once_that_is_safe).needs(1, 256),
         scenario!(periodic_bursts_stop_being_lowered)
             .long()
@@ -109,6 +110,24 @@ fn container_full_of_cache_returns_to_exactly_its_baseline(cx: &Context) -> Resu
     returns_to_baseline(&pod)?;
     cx.fact(pod.story(APP));
     Ok(())
+}
+
+fn unused_part_of_a_leap_goes_back_early(cx: &Context) -> Result<()> {
+    let [pod] = cx.start([small("leap", &format!("gate {BURST}")).protect("10x")])?;
+    let raised = burst(cx, &pod, 1, 1)?;
+    ensure!(raised > 384 * MIB, "{} MiB is no leap", mib(raised));
+    wait_until("the unused part to go back", 90, || {
+        pod.state().limit(APP) < raised
+    })?;
+    let kept = pod.state().limit(APP);
+    lowered_to(&pod, kept)?;
+    cx.fact(pod.story(APP));
+    ensure!(
+        (220 * MIB..=260 * MIB).contains(&kept),
+        "it kept {} MiB for a peak of 180",
+        mib(kept)
+    );
+    expect::armed(&pod, APP).map(drop)
 }
 
 fn container_that_uses_part_of_its_raise_keeps_that_part(cx: &Context) -> Result<()> {

@@ -82,7 +82,7 @@ pub fn set_quota(cx: &Context, limit: &str) -> Result<()> {
     })
 }
 
-/// A full step would ask for 768Mi, only 480Mi are allowed, and the burst needs a little over 300.
+/// A full step would ask for 768Mi or more, only 480Mi are allowed, and the burst needs a little over 300.
 fn takes_the_allowed_part(cx: &Context) -> Result<()> {
     let [pod] = cx.start([Workload::hog("limited", "gate anon:300").protect("8x")])?;
     let _turn = cx.turn()?;

@@ -101,11 +101,12 @@ fn periodic() -> Scenario {
     )
 }
 
-/// How long after each burst's end memory went back.
+/// How long after each burst's end the baseline was back.
 fn quiet_times(record: &Record) -> Vec<Duration> {
     let lowerings = record.app(0).moves(Move::Lowering);
     lowerings
         .iter()
+        .filter(|lowering| lowering.to == BASELINE)
         .map(|lowering| secs((lowering.at.as_secs() - 20) % 300))
         .collect()
 }

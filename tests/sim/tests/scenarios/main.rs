@@ -4,6 +4,7 @@ mod contention;
 mod faults;
 mod foreign;
 mod giving_back;
+mod leaping;
 mod raising;
 mod recovery;
 mod sabotage;

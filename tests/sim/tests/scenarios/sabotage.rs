@@ -235,7 +235,9 @@ fn counting_cache_as_pinned_breaks_no_needless_raise() {
 
 #[test]
 fn giving_back_to_the_baseline_after_a_restart_breaks_the_starting_limit() {
-    let workload = burst_to(400 * MIB).burst(secs(40), 1500 * MIB, GIB);
+    let workload = Workload::steady(IDLE)
+        .burst(secs(10), 300 * MIB, 50 * MIB)
+        .burst(secs(40), 1500 * MIB, GIB);
     let scenario = alone(150, workload).with(secs(30), KILL_APP);
     assert_breaks(
         &scenario,
