@@ -52,7 +52,11 @@ const TARGETS: &[(&str, &str, Judge)] = &[
         resident,
     ),
     ("Keeper's heap", "at most 1 MiB", keeper),
-    ("Idle CPU", "at most 2% of the kubelet's", idle_cpu),
+    (
+        "Idle CPU, agent and keeper",
+        "at most 2% of the kubelet's",
+        idle_cpu,
+    ),
     ("Idle API traffic", "watches only", idle_calls),
     (
         "Ten times the containers",
@@ -199,10 +203,12 @@ fn keeper(results: &Results) -> Verdict {
 }
 
 fn idle_cpu(results: &Results) -> Verdict {
-    let shares = results
-        .idle
-        .iter()
-        .map(|idle| (idle.pods, idle.agent.cpu_share / idle.kubelet.cpu_share));
+    let shares = results.idle.iter().map(|idle| {
+        (
+            idle.pods,
+            (idle.agent.cpu_share + idle.keeper.cpu_share) / idle.kubelet.cpu_share,
+        )
+    });
     let (pods, worst) = shares.max_by(|a, b| a.1.total_cmp(&b.1))?;
     Some((
         format!("{:.1}% at worst, with {pods} pods", worst * 100.0),

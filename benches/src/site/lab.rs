@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use memlift_e2e::kit::agent::uninstall_release;
 use memlift_e2e::kit::clock::retry;
 use memlift_e2e::kit::command::run;
 use memlift_e2e::kit::lab::{Lab, repository};
@@ -64,14 +65,7 @@ pub fn warm(lab: &Lab, most_mib: u64) -> Result<()> {
 }
 
 pub fn uninstall(site: &Site) -> Result<()> {
-    site.lab()?.run(&[
-        "helm",
-        "uninstall",
-        "memlift",
-        "-n",
-        "memlift",
-        "--ignore-not-found",
-    ])?;
+    uninstall_release(site.lab()?)?;
     retry("memlift's pod to go", 90, || {
         ensure!(site.agent_pod()?.is_none(), "it is still there");
         Ok(())

@@ -5,7 +5,7 @@ mod workloads;
 
 use anyhow::Result;
 use memlift_e2e::kit::background::ensure_not_interrupted;
-use memlift_policy::Settings;
+use memlift_policy::{LowerAfter, Settings};
 use memlift_sim::{ContainerPlan, MIB, PodPlan, Scenario, judge, secs};
 
 use crate::journal::Journal;
@@ -43,7 +43,14 @@ pub fn run(journal: &mut Journal, smoke: bool) -> Result<()> {
                     "recommender",
                     recommender::run(&Day::draw(shape, seed + 1000).demand(), &demand),
                 ),
-                (MEMLIFT, simulate(&day, seed)),
+                (
+                    MEMLIFT,
+                    simulate(&day, seed, Settings::default().lower_after),
+                ),
+                (
+                    "memlift, lower-after 1m",
+                    simulate(&day, seed, LowerAfter::Quiet(secs(60))),
+                ),
             ];
             let rows = arms.map(|(arm, outcome)| Slack {
                 workload: workload.clone(),
@@ -58,11 +65,11 @@ pub fn run(journal: &mut Journal, smoke: bool) -> Result<()> {
     Ok(())
 }
 
-/// The real policy with its default quiet time, from a limit a quarter above the first level.
-fn simulate(day: &Day, seed: u64) -> Outcome {
+/// The real policy, from a limit a quarter above the first level.
+fn simulate(day: &Day, seed: u64, lower_after: LowerAfter) -> Outcome {
     let baseline = day.first_level() / MIB * 5 / 4 * MIB;
     let pod = PodPlan {
-        lower_after: Settings::default().lower_after,
+        lower_after,
         ..PodPlan::new(vec![ContainerPlan::new(baseline, day.workload())])
     };
     let scenario = Scenario {
