@@ -87,10 +87,10 @@ fn a_handle_does_not_follow_its_name_to_a_new_cgroup() {
 fn a_parse_error_has_the_path_and_the_line() {
     let node = Node::new();
     let cgroup = node.cgroup("c");
-    node.write("c", "memory.stat", "anon 1\nfile lots\nshmem 2\n");
+    node.write("c", "memory.stat", "anon 1\nactive_file lots\nshmem 2\n");
     let Err(Error::Parse { path, line }) = cgroup.read_memory_stat() else {
         panic!("expected a parse error");
     };
     assert_eq!(path, node.path("c/memory.stat"));
-    assert_eq!(line, "file lots");
+    assert_eq!(line, "active_file lots");
 }

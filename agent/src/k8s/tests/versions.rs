@@ -104,14 +104,14 @@ async fn run(server: Server, seen_by_agent: &Value) -> (Vec<(String, u16)>, Vec<
 async fn on_1_35_a_burst_gets_one_patch() {
     assert_eq!(
         run(server(35, cart()), &cart()).await,
-        (vec![("768Mi".into(), 200)], vec![])
+        (vec![("2Gi".into(), 200)], vec![])
     );
 }
 
 #[tokio::test]
 async fn on_1_36_a_403_for_more_than_the_node_has_is_followed_by_what_fits() {
     let (resizes, events) = run(server(36, cart()), &cart()).await;
-    assert_eq!(resizes, [("768Mi".into(), 403), ("600Mi".into(), 200)]);
+    assert_eq!(resizes, [("2Gi".into(), 403), ("600Mi".into(), 200)]);
     assert_eq!(events, []);
 }
 

@@ -56,7 +56,11 @@ fn leap_leaves_the_room_that_a_neighbour_could_ask_for() {
     let verdict = play(&scenario);
     assert_saved(&verdict, 0, 300 * MIB);
     assert_saved(&verdict, 1, 1800 * MIB);
-    assert_eq!(verdict.with.app(0).moves(Move::Lowering), []);
+    let neighbour_may_add = 7 * LIMIT;
+    assert_eq!(
+        limits(verdict.with.app(0), Move::Raise),
+        [LIMIT + 2400 * MIB - neighbour_may_add]
+    );
 }
 
 #[test]
