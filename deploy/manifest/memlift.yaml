@@ -191,21 +191,22 @@ spec:
             - name: http
               containerPort: 9090
           # Patient, because the keeper has freed every container long before these fail.
+          # Rare, because answering them is most of an idle agent's work.
           livenessProbe:
             httpGet:
               path: /healthz
               port: http
             initialDelaySeconds: 10
-            periodSeconds: 10
+            periodSeconds: 20
             timeoutSeconds: 5
-            failureThreshold: 3
+            failureThreshold: 2
           readinessProbe:
             httpGet:
               path: /readyz
               port: http
-            periodSeconds: 5
+            periodSeconds: 10
             timeoutSeconds: 5
-            failureThreshold: 3
+            failureThreshold: 2
           resources:
             limits:
               memory: 128Mi
