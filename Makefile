@@ -34,7 +34,7 @@ unit: ## the quick tests, which need no cluster
 e2e: need-lab image ## the end-to-end tests, on the lab's cluster (root)
 	cargo run -p memlift-e2e --bin e2e -- quick
 
-bench: need-lab image ## the benchmarks, on the lab, into target/bench (root, 45 minutes)
+bench: need-lab image ## the benchmarks, on the lab, into target/bench (root, up to 90 minutes)
 	cargo run -p memlift-bench -- run
 
 image: ## build target/memlift.tar, without Docker

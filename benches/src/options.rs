@@ -55,7 +55,7 @@ pub struct Run {
     #[arg(long)]
     pub append: bool,
     /// Stop sending bursts in time for the whole run to end within this
-    #[arg(long, default_value_t = 45)]
+    #[arg(long, default_value_t = 90)]
     pub minutes: u32,
     /// Take over a running lab that has the right settings, and leave it up
     #[arg(long, conflicts_with = "kubeconfig")]

@@ -87,8 +87,7 @@ impl Batch {
         let mut rested: BTreeMap<&str, Time> = BTreeMap::new();
         for (trial, load) in self.trials.iter().take_while(|_| now() < deadline) {
             journal.show(&format!("{}: {}", trial.arm.label(), trial.cell));
-            let resizes = matches!(trial.arm, Arm::Poller | Arm::Memlift);
-            if resizes {
+            if trial.resizes() {
                 jitter(rested.get(&*load.pod).copied().unwrap_or_default())?;
             }
             let mut flight = vec![Flight::launch(site, *trial, load)?];
@@ -108,14 +107,23 @@ impl Batch {
         journal: &mut Journal,
         flights: &mut Vec<Flight>,
     ) -> Result<()> {
-        journal.show(&format!("{} slow bursts at once", self.trials.len()));
+        journal.show(&format!("{} slow bursts, side by side", self.trials.len()));
         let mut trials: Vec<_> = self.trials.iter().collect();
         // The longest first, so that they end together.
         trials.sort_by_key(|(trial, _)| {
             std::cmp::Reverse(trial.cell.peak_mib() / trial.cell.rate.unwrap_or(1))
         });
-        for (trial, load) in trials {
-            flights.push(Flight::launch(site, *trial, load)?);
+        while !trials.is_empty() {
+            // The kubelet resizes a pod's containers one by one, so siblings would wait for each other.
+            let is_free = |(trial, load): &&(Trial, Load)| {
+                let is_sibling =
+                    |flight: &Flight| flight.fate.is_none() && flight.load.pod == load.pod;
+                !trial.resizes() || !flights.iter().any(is_sibling)
+            };
+            if let Some(next) = trials.iter().position(is_free) {
+                let (trial, load) = trials.remove(next);
+                flights.push(Flight::launch(site, *trial, load)?);
+            }
             fly(
                 site,
                 journal,

@@ -21,6 +21,10 @@ impl Trial {
         self.cell.rate.is_some_and(|rate| rate <= 25)
     }
 
+    pub fn resizes(self) -> bool {
+        matches!(self.arm, Arm::Poller | Arm::Memlift)
+    }
+
     /// The memory that must stay free for it until its batch ends.
     fn room_mib(self) -> u64 {
         match self.arm {
@@ -35,7 +39,8 @@ impl Trial {
 type Row = (&'static str, [usize; 4]);
 
 const FULL: &[Row] = &[
-    ("64:10:1", [1, 2, 3, 18]),
+    ("64:6:1", [1, 2, 3, 8]),
+    ("64:10:1", [1, 2, 3, 10]),
     ("64:50:1", [1, 2, 3, 15]),
     ("64:200:1", [1, 2, 2, 15]),
     ("64:max:1", [1, 5, 2, 44]),
