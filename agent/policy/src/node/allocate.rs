@@ -13,7 +13,7 @@ use crate::units::{Bytes, PodUid};
 use super::{Node, Survey};
 
 /// A new claim or booking starts a round at once, so these only follow the node's real memory.
-const PERIOD: Duration = Duration::from_secs(5);
+const PERIOD: Duration = Duration::from_secs(10);
 const PERIOD_WHEN_FULL: Duration = Duration::from_secs(1);
 /// While a container is waiting for memory that is on its way back.
 const URGENT_PERIOD: Duration = Duration::from_millis(100);
