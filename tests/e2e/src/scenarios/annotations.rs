@@ -6,7 +6,9 @@ pub fn scenarios() -> Vec<Scenario> {
     vec![
         // Its nine containers weigh as much as six pods.
         scenario!(odd_spellings_are_read_as_meant).needs(6, 1280),
-        scenario!(each_mistake_gets_one_event_and_harms_no_other_pod).needs(12, 2560),
+        scenario!(each_mistake_gets_one_event_and_harms_no_other_pod)
+            .long()
+            .needs(12, 2560),
     ]
 }
 

@@ -7,6 +7,8 @@ use crate::kit::prelude::*;
 const PODS: u64 = 4;
 const CONTAINERS: [&str; 3] = ["a", "b", "c"];
 const LIMIT: u64 = 128 * MIB;
+/// Seconds. On emulated CPUs the kubelet needs about the default hold to resize all twelve.
+const HOLD: f64 = 20.0;
 
 pub fn scenarios() -> Vec<Scenario> {
     vec![
@@ -23,10 +25,11 @@ pub fn scenarios() -> Vec<Scenario> {
 fn start_crowd<'a>(cx: &Context<'a>) -> Result<Vec<Pod<'a>>> {
     let containers =
         || CONTAINERS.map(|name| Container::hog(name, "gate anon:600").memory("128Mi", "128Mi"));
-    let pods = cx.start_all(
-        (0..PODS)
-            .map(|number| Workload::new(&format!("crowd-{number}"), containers()).protect("8x")),
-    )?;
+    let pods = cx.start_all((0..PODS).map(|number| {
+        Workload::new(&format!("crowd-{number}"), containers())
+            .protect("8x")
+            .annotate("memlift.io/hold", &format!("{HOLD}s"))
+    }))?;
     members(&pods).try_for_each(|(pod, name)| expect::armed(pod, name).map(drop))?;
     Ok(pods)
 }
@@ -87,8 +90,7 @@ fn crowd_shares(cx: &Context, pods: &[Pod]) -> Result<()> {
         pods.iter().any(|pod| pod.count("MemoryNodeFull") > 0),
         "no pod was told that the node is full"
     );
-    members(pods)
-        .try_for_each(|(pod, name)| expect::held_at_most(pod, name, expect::HOLD).map(drop))
+    members(pods).try_for_each(|(pod, name)| expect::held_at_most(pod, name, HOLD).map(drop))
 }
 
 fn twelve_bursts_share_a_node_without_pressure_or_eviction(cx: &Context) -> Result<()> {

@@ -17,7 +17,11 @@ const EXAMPLES: [(&str, &str, &str); 4] = [
 
 pub fn scenarios() -> Vec<Scenario> {
     // They burst on their own clocks, and so cannot take turns.
-    vec![scenario!(each_example_is_raised_and_survives).alone()]
+    vec![
+        scenario!(each_example_is_raised_and_survives)
+            .long()
+            .alone(),
+    ]
 }
 
 /// Applies `examples/<name>.yaml` under Pod Security `restricted`, until the scenario ends.

@@ -14,7 +14,9 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(quiet_container_returns_to_exactly_its_baseline).needs(1, 256),
         scenario!(container_full_of_cache_returns_to_exactly_its_baseline).needs(1, 256),
         scenario!(container_that_uses_part_of_its_raise_keeps_that_part).needs(1, 512),
-        scenario!(unused_part_of_a_leap_goes_back_early).needs(1, 1280),
+        scenario!(unused_part_of_a_leap_goes_back_early)
+            .long()
+            .needs(1, 1280),
         scenario!(pod_that_opts_out_returns_once_that_is_safe).needs(1, 256),
         scenario!(periodic_bursts_stop_being_lowered)
             .long()
