@@ -21,8 +21,10 @@ pub(crate) struct Bounds {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct BrakeCheck {
     held: Duration,
-    /// The line at which `held` was run up.
+    /// The line at which `held` was last run up.
     line: u64,
+    /// The brake may drop to hold a container harder.
+    highest_line: u64,
     /// Whether that line stood under less than `memory.max`: a lowering, or a small pod cgroup.
     confined: bool,
     trespassing: Stopwatch,
@@ -57,8 +59,10 @@ impl BrakeCheck {
         match now.cgroup {
             Some(next) if next.run == cgroup.run => {
                 let freed = self.confined && next.brake().is_some_and(|line| next.pinned <= line);
-                if next.max > cgroup.max || freed || next.pinned <= self.line {
-                    self.held = Duration::ZERO;
+                let fell = next.pinned <= self.line
+                    || (!next.is_held() && next.pinned <= self.highest_line);
+                if next.max > cgroup.max || freed || fell {
+                    (self.held, self.highest_line) = (Duration::ZERO, 0);
                 }
             }
             _ => *self = Self::default(),
@@ -77,6 +81,7 @@ impl BrakeCheck {
         if cgroup.is_held() {
             self.held += span;
             self.line = cgroup.high.unwrap_or_default();
+            self.highest_line = self.highest_line.max(self.line);
         }
         let (held, hold) = (self.held, before.terms.hold);
         require!(

@@ -93,6 +93,21 @@ fn held_time_starts_again_when_usage_falls_or_memory_arrives() {
 }
 
 #[test]
+fn fall_is_judged_by_the_line_before_it_dropped() {
+    let dropped = || {
+        Story::new()
+            .held(0, 3)
+            .kernel(3, |it| (it.high, it.marked) = (Some(LINE / 2), true))
+    };
+    let released = || dropped().kernel(6, |it| (it.high, it.marked) = (None, false));
+    assert_eq!(released().held(30, 36).broken, [Invariant::Hold]);
+    let fell = released().kernel(10, |it| it.pinned = LINE - MIB);
+    assert_eq!(fell.held(30, 36).broken, []);
+    let still_held = dropped().kernel(6, |it| it.pinned = LINE - MIB);
+    assert_eq!(still_held.until(12), [Invariant::Hold]);
+}
+
+#[test]
 fn held_time_stands_still_while_agent_and_keeper_are_dead() {
     let dead = Story::new().at(0, |seen| seen.faults.agent = Agent::DownWithKeeper);
     assert_eq!(dead.held(0, 100).broken, []);
