@@ -11,7 +11,7 @@ use crate::text::relayed;
 use crate::units::{Bytes, Moment, RunId};
 use crate::view::{Owner, Phase, PodView};
 
-use super::Pod;
+use super::{Pod, Samples};
 
 impl Pod {
     pub(super) fn update_ledger(&mut self, before: &PodView) {
@@ -120,20 +120,31 @@ impl Pod {
         matches!(&self.stored, Some(Ok(stored)) if stored.has_baselines_of(&self.ledger))
     }
 
-    pub(super) fn advance_store(&mut self, now: Moment, outlook: &Outlook, out: &mut Outbox) {
-        let may_write = matches!(outlook.support, Support::Resizes(_))
+    fn may_store(&self, outlook: &Outlook) -> bool {
+        matches!(outlook.support, Support::Resizes(_))
             && outlook.config.mode == Mode::Enforce
             && self.view.phase == Phase::Live
-            && self.unreadable.is_none();
-        if !self.store.is_ready(now) || !may_write {
+            && self.unreadable.is_none()
+    }
+
+    /// An annotation that memlift did not write is not its to remove.
+    pub(super) fn has_baseline_to_remove(&self, outlook: &Outlook) -> bool {
+        self.may_store(outlook)
+            && self.stored.is_some()
+            && self.verdict.intent == Intent::Out
+            && self.view.baseline_owner != Owner::Other
+    }
+
+    pub(super) fn advance_store(&mut self, now: Moment, outlook: &Outlook, out: &mut Outbox) {
+        if !self.store.is_ready(now) || !self.may_store(outlook) {
             return;
         }
         let raised = self.indices().any(|index| self.is_raised(index));
         let outdated = match (&self.stored, self.verdict.intent) {
             (None, _) => self.indices().any(|index| self.is_enrolled(index)),
             (Some(_), Intent::Out) if !raised && !self.is_busy() => {
-                // One that memlift did not write is not its to remove.
-                if self.view.baseline_owner != Owner::Other {
+                // Only a sample shows whether an earlier agent's lowering has landed.
+                if self.has_baseline_to_remove(outlook) && self.samples != Samples::None {
                     out.call(&self.view.id, self.store.send(None));
                 }
                 return;

@@ -308,7 +308,10 @@ impl Pod {
     fn advance_sampling(&mut self, now: Moment, outlook: &Outlook, out: &mut Outbox) {
         let involved = |index: usize| self.is_enrolled(index) || self.is_raised(index);
         let wanted = matches!(outlook.support, Support::Resizes(_))
-            && (self.is_busy() || self.unreadable.is_some() || self.indices().any(involved));
+            && (self.is_busy()
+                || self.unreadable.is_some()
+                || self.has_baseline_to_remove(outlook)
+                || self.indices().any(involved));
         match self.sampling {
             Sampling::Done => {}
             Sampling::Untracked if !wanted || self.view.phase == Phase::Finished => {}

@@ -173,6 +173,21 @@ fn opting_out_returns_to_the_baseline_once_that_is_safe_and_leaves_nothing() {
 }
 
 #[test]
+fn new_agent_keeps_the_baseline_of_an_opted_out_pod_whose_lowering_is_pending() {
+    let scenario = alone(150, burst_to(600 * MIB))
+        .with(secs(29), Incident::KubeletStopped(secs(20)))
+        .with(secs(30), Incident::OptOut { pod: 0 })
+        .with(secs(38), Incident::AgentKilled(secs(2)));
+    let verdict = play(&scenario);
+    let app = verdict.with.app(0);
+    assert!(app.moves(Move::Lowering)[0].at < secs(38));
+    assert_eq!(
+        (app.spec, &verdict.with.pods[0].baseline),
+        (BASELINE, &None)
+    );
+}
+
+#[test]
 fn on_1_33_nothing_is_lowered_or_tried_and_that_is_said_once() {
     let mut scenario = alone(600, burst_to(600 * MIB));
     scenario.cluster.version = 33;
