@@ -65,6 +65,7 @@ impl Standby {
         let distance = line - pinned;
         // The rise over `low` that may be the start of a burst.
         let alarming = |low: Bytes| (line - low).scaled(1, 4).max(Bytes::mib(2));
+        let fills_the_line = sample.usage + brake::gap(limit) > line;
         *self = match *self {
             _ if brake::catches(line, pinned) => ENGAGED,
             Self::Starting { since }
@@ -73,9 +74,7 @@ impl Standby {
                 *self
             }
             Self::Starting { .. } | Self::Far if distance > FAR => Self::Far,
-            Self::Yielded { low }
-                if pinned < low + alarming(low) && sample.usage + brake::gap(limit) > line =>
-            {
+            Self::Yielded { low } if pinned < low + alarming(low) && fills_the_line => {
                 Self::Yielded {
                     low: low.min(pinned),
                 }
@@ -95,7 +94,7 @@ impl Standby {
                 if lasted(far_since, FAR_FOR) {
                     Self::Far
                 } else if lasted(overrun_since, OVERRUN_TOLERATED)
-                    || (steady && trend.brake_costs_cache())
+                    || (steady && fills_the_line && trend.brake_costs_cache())
                 {
                     Self::Yielded { low: pinned }
                 } else {

@@ -292,6 +292,8 @@ impl World<'_> {
         }
         (cgroup.high, cgroup.marked) = (line.map(whole_pages), line.is_some());
         let pinned = Bytes(cgroup.pinned);
+        let record = &mut self.record.pods[slot.pod].containers[slot.container];
+        record.releases.extend(line.is_none().then_some(now));
         self.note(Some(slot.pod), || match line {
             Some(line) => format!(
                 "c{} brake at {}, pinned {pinned}",

@@ -38,6 +38,8 @@ pub struct ContainerRecord {
     pub resizes: Vec<Resize>,
     /// All the time that the brake held it.
     pub held: Duration,
+    /// When memlift lifted its brake.
+    pub releases: Vec<Duration>,
     /// Its most pinned memory.
     pub peak: u64,
     /// Spec and cgroup at the end.

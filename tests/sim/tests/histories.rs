@@ -149,6 +149,7 @@ fn examine(seed: u64, alone: bool, findings: &Mutex<Findings>) {
     let outcome = verdict
         .check()
         .and_then(|()| check_no_storm(&scenario, &verdict))
+        .and_then(|()| check_no_flapping(&verdict))
         .and_then(|()| match Climate::of(seed) {
             Climate::Healthy => check_service(&scenario, &verdict),
             Climate::Faulty | Climate::Crowded => Ok(()),
@@ -175,6 +176,21 @@ fn check_no_storm(scenario: &Scenario, verdict: &Verdict) -> Result<(), String> 
         if writes > seconds / 4 || reads > seconds || events > seconds / 6 {
             let complaint = format!("storm: {writes} writes, {reads} reads, {events} Events");
             return Err(verdict.explain(index, scenario.length, &complaint));
+        }
+    }
+    Ok(())
+}
+
+/// Each write brings a sample, so a brake that cannot settle keeps the engine spinning.
+fn check_no_flapping(verdict: &Verdict) -> Result<(), String> {
+    for (index, pod) in verdict.with.pods.iter().enumerate() {
+        let flurry = pod
+            .containers
+            .iter()
+            .flat_map(|container| container.releases.windows(4))
+            .find(|times| times[3] - times[0] < millis(100));
+        if let Some(times) = flurry {
+            return Err(verdict.explain(index, times[3], "a brake flaps"));
         }
     }
     Ok(())
