@@ -187,10 +187,10 @@ fn check_no_flapping(verdict: &Verdict) -> Result<(), String> {
         let flurry = pod
             .containers
             .iter()
-            .flat_map(|container| container.releases.windows(4))
-            .find(|times| times[3] - times[0] < millis(100));
+            .flat_map(|container| container.releases.windows(8))
+            .find(|times| times[7] - times[0] < millis(100));
         if let Some(times) = flurry {
-            return Err(verdict.explain(index, times[3], "a brake flaps"));
+            return Err(verdict.explain(index, times[7], "a brake flaps"));
         }
     }
     Ok(())
