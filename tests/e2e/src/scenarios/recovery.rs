@@ -15,9 +15,10 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(crash_loop_in_the_first_instant_ends)
             .long()
             .needs(2, 640),
+        // On a busy node, the status shows the back-off only as it ends.
         scenario!(pod_cgroup_that_a_resize_left_small_is_repaired)
             .long()
-            .needs(2, 520),
+            .alone(),
         scenario!(kill_at_the_ceiling_names_the_ceiling)
             .long()
             .needs(1, 192),
