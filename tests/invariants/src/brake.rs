@@ -23,9 +23,9 @@ pub(crate) struct BrakeCheck {
     held: Duration,
     /// The line at which `held` was last run up.
     line: u64,
-    /// The brake may drop to hold a container harder.
+    /// The highest such line: the brake may drop to hold a container harder.
     highest_line: u64,
-    /// Whether that line stood under less than `memory.max`: a lowering, or a small pod cgroup.
+    /// Whether `line` stood under less than `memory.max`: a lowering, or a small pod cgroup.
     confined: bool,
     trespassing: Stopwatch,
     abandoned: Stopwatch,
