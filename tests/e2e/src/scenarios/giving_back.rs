@@ -136,13 +136,19 @@ fn container_that_uses_part_of_its_raise_keeps_that_part(cx: &Context) -> Result
     let workload = small("partial", "gate anon:360 free anon:160").protect("4x");
     let [pod] = cx.start([workload])?;
     let raised = burst(cx, &pod, 1, 2)?;
+    // It needs its use and 64 MiB of headroom. A sample from the burst's flank can leave it more,
+    // but only less than the eighth that is worth another resize.
+    let (least, most) = ((160 + 64) * MIB, (164 + 64) * MIB * 8 / 7);
     pod.annotate(LOWER_AFTER, "2s")?;
+    wait_until("the unused part to go back", 90, || {
+        pod.state().limit(APP) <= most
+    })?;
     expect::event(&pod, "MemoryLowered")?;
     let (kept, resizes) = (expect::raised(&pod, APP)?, pod.limits(APP).len());
     observe_for(6)?;
     cx.fact(pod.story(APP));
     ensure!(
-        (200 * MIB..=256 * MIB).contains(&kept),
+        kept >= least,
         "160 MiB in use kept {} of {}",
         mib(kept),
         mib(raised)
