@@ -14,9 +14,12 @@ use crate::kit::lab::repository;
 use crate::kit::pod::Pod;
 use crate::scenario::Scenario;
 
+/// The error is why the scenario failed.
+type Outcome = Result<(), String>;
+
 pub struct Tally {
     dir: PathBuf,
-    passed: Mutex<BTreeMap<String, bool>>,
+    outcomes: Mutex<BTreeMap<String, Outcome>>,
 }
 
 impl Tally {
@@ -25,12 +28,12 @@ impl Tally {
         std::fs::create_dir_all(&dir)?;
         Ok(Self {
             dir,
-            passed: Mutex::default(),
+            outcomes: Mutex::default(),
         })
     }
 
-    fn passed(&self) -> MutexGuard<'_, BTreeMap<String, bool>> {
-        self.passed.lock().unwrap_or_else(PoisonError::into_inner)
+    fn outcomes(&self) -> MutexGuard<'_, BTreeMap<String, Outcome>> {
+        self.outcomes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Prints the scenario's line. Its pods' stories go to a file, and are printed if it failed.
@@ -61,7 +64,8 @@ impl Tally {
             .map(|line| format!("\n       {line}"))
             .collect();
         println!("{verdict}{details}");
-        self.passed().insert(scenario.name.clone(), result.is_ok());
+        let outcome = result.map_err(|error| format!("{error:#}"));
+        self.outcomes().insert(scenario.name.clone(), outcome);
         Ok(std::fs::write(
             self.dir.join(format!("{}.txt", scenario.name)),
             format!("{verdict}\n{story}"),
@@ -69,11 +73,11 @@ impl Tally {
     }
 
     pub fn fail_unless_run(&self, scenario: &Scenario) {
-        self.passed()
+        self.outcomes()
             .entry(scenario.name.clone())
             .or_insert_with(|| {
                 println!("FAILED {} (not run)", scenario.name);
-                false
+                Err("not run".to_owned())
             });
     }
 
@@ -92,20 +96,22 @@ impl Tally {
         )?)
     }
 
-    /// Prints the closing lines, and returns whether all passed.
+    /// Prints the closing lines, and returns whether all passed. They repeat each failure's
+    /// reason, because a CI log may keep only its end.
     pub fn close(self) -> bool {
-        let all = self.passed();
+        let all = self.outcomes();
         let failed: Vec<_> = all
             .iter()
-            .filter(|(_, passed)| !**passed)
-            .map(|(name, _)| name)
+            .filter_map(|(name, outcome)| Some((name, outcome.as_ref().err()?)))
             .collect();
         println!(
             "\ntook {:.0} s; each scenario's history is in {}",
             now(),
             self.dir.display()
         );
-        failed.iter().for_each(|name| println!("failed: {name}"));
+        for (name, why) in &failed {
+            println!("failed: {name}: {why}");
+        }
         println!(
             "{} passed, {} failed",
             all.len() - failed.len(),
