@@ -75,9 +75,10 @@ fn burst(pod: &Pod, expected: impl FnOnce() -> Result<()>) -> Result<()> {
     );
     pod.cluster.probe.catch_up()?;
     let state = pod.state();
-    let fate = match state.termination(APP) {
-        Some(_) if pod.was_oom_killed(APP)? => "OOM-killed",
-        Some(reason) => reason,
+    let ending = pod.endings(APP).pop();
+    let fate = match &ending {
+        Some(ending) if pod.was_oom_killed(ending)? => "OOM-killed",
+        Some(ending) => &ending.reason,
         None => "still running",
     };
     for (at, source, what) in timeline(pod, fate)

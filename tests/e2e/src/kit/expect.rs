@@ -62,17 +62,16 @@ pub fn finishes(pod: &Pod, container: &str) -> Result<Report> {
 }
 
 pub fn oom_killed(pod: &Pod, container: &str) -> Result<()> {
-    let state = wait_for(&format!("{pod}/{container} to be killed"), 180, || {
+    let ending = wait_for(&format!("{pod}/{container} to be killed"), 180, || {
         ensure!(
             pod.reports(container, "done").is_empty(),
             "{pod}/{container} finished, but should have been killed"
         );
-        Ok(Some(pod.state()).filter(|state| state.termination(container).is_some()))
+        Ok(pod.endings(container).pop())
     })?;
     ensure!(
-        pod.was_oom_killed(container)?,
-        "{pod}/{container} ended, but not for lack of memory: {}",
-        state.status(container)
+        pod.was_oom_killed(&ending)?,
+        "{pod}/{container} ended, but not for lack of memory: {ending:?}"
     );
     Ok(())
 }

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::clock::Time;
 use super::pod::Pod;
-use super::pod_state::{PodState, items, text};
+use super::pod_state::{Ending, PodState, items};
 use super::quantity::bytes;
 use super::record::Cgroup;
 use super::terms::terms;
@@ -88,7 +88,7 @@ fn observations(
                 .last();
         }
         let ended = runs.iter().find(|run| run.gone == Some(at));
-        seen.kill = ended.map(|run| kill(&versions, container, &run.id));
+        seen.kill = ended.map(|run| kill(&pod.endings(container), &run.id));
         declarations
             .iter()
             .filter(|it| it.from <= at)
@@ -175,11 +175,9 @@ fn cgroup_at(run: &Cgroup, number: u64, at: Time) -> Option<shared::Cgroup> {
     })
 }
 
-fn kill(versions: &[(Time, PodState)], container: &str, id: &str) -> Kill {
-    let mut endings = versions.iter().flat_map(|(_, state)| {
-        ["state", "lastState"].map(|key| &state.status(container)[key]["terminated"])
-    });
-    if endings.any(|end| text(&end["containerID"]).ends_with(id) && end["reason"] == "OOMKilled") {
+fn kill(endings: &[Ending], id: &str) -> Kill {
+    let is_oom = |end: &Ending| end.id == id && end.reason == "OOMKilled";
+    if endings.iter().any(is_oom) {
         Kill::AtLimit
     } else {
         Kill::Other

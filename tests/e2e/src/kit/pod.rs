@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::audit;
 use super::clock::{Time, wait_for, wait_until};
 use super::cluster::Cluster;
-use super::pod_state::{PodState, text};
+use super::pod_state::{self, Ending, PodState, text};
 use super::quantity::mib;
 use super::record::{Cgroup, Event, LogLine, Report, Sample};
 
@@ -89,6 +89,11 @@ impl<'a> Pod<'a> {
         ids.iter()
             .filter_map(|id| record.cgroups.get(*id).cloned())
             .collect()
+    }
+
+    /// How each run of the container has ended, oldest first.
+    pub fn endings(&self, container: &str) -> Vec<Ending> {
+        pod_state::endings(self.versions().iter().map(|(_, state)| state), container)
     }
 
     /// The container's cgroup right now, if it is running.
@@ -209,17 +214,9 @@ impl<'a> Pod<'a> {
 
     /// The runtime sometimes misses the kernel's notice and reports a plain `Error`, so the
     /// kernel's log has the last word.
-    pub fn was_oom_killed(&self, container: &str) -> Result<bool> {
-        let state = self.state();
-        match (state.termination(container), state.container_id(container)) {
-            (Some("OOMKilled"), _) => Ok(true),
-            (Some(_), Some(id)) => Ok(self
-                .cluster
-                .lab
-                .ssh(&format!("dmesg | grep -c 'oom-kill:.*{id}' || true"))?
-                != "0"),
-            _ => Ok(false),
-        }
+    pub fn was_oom_killed(&self, Ending { id, reason, .. }: &Ending) -> Result<bool> {
+        let count = format!("dmesg | grep -c 'oom-kill:.*{id}' || true");
+        Ok(reason == "OOMKilled" || (!id.is_empty() && self.cluster.lab.ssh(&count)? != "0"))
     }
 
     /// The node's id of the container's first process.
@@ -301,6 +298,9 @@ impl<'a> Pod<'a> {
                 state.restarts(name),
                 state.status(name)["state"]
             );
+            for ending in self.endings(name) {
+                let _ = writeln!(out, "    {ending:?}");
+            }
             lines.extend(
                 self.reports(name, "")
                     .into_iter()

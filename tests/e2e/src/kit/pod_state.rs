@@ -9,6 +9,16 @@ use super::quantity::bytes;
 #[derive(Clone, Debug)]
 pub struct PodState(pub Arc<Value>);
 
+/// How one run of a container ended.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Ending {
+    /// The runtime's id of the run.
+    pub id: String,
+    /// Such as `OOMKilled`.
+    pub reason: String,
+    pub exit_code: i64,
+}
+
 /// The items of a JSON array that may be absent.
 pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
@@ -101,12 +111,18 @@ impl PodState {
         self.status(container)["restartCount"].as_u64().unwrap_or(0)
     }
 
-    /// Why the container last ended, such as `OOMKilled`.
-    pub fn termination(&self, container: &str) -> Option<&str> {
+    /// The ended runs that this version names, oldest first.
+    fn endings(&self, container: &str) -> impl Iterator<Item = Ending> {
         let status = self.status(container);
-        ["state", "lastState"]
-            .iter()
-            .find_map(|key| status[key]["terminated"]["reason"].as_str())
+        ["lastState", "state"].into_iter().filter_map(|key| {
+            let end = &status[key]["terminated"];
+            let id = text(&end["containerID"]).rsplit('/').next()?;
+            Some(Ending {
+                id: id.to_owned(),
+                reason: text(&end["reason"]).to_owned(),
+                exit_code: end["exitCode"].as_i64()?,
+            })
+        })
     }
 
     /// The reason, which may be empty, of a condition that holds.
@@ -121,4 +137,43 @@ pub fn condition<'a>(object: &'a Value, kind: &str) -> Option<&'a str> {
     Some(text(
         &conditions.find(|c| c["type"] == kind && c["status"] == "True")?["reason"],
     ))
+}
+
+/// Every ending that any of a pod's `versions` names, oldest first. The latest alone will not do:
+/// if the kubelet collects garbage while the next run is starting, `lastState` stays empty.
+pub fn endings<'a>(versions: impl Iterator<Item = &'a PodState>, container: &str) -> Vec<Ending> {
+    let mut all: Vec<Ending> = Vec::new();
+    for ending in versions.flat_map(|state| state.endings(container)) {
+        if !all.contains(&ending) {
+            all.push(ending);
+        }
+    }
+    all
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_ending_counts_once_and_outlasts_the_status_that_named_it() {
+        let ended = |id: &str, code: i64| {
+            let id = format!("containerd://{id}");
+            json!({"terminated": {"containerID": id, "reason": "Error", "exitCode": code}})
+        };
+        let versions = [
+            (ended("one", 137), json!({})),
+            (ended("two", 1), ended("one", 137)),
+            (json!({"running": {}}), json!({})),
+        ]
+        .map(|(state, last)| {
+            let status = json!({"name": "app", "state": state, "lastState": last});
+            PodState(Arc::new(json!({"status": {"containerStatuses": [status]}})))
+        });
+        let found = endings(versions.iter(), "app");
+        let found: Vec<_> = found.iter().map(|it| (&*it.id, it.exit_code)).collect();
+        assert_eq!(found, [("one", 137), ("two", 1)]);
+    }
 }

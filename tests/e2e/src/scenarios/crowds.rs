@@ -49,8 +49,7 @@ fn crowd_shares(cx: &Context, pods: &[Pod]) -> Result<()> {
     pods.iter().try_for_each(|pod| pod.open_gate(1))?;
     let finished = |(pod, name): &(&Pod, &str)| !pod.reports(name, "done").is_empty();
     wait_until("every container to finish or die", 180, || {
-        members(pods)
-            .all(|member| finished(&member) || member.0.state().termination(member.1).is_some())
+        members(pods).all(|member| finished(&member) || !member.0.endings(member.1).is_empty())
     })?;
     // The kubelet looks for pressure every 10 s.
     observe_for(12)?;

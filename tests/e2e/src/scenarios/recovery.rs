@@ -94,7 +94,8 @@ fn other_exits_137_earn_nothing(cx: &Context) -> Result<()> {
         .ssh(&format!("kill -KILL {}", pod.pid("shot")?))?;
     for name in ["exits", "shot"] {
         wait_until(&format!("{name} to restart after 137"), 90, || {
-            pod.state().status(name)["lastState"]["terminated"]["exitCode"] == 137
+            pod.state().restarts(name) > 0
+                && pod.endings(name).iter().any(|end| end.exit_code == 137)
         })?;
     }
     observe_for(5)?;
