@@ -41,6 +41,8 @@ pub struct RunSample {
     pub kill_scope: KillScope,
     /// `high` in `memory.events`.
     pub high: u64,
+    /// How often it ran out at its own limit. The pod's cgroup takes the count if that is as full.
+    pub oom: u64,
     pub oom_kill: u64,
     /// Cache that was evicted and read again, in total.
     pub refaulted: Bytes,

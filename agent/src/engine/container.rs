@@ -138,6 +138,7 @@ impl Container {
             usage: Bytes(usage.current.0),
             pinned: Bytes(usage.pinned.0),
             high: events.high,
+            oom: events.oom,
             oom_kill: events.oom_kill,
             refaulted: pages(usage.stat.workingset_refault_file),
             evicted: pages(usage.stat.pgsteal),

@@ -206,6 +206,7 @@ impl World<'_> {
         let Some(cgroup) = container.advance(now) else {
             return;
         };
+        cgroup.oom += u64::from(death == Death::OwnLimit);
         cgroup.oom_kill += 1;
         if scope == KillScope::Container || !in_child {
             return self.end_run(slot, Some(death));

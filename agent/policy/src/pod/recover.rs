@@ -66,7 +66,7 @@ impl Pod {
             if scope == KillScope::Container && run.life != Life::Over {
                 run.life = Life::Killed(now);
             }
-            let killer = self.evidence.judge(now);
+            let killer = self.evidence.judge(now, &id);
             let repeated =
                 |at: Moment| scope == KillScope::Container || now.since(at) <= SAME_INCIDENT;
             if !self.judged_at(index, &id).is_some_and(repeated) {
@@ -110,7 +110,7 @@ impl Pod {
                 _ => false,
             };
             if killed {
-                let killer = self.evidence.judge(now);
+                let killer = self.evidence.judge(now, &run);
                 kills.push(Kill {
                     index,
                     run,

@@ -31,6 +31,9 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(kill_because_the_node_ran_out_earns_nothing)
             .long()
             .alone(),
+        scenario!(siblings_that_die_together_do_not_blame_the_node)
+            .long()
+            .alone(),
         scenario!(crash_loop_from_before_the_install_ends)
             .long()
             .alone(),
@@ -221,6 +224,25 @@ fn dies_and_is_told(cx: &Context, workload: Workload, words: &[&str]) -> Result<
 fn kill_at_the_ceiling_names_the_ceiling(cx: &Context) -> Result<()> {
     let workload = doomed("capped", "anon:400").protect("1.5x");
     dies_and_is_told(cx, workload, &["ceiling", "memlift.io/max"])
+}
+
+/// The kernel counts all who run out at once, and then kills them one by one.
+fn siblings_that_die_together_do_not_blame_the_node(cx: &Context) -> Result<()> {
+    const SIBLINGS: [&str; 4] = ["a", "b", "c", "d"];
+    let sibling = |name: &str| Container::hog(name, "gate anon:400").memory("64Mi", "64Mi");
+    let family = |name: &str| without_brake(Workload::new(name, SIBLINGS.map(sibling)), "1.1x");
+    let pods = cx.start(["one", "two", "three"].map(family))?;
+    pods.iter().try_for_each(expect::baseline_stored)?;
+    pods.iter().try_for_each(|pod| pod.open_gate(1))?;
+    for pod in &pods {
+        wait_until(&format!("an Event for each kill in {pod}"), 90, || {
+            pod.count(KILLED) == SIBLINGS.len() as u64
+        })?;
+        for event in pod.events().iter().filter(|event| event.reason == KILLED) {
+            ensure!(event.message.contains("at its limit"), "{}", event.message);
+        }
+    }
+    Ok(())
 }
 
 fn kill_under_a_quota_names_the_quota(cx: &Context) -> Result<()> {
