@@ -200,12 +200,15 @@ pub fn throttle_agent(cx: &Context) -> Result<()> {
 /// Starts a pod whose node selector then stops matching, so that the kubelet defers its resizes.
 pub fn start_with_resizes_deferred<'a>(cx: &Context<'a>, workload: Workload) -> Result<Pod<'a>> {
     let key = cx.namespace.clone();
-    let label = |value: Value| json!({"metadata": {"labels": {&key: value}}});
-    cx.cluster.api.patch(NODE, &label("yes".into()))?;
+    let label = |value: Value| {
+        let patch = json!({"metadata": {"labels": {&key: value}}});
+        cx.cluster.api.patch(NODE, &patch)?;
+        // Nothing shows when the kubelet has seen the node's new labels.
+        observe_for(3)
+    };
+    label("yes".into())?;
     let [pod] = cx.start([workload.set("nodeSelector", json!({&key: "yes"}))])?;
-    cx.cluster.api.patch(NODE, &label(Value::Null))?;
-    // Nothing shows when the kubelet has seen the node's new labels.
-    observe_for(2)?;
+    label(Value::Null)?;
     Ok(pod)
 }
 
