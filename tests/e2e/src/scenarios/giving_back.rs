@@ -3,6 +3,7 @@
 use crate::kit::counters::{Counters, stop_reading_at_the_end};
 use crate::kit::faults::Processes;
 use crate::kit::prelude::*;
+use crate::kit::quantity::whole_pages;
 
 const LOWER_AFTER: &str = "memlift.io/lower-after";
 const BASELINE: &str = "memlift.io/baseline";
@@ -52,12 +53,17 @@ fn burst(cx: &Context, pod: &Pod, gate: u32, nth: usize) -> Result<u64> {
     Ok(pod.state().limit(APP))
 }
 
+/// Waits for a limit that `fits`, in the spec and the kernel. The kubelet may lack a young
+/// container's usage figures, and then it takes a rollback and a second try.
+fn lands(pod: &Pod, what: &str, fits: impl Fn(u64) -> bool) -> Result<()> {
+    wait_until(&format!("{pod} to return to {what}"), 240, || {
+        let limit = pod.state().limit(APP);
+        fits(limit) && pod.kernel(APP).and_then(|it| it.max) == Some(whole_pages(limit))
+    })
+}
+
 fn lowered_to(pod: &Pod, limit: u64) -> Result<()> {
-    wait_until(
-        &format!("{pod} to return to {} MiB", mib(limit)),
-        60,
-        || pod.state().limit(APP) == limit,
-    )?;
+    lands(pod, &format!("{} MiB", mib(limit)), |now| now == limit)?;
     expect::spec_equals_kernel(pod)?;
     ensure!(pod.kernel(APP).is_some(), "{pod} did not survive it");
     expect::event(pod, "MemoryLowered").map(drop)
@@ -140,9 +146,7 @@ fn container_that_uses_part_of_its_raise_keeps_that_part(cx: &Context) -> Result
     // but only less than the eighth that is worth another resize.
     let (least, most) = ((160 + 64) * MIB, (164 + 64) * MIB * 8 / 7);
     pod.annotate(LOWER_AFTER, "2s")?;
-    wait_until("the unused part to go back", 90, || {
-        pod.state().limit(APP) <= most
-    })?;
+    lands(&pod, "what it needs", |limit| limit <= most)?;
     expect::event(&pod, "MemoryLowered")?;
     let (kept, resizes) = (expect::raised(&pod, APP)?, pod.limits(APP).len());
     observe_for(6)?;
