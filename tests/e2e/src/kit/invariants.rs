@@ -63,6 +63,7 @@ fn observations(
     declarations: &[&Declaration],
 ) -> Vec<Observation> {
     let (versions, runs) = (pod.versions(), pod.runs(container));
+    let endings = pod.endings(container);
     let end = pod.deleted().map_or(until, |deleted| deleted.min(until));
     let mut times: Vec<Time> = versions.iter().map(|(at, _)| *at).chain([end]).collect();
     times.extend(
@@ -88,7 +89,7 @@ fn observations(
                 .last();
         }
         let ended = runs.iter().find(|run| run.gone == Some(at));
-        seen.kill = ended.map(|run| kill(&pod.endings(container), &run.id));
+        seen.kill = ended.map(|run| kill(&endings, &run.id));
         declarations
             .iter()
             .filter(|it| it.from <= at)

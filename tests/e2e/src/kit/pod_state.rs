@@ -12,7 +12,7 @@ pub struct PodState(pub Arc<Value>);
 /// How one run of a container ended.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Ending {
-    /// The runtime's id of the run.
+    /// The runtime's id of the run; empty if the kubelet never found one.
     pub id: String,
     /// Such as `OOMKilled`.
     pub reason: String,
@@ -27,6 +27,11 @@ pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
 /// A JSON string that may be absent.
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
+}
+
+/// The `containerID` of a status or an ending, without the runtime's prefix.
+fn run_id(object: &Value) -> Option<&str> {
+    Some(object["containerID"].as_str()?.split_once("://")?.1)
 }
 
 impl PodState {
@@ -99,12 +104,7 @@ impl PodState {
 
     /// The runtime's id of the container's latest run.
     pub fn container_id(&self, container: &str) -> Option<&str> {
-        Some(
-            self.status(container)["containerID"]
-                .as_str()?
-                .split_once("://")?
-                .1,
-        )
+        run_id(self.status(container))
     }
 
     pub fn restarts(&self, container: &str) -> u64 {
@@ -116,9 +116,8 @@ impl PodState {
         let status = self.status(container);
         ["lastState", "state"].into_iter().filter_map(|key| {
             let end = &status[key]["terminated"];
-            let id = text(&end["containerID"]).rsplit('/').next()?;
             Some(Ending {
-                id: id.to_owned(),
+                id: run_id(end).unwrap_or_default().to_owned(),
                 reason: text(&end["reason"]).to_owned(),
                 exit_code: end["exitCode"].as_i64()?,
             })
