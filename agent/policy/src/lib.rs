@@ -48,7 +48,7 @@ pub use config::*;
 pub use demand::SMALLEST_STEP;
 pub use happening::Happening;
 pub use message::*;
-pub use node::Node;
+pub use node::{Lease, Node};
 pub use pod::appraise;
 pub use quantity::{NotAQuantity, Quantity};
 pub use sample::*;

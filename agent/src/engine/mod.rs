@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use memlift_cgroup::{Access, Watcher};
-use memlift_policy::{Action, Input, Moment, Node, Note, PodUid, Topic};
+use memlift_policy::{Action, Input, Lease, Moment, Node, Note, PodUid, Topic};
 use tokio::sync::{mpsc, watch};
 
 use crate::heartbeat::{Heartbeat, now};
@@ -29,11 +29,6 @@ use tokens::News;
 use tracker::Tracker;
 pub use worker::INTERRUPT;
 
-/// How long the engine may be silent before the keeper steps in, while any brake is on.
-const LONGEST_LEASE: Duration = Duration::from_secs(3);
-const LEASE_WITH_NO_BRAKE: Duration = Duration::from_secs(15);
-/// So that the engine, not the keeper, ends a hold that runs out.
-const HEAD_START: Duration = Duration::from_millis(250);
 /// Messages taken in one turn, so that a long list of pods delays no hold.
 const MESSAGES_PER_TURN: usize = 64;
 
@@ -50,8 +45,7 @@ pub struct Engine {
     policy: Node,
     tracker: Tracker,
     channels: Channels,
-    lease: Moment,
-    next_beat: Moment,
+    lease: Lease,
 }
 
 impl Engine {
@@ -60,8 +54,7 @@ impl Engine {
             policy,
             tracker: Tracker::new(reach, watcher),
             channels,
-            lease: Moment::default(),
-            next_beat: Moment::default(),
+            lease: Lease::default(),
         }
     }
 
@@ -88,7 +81,7 @@ impl Engine {
             let wake_at = self
                 .policy
                 .poll_timeout()
-                .map_or(self.next_beat, |at| at.min(self.next_beat));
+                .map_or(self.lease.renew_at, |at| at.min(self.lease.renew_at));
             let patience = if backlog {
                 Duration::ZERO
             } else {
@@ -121,7 +114,7 @@ impl Engine {
             if self.policy.poll_timeout().is_some_and(|at| now() >= at) {
                 self.feed(Input::Timeout)?;
             }
-            if now() >= self.next_beat {
+            if now() >= self.lease.renew_at {
                 self.beat()?;
             }
         }
@@ -168,8 +161,7 @@ impl Engine {
                     self.policy.handle(now(), Input::NodeSampled(sample));
                 }
                 Action::Arm(pod, run, line) => {
-                    // The keeper must know of a shorter hold before it can begin.
-                    if self.lease <= now() || self.lease_from(now()) < self.lease {
+                    if !self.lease.covers(now(), self.policy.lease(now())) {
                         self.beat()?;
                     }
                     let container = self.tracker.container_for_write(&pod, &run);
@@ -181,7 +173,7 @@ impl Engine {
                 }
                 Action::Release(pod, run) => {
                     // The lease may end with this hold.
-                    self.next_beat = now();
+                    self.lease.renew_at = now();
                     if let Some(Err(error)) = self
                         .tracker
                         .container_for_write(&pod, &run)
@@ -202,24 +194,9 @@ impl Engine {
         Ok(())
     }
 
-    fn lease_from(&self, now: Moment) -> Moment {
-        now + match self.policy.shortest_hold(now) {
-            Some(left) => (left + HEAD_START).min(LONGEST_LEASE),
-            None if self.policy.is_ready() => LEASE_WITH_NO_BRAKE,
-            // Frequent beats let the readiness probe pass soon.
-            None => LONGEST_LEASE,
-        }
-    }
-
     fn beat(&mut self) -> anyhow::Result<()> {
-        let now = now();
-        self.lease = self.lease_from(now);
-        let length = self.lease.since(now);
-        // On the ticks that samples use, so that a beat costs no wake-up of its own.
-        self.next_beat = now
-            .next_tick(length.max(LONGEST_LEASE) / 3)
-            .min(now + length / 2);
-        self.write_lease(self.lease)?;
+        self.lease = self.policy.lease(now());
+        self.write_lease(self.lease.until)?;
         let stage = if self.policy.is_ready() {
             Stage::Ready
         } else {

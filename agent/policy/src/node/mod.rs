@@ -1,6 +1,7 @@
 //! The policy's entry point: routes each input to its pod and keeps the timers.
 
 mod allocate;
+mod lease;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -17,6 +18,7 @@ use crate::reserve::Reserve;
 use crate::snapshot::Snapshot;
 use crate::units::{Bytes, Moment, PodUid};
 use crate::view::{ApiServer, NodeView, Phase, PodView, Readiness, Role};
+pub use lease::Lease;
 
 /// What is kept of every pod on the node.
 #[derive(Clone, Copy, Debug)]
@@ -150,6 +152,11 @@ impl Node {
             .values()
             .filter_map(|managed| managed.pod.shortest_hold(now))
             .min()
+    }
+
+    /// The lease to give the keeper now.
+    pub fn lease(&self, now: Moment) -> Lease {
+        Lease::new(now, self.shortest_hold(now), self.is_ready())
     }
 
     /// Whether the cluster, the node and its pods are known.
