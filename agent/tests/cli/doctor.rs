@@ -1,10 +1,10 @@
 //! `doctor` finds each fault, gives its cure, and owns up to what it could not check.
 
+use memlift_mock_api::{Cluster, MockApi};
 use serde_json::{Value, json};
 
-use crate::mock::Cluster;
 use crate::objects::*;
-use crate::run::{self, assert_has};
+use crate::run::{self, Run, assert_has};
 
 /// Each finding but the good ones, as `level check subjects`.
 #[track_caller]
@@ -33,7 +33,7 @@ fn finds(cluster: Cluster, code: i32, expected: &[&str]) -> String {
 
 #[test]
 fn healthy_cluster_passes_every_check_and_is_not_written_to() {
-    let mock = Cluster::healthy().serve();
+    let mock = MockApi::start(healthy());
     let outcome = run::at(&mock.url, "doctor", &[]);
     assert_eq!(outcome.code, 0);
     assert_eq!(
@@ -56,7 +56,7 @@ fn healthy_cluster_passes_every_check_and_is_not_written_to() {
 
 #[test]
 fn before_the_install_the_users_own_rights_are_checked() {
-    let cluster = Cluster::healthy().list(DAEMONSETS, []);
+    let cluster = healthy().list(DAEMONSETS, []);
     assert_has(
         &finds(cluster.clone(), 0, &["unknown agents"]),
         "--create-namespace --set image.registry=",
@@ -73,7 +73,7 @@ fn before_the_install_the_users_own_rights_are_checked() {
 #[test]
 fn kubernetes_1_32_is_a_problem_and_1_33_a_warning() {
     let on = |release: &str| {
-        Cluster::healthy()
+        healthy()
             .body("/version", json!({"gitVersion": release}))
             .list(NODES, [node("a", release)])
     };
@@ -88,7 +88,7 @@ fn kubernetes_1_32_is_a_problem_and_1_33_a_warning() {
 
 #[test]
 fn only_kubelets_1_36_0_to_1_36_2_leak() {
-    let on = |release: &str| Cluster::healthy().list(NODES, [node("a", release)]);
+    let on = |release: &str| healthy().list(NODES, [node("a", release)]);
     for release in ["v1.36.0", "v1.36.1+k3s1", "v1.36.2-eks-a737599"] {
         finds(on(release), 0, &["warning kubelet-leak a"]);
     }
@@ -104,7 +104,7 @@ fn unfit_node_has_each_fault_named() {
         .with("status/nodeInfo/swap/capacity", 1024 * MIB);
     let config =
         json!({"memorySwap": {"swapBehavior": "LimitedSwap"}, "featureGates": {"MemoryQoS": true}});
-    let cluster = Cluster::healthy()
+    let cluster = healthy()
         .list(DAEMONSETS, [])
         .list(NODES, [unfit])
         .kubelet(1, config, 0)
@@ -124,7 +124,7 @@ fn unfit_node_has_each_fault_named() {
 #[test]
 fn broken_install_has_each_fault_named() {
     let labels = json!({"pod-security.kubernetes.io/enforce": "baseline"});
-    let cluster = Cluster::healthy()
+    let cluster = healthy()
         .body(
             "/api/v1/namespaces/ops",
             json!({"metadata": {"labels": labels}}),
@@ -169,9 +169,7 @@ fn only_an_hpa_on_a_protected_workloads_memory_utilisation_counts() {
         hpa("cpu", "web", "cpu", "Utilization"),
         hpa("other", "plain", "memory", "Utilization"),
     ];
-    let cluster = Cluster::healthy()
-        .pods([web, pod("plain", "1Gi")])
-        .list(HPAS, hpas);
+    let cluster = healthy().pods([web, pod("plain", "1Gi")]).list(HPAS, hpas);
     finds(cluster, 0, &["warning hpa shop/share"]);
 }
 
@@ -182,7 +180,7 @@ fn vpa_counts_unless_it_is_off() {
         vpa("auto"),
         vpa("off").with("spec/updatePolicy/updateMode", "Off"),
     ];
-    let cluster = Cluster::healthy()
+    let cluster = healthy()
         .pods([protected("web").with("metadata/annotations/vpaObservedContainers", "app")])
         .list("/apis/autoscaling.k8s.io/v1/verticalpodautoscalers", vpas);
     finds(
@@ -194,7 +192,7 @@ fn vpa_counts_unless_it_is_off() {
 
 #[test]
 fn checks_that_could_not_run_say_why() {
-    let cluster = Cluster::healthy()
+    let cluster = healthy()
         .refuse(HPAS, 403)
         .refuse(&format!("{NODES}/a/proxy/stats/summary"), 403);
     assert_has(
@@ -207,9 +205,7 @@ fn checks_that_could_not_run_say_why() {
 fn thousands_of_nodes_make_a_short_report_and_few_calls() {
     let nodes = (0..3000).map(|number| node(&format!("n{number}"), "v1.36.1"));
     let odd_one = node("a", "v1.34.3");
-    let mock = Cluster::healthy()
-        .list(NODES, nodes.chain([odd_one]))
-        .serve();
+    let mock = MockApi::start(healthy().list(NODES, nodes.chain([odd_one])));
     let text = run::at(&mock.url, "doctor", &[]).stdout;
     assert_has(
         &text,
@@ -226,7 +222,7 @@ fn many_different_findings_are_cut_short_unless_wide() {
         protected(&format!("web-{number}"))
             .with("metadata/annotations/memlift.io~1max", format!("{number}y"))
     };
-    let cluster = Cluster::healthy().pods((0..30).map(faulty));
+    let cluster = healthy().pods((0..30).map(faulty));
     assert_has(
         &cluster.clone().run("doctor").stdout,
         "and 22 more findings",
@@ -247,7 +243,7 @@ fn two_faults_of_a_pod_are_two_findings() {
         .with("metadata/annotations/memlift.io~1max", "lots")
         .with("metadata/annotations/memlift.io~1hold", "long");
     let expected = ["warning workloads shop/web"; 2];
-    let report = finds(Cluster::healthy().pods([web]), 0, &expected);
+    let report = finds(healthy().pods([web]), 0, &expected);
     assert!(!report.contains("Also"), "{report}");
 }
 
@@ -255,7 +251,7 @@ fn two_faults_of_a_pod_are_two_findings() {
 fn restart_names_the_pod_and_the_container() {
     let keeper = container_status("keeper").with("restartCount", 1);
     let pod = agent().with("status/initContainerStatuses", json!([keeper]));
-    let cluster = Cluster::healthy().list(AGENTS, [pod]);
+    let cluster = healthy().list(AGENTS, [pod]);
     let report = finds(cluster, 0, &["warning agents memlift-a"]);
     assert_has(&report, "logs --previous -c keeper POD");
 }

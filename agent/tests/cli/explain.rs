@@ -1,10 +1,10 @@
 //! `explain` tells the ways to die apart.
 
+use memlift_mock_api::Cluster;
 use serde_json::{Value, json};
 
-use crate::mock::Cluster;
 use crate::objects::*;
-use crate::run::assert_has;
+use crate::run::{Run, assert_has};
 
 /// The pod `web`, whose container ran for ten minutes and has restarted.
 fn restarted(reason: &str, code: i32, seconds_ago: i64) -> Value {
@@ -36,7 +36,7 @@ fn dies_of(cluster: Cluster, cause: &str, advice: &str) -> String {
 
 #[test]
 fn kill_at_the_limit_is_not_blamed_on_an_earlier_node_oom() {
-    let cluster = Cluster::healthy()
+    let cluster = healthy()
         .pods([restarted("OOMKilled", 137, 60)])
         .list(NODE_EVENTS, [node_oom(400)]);
     let text = dies_of(cluster, "limit", "memlift.io/enabled");
@@ -45,10 +45,10 @@ fn kill_at_the_limit_is_not_blamed_on_an_earlier_node_oom() {
 
 #[test]
 fn kill_without_the_nodes_events_is_only_probably_at_the_limit() {
-    let unreadable = Cluster::healthy()
+    let unreadable = healthy()
         .pods([restarted("OOMKilled", 137, 60)])
         .refuse(NODE_EVENTS, 403);
-    let expired = Cluster::healthy().pods([restarted("OOMKilled", 137, 7200)]);
+    let expired = healthy().pods([restarted("OOMKilled", 137, 7200)]);
     for cluster in [unreadable, expired] {
         assert_has(
             &dies_of(cluster, "limit", "Raise its memory limit"),
@@ -61,7 +61,7 @@ fn kill_without_the_nodes_events_is_only_probably_at_the_limit() {
 fn memlifts_post_mortem_gives_the_cure() {
     let message = "Container app was OOM-killed at its limit of 256.0 MiB: the node is full. \
                    Set the chart's reserve, or leave more room on the node.";
-    let cluster = Cluster::healthy()
+    let cluster = healthy()
         .pods([restarted("Error", 137, 60)])
         .list(EVENTS, [event("MemoryOOMKilled", message, 59)]);
     let text = dies_of(cluster, "limit", "app: Set the chart's reserve");
@@ -74,13 +74,13 @@ fn node_oom_is_told_by_the_node_by_memlift_or_by_the_lack_of_a_limit() {
     let message = "Container app was OOM-killed because the node ran out of memory, not at its own limit of \
                    256.0 MiB, so a raise would not help. Set requests closer to real use, or reserve more for the system.";
     for cluster in [
-        Cluster::healthy()
+        healthy()
             .pods([killed.clone()])
             .list(NODE_EVENTS, [node_oom(61)]),
-        Cluster::healthy()
+        healthy()
             .pods([killed.clone()])
             .list(EVENTS, [event("MemoryOOMKilled", message, 60)]),
-        Cluster::healthy().pods([killed.with("spec/containers/0/resources", json!({}))]),
+        healthy().pods([killed.with("spec/containers/0/resources", json!({}))]),
     ] {
         assert_has(
             &dies_of(cluster, "node-oom", "closer to real use"),
@@ -96,7 +96,7 @@ fn eviction_is_one_death_despite_its_sigkill() {
         .with("status/phase", "Failed")
         .with("status/reason", "Evicted")
         .with("status/message", message);
-    let cluster = Cluster::healthy()
+    let cluster = healthy()
         .pods([pod])
         .list(EVENTS, [event("Evicted", message, 62)]);
     assert_has(
@@ -113,7 +113,7 @@ fn failed_probe_is_no_oom_whatever_the_exit_code() {
             "Container app failed liveness probe, will be restarted",
             90,
         );
-        let cluster = Cluster::healthy()
+        let cluster = healthy()
             .pods([restarted(reason, code, 60)])
             .list(EVENTS, [killing]);
         assert_has(
@@ -130,7 +130,7 @@ fn probe_of_an_earlier_run_explains_nothing() {
         "Container app failed liveness probe, will be restarted",
         900,
     );
-    let cluster = Cluster::healthy()
+    let cluster = healthy()
         .pods([restarted("Error", 137, 60)])
         .list(EVENTS, [killing]);
     dies_of(cluster, "sigkill", "kernel log");
@@ -143,7 +143,7 @@ fn saved_burst_ends_with_a_limit_for_the_manifest() {
         event("Later", "Second.", 10),
         event("MemoryRaised", raised, 20),
     ];
-    let cluster = Cluster::healthy()
+    let cluster = healthy()
         .list(EVENTS, events)
         .body(STATE, state_with_usage());
     let text = cluster.run("explain web").stdout;
@@ -157,7 +157,7 @@ fn saved_burst_ends_with_a_limit_for_the_manifest() {
 #[test]
 fn calm_pod_needs_no_change() {
     assert_has(
-        &Cluster::healthy().run("explain web").stdout,
+        &healthy().run("explain web").stdout,
         "Nothing: no memory trouble",
     );
 }

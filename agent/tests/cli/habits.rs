@@ -4,9 +4,10 @@ use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use crate::mock::Cluster;
+use memlift_mock_api::MockApi;
+
 use crate::objects::*;
-use crate::run::{self, BINARY, Outcome, assert_has};
+use crate::run::{self, BINARY, Outcome, Run, assert_has};
 
 const COMMANDS: [&str; 3] = ["status", "explain web", "doctor"];
 const FORCE_COLOUR: (&str, &str) = ("CLICOLOR_FORCE", "1");
@@ -44,7 +45,7 @@ fn no_cluster_is_one_line() {
 
 #[test]
 fn silent_server_ends_at_the_deadline() {
-    let cluster = Cluster::healthy().hang(DAEMONSETS);
+    let cluster = healthy().hang(DAEMONSETS);
     fails(
         &cluster.run("status --request-timeout 200ms"),
         3,
@@ -54,7 +55,7 @@ fn silent_server_ends_at_the_deadline() {
 
 #[test]
 fn no_permission_is_one_line() {
-    let cluster = Cluster::healthy()
+    let cluster = healthy()
         .refuse(PODS, 403)
         .refuse(&format!("{PODS}/web"), 403)
         .refuse("/version", 401);
@@ -82,7 +83,7 @@ fn no_such_pod_is_one_line_with_the_namespace_that_was_meant() {
         (" --context other", "elsewhere"),
         (" -n third", "third"),
     ] {
-        let outcome = Cluster::healthy().run(&format!("explain gone{flags}"));
+        let outcome = healthy().run(&format!("explain gone{flags}"));
         fails(
             &outcome,
             5,
@@ -93,7 +94,7 @@ fn no_such_pod_is_one_line_with_the_namespace_that_was_meant() {
 
 #[test]
 fn what_is_no_pods_name_reaches_no_server() {
-    let mock = Cluster::healthy().serve();
+    let mock = MockApi::start(healthy());
     for words in ["explain deploy/web", "explain pod/..", "status -n a/b"] {
         assert_eq!(run::at(&mock.url, words, &[]).code, 2, "{words}");
     }
@@ -102,7 +103,7 @@ fn what_is_no_pods_name_reaches_no_server() {
 
 #[test]
 fn selector_reaches_the_server() {
-    let mock = Cluster::healthy().serve();
+    let mock = MockApi::start(healthy());
     run::at(&mock.url, "status -l app=web", &[]);
     assert_has(&mock.calls().join("\n"), "labelSelector=app%3Dweb");
 }
@@ -110,20 +111,21 @@ fn selector_reaches_the_server() {
 #[test]
 fn hostile_text_is_escaped_everywhere() {
     let hostile = "x\u{1b}[2J\u{1b}]0;title\u{7}\r\nforged\u{9b}31m\u{202e}";
-    let mock = Cluster::healthy()
-        .list(
-            EVENTS,
-            [event("Odd", &format!("{hostile}{}", "y".repeat(50_000)), 5)],
-        )
-        .body(
-            STATE,
-            state_with_usage()
-                .with("pods/0/notProtected", hostile)
-                .with("pods/0/containers/0/ceiling", ()),
-        )
-        .body("/version", serde_json::json!({"gitVersion": hostile}))
-        .refuse(NODE_EVENTS, 500)
-        .serve();
+    let mock = MockApi::start(
+        healthy()
+            .list(
+                EVENTS,
+                [event("Odd", &format!("{hostile}{}", "y".repeat(50_000)), 5)],
+            )
+            .body(
+                STATE,
+                state_with_usage()
+                    .with("pods/0/notProtected", hostile)
+                    .with("pods/0/containers/0/ceiling", ()),
+            )
+            .body("/version", serde_json::json!({"gitVersion": hostile}))
+            .refuse(NODE_EVENTS, 500),
+    );
     for command in COMMANDS {
         let widest = if command == "explain web" {
             "text"
@@ -157,7 +159,7 @@ fn hostile_text_is_escaped_everywhere() {
         }
     }
     fails(
-        &Cluster::healthy().refuse(PODS, 500).run("status"),
+        &healthy().refuse(PODS, 500).run("status"),
         6,
         r"no\n\u{1b}[2J",
     );
@@ -165,7 +167,7 @@ fn hostile_text_is_escaped_everywhere() {
 
 #[test]
 fn colour_stays_out_of_files_and_obeys_no_color() {
-    let mock = Cluster::healthy().serve();
+    let mock = MockApi::start(healthy());
     let coloured = |environment: &[(&str, &str)]| {
         run::at(&mock.url, "status", environment)
             .stdout
@@ -178,7 +180,7 @@ fn colour_stays_out_of_files_and_obeys_no_color() {
 
 #[test]
 fn closed_pipe_is_no_error() {
-    let (mock, directory) = (Cluster::healthy().serve(), tempfile::tempdir().unwrap());
+    let (mock, directory) = (MockApi::start(healthy()), tempfile::tempdir().unwrap());
     let mut completion = Command::new(BINARY);
     completion.args(["completion", "bash"]);
     let commands = COMMANDS.map(|words| run::command(&mock.url, words, directory.path()));
@@ -218,7 +220,7 @@ fn usage_and_completion_follow_the_name_it_was_called_by() {
 
 #[test]
 fn missing_kubeconfig_is_skipped_in_a_list_and_named_alone() {
-    let (mock, directory) = (Cluster::healthy().serve(), tempfile::tempdir().unwrap());
+    let (mock, directory) = (MockApi::start(healthy()), tempfile::tempdir().unwrap());
     // This writes the kubeconfig.
     run::command(&mock.url, "status", directory.path());
     let status = |list: &str, flags: &[&str]| {
@@ -252,13 +254,13 @@ fn namespace_and_connection_may_come_before_the_command() {
         ),
     ] {
         let cause = format!("gone in namespace {namespace}");
-        fails(&Cluster::healthy().run(words), 5, &cause);
+        fails(&healthy().run(words), 5, &cause);
     }
 }
 
 #[test]
 fn explain_has_no_wide_format() {
-    let outcome = Cluster::healthy().run("explain web -o wide");
+    let outcome = healthy().run("explain web -o wide");
     assert_eq!(outcome.code, 2);
     assert_has(&outcome.stderr, "text, json");
 }

@@ -3,7 +3,6 @@
 mod doctor;
 mod explain;
 mod habits;
-mod mock;
 mod objects;
 mod run;
 mod status;

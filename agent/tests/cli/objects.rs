@@ -1,9 +1,8 @@
 //! A healthy cluster of one node, and the objects that scenarios change in it.
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use memlift_mock_api::Cluster;
 use serde_json::{Value, json};
-
-use crate::mock::Cluster;
 
 pub const MIB: u64 = 1 << 20;
 pub const DAEMONSETS: &str = "/apis/apps/v1/daemonsets";
@@ -128,42 +127,49 @@ pub fn resources(names: &[&str]) -> Value {
     json!({"groupVersion": "v1", "resources": resources})
 }
 
-impl Cluster {
-    pub fn healthy() -> Self {
-        let user = "request.userInfo.username == 'system:serviceaccount:ops:memlift'";
-        let policy = json!({
-            "metadata": {"name": "memlift"},
-            "spec": {"matchConditions": [{"name": "agent", "expression": user}]},
-        });
-        let binding = json!({"metadata": {}, "spec": {"policyName": "memlift", "validationActions": ["Deny"]}});
-        Self::default()
-            .body("/version", json!({"gitVersion": "v1.34.3"}))
-            .body("/api/v1", resources(&["pods", "pods/resize"]))
-            .body(ADMISSION, resources(&["validatingadmissionpolicies"]))
-            .list(
-                &format!("{ADMISSION}/validatingadmissionpolicies"),
-                [policy],
-            )
-            .list(
-                &format!("{ADMISSION}/validatingadmissionpolicybindings"),
-                [binding],
-            )
-            .list(NODES, [node("a", "v1.34.3")])
-            .kubelet(2, json!({}), 5)
-            .list(DAEMONSETS, [daemonset(&[])])
-            .body(
-                "/api/v1/namespaces/ops",
-                json!({"metadata": {"name": "ops"}}),
-            )
-            .list(AGENTS, [agent()])
-            .body(STATE, state())
-            .list(EVENTS, [])
-            .list(NODE_EVENTS, [])
-            .list(HPAS, [])
-            .pods([protected("web")])
-    }
+pub fn healthy() -> Cluster {
+    let user = "request.userInfo.username == 'system:serviceaccount:ops:memlift'";
+    let policy = json!({
+        "metadata": {"name": "memlift"},
+        "spec": {"matchConditions": [{"name": "agent", "expression": user}]},
+    });
+    let binding =
+        json!({"metadata": {}, "spec": {"policyName": "memlift", "validationActions": ["Deny"]}});
+    Cluster::default()
+        .body("/version", json!({"gitVersion": "v1.34.3"}))
+        .body("/api/v1", resources(&["pods", "pods/resize"]))
+        .body(ADMISSION, resources(&["validatingadmissionpolicies"]))
+        .list(
+            &format!("{ADMISSION}/validatingadmissionpolicies"),
+            [policy],
+        )
+        .list(
+            &format!("{ADMISSION}/validatingadmissionpolicybindings"),
+            [binding],
+        )
+        .list(NODES, [node("a", "v1.34.3")])
+        .kubelet(2, json!({}), 5)
+        .list(DAEMONSETS, [daemonset(&[])])
+        .body(
+            "/api/v1/namespaces/ops",
+            json!({"metadata": {"name": "ops"}}),
+        )
+        .list(AGENTS, [agent()])
+        .body(STATE, state())
+        .list(EVENTS, [])
+        .list(NODE_EVENTS, [])
+        .list(HPAS, [])
+        .pods([protected("web")])
+}
 
-    pub fn kubelet(self, cgroup_version: u8, config: Value, stalled: u64) -> Self {
+/// Objects that are served under several paths.
+pub trait Populate {
+    fn kubelet(self, cgroup_version: u8, config: Value, stalled: u64) -> Self;
+    fn pods(self, pods: impl IntoIterator<Item = Value>) -> Self;
+}
+
+impl Populate for Cluster {
+    fn kubelet(self, cgroup_version: u8, config: Value, stalled: u64) -> Self {
         let path = |endpoint: &str| format!("{NODES}/a/proxy/{endpoint}");
         self.body(
             &path("metrics"),
@@ -176,7 +182,7 @@ impl Cluster {
         )
     }
 
-    pub fn pods(mut self, pods: impl IntoIterator<Item = Value>) -> Self {
+    fn pods(mut self, pods: impl IntoIterator<Item = Value>) -> Self {
         let pods: Vec<Value> = pods.into_iter().collect();
         for pod in &pods {
             self = self.body(

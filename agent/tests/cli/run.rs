@@ -5,9 +5,8 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use memlift_mock_api::{Cluster, MockApi};
 use serde_json::{Value, json};
-
-use crate::mock::Cluster;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_memlift");
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -76,9 +75,14 @@ pub fn at(url: &str, words: &str, environment: &[(&str, &str)]) -> Outcome {
     )
 }
 
-impl Cluster {
-    pub fn run(self, words: &str) -> Outcome {
-        at(&self.serve().url, words, &[])
+pub trait Run {
+    /// Runs one command against a server of its own.
+    fn run(self, words: &str) -> Outcome;
+}
+
+impl Run for Cluster {
+    fn run(self, words: &str) -> Outcome {
+        at(&MockApi::start(self).url, words, &[])
     }
 }
 

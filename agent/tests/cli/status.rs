@@ -1,10 +1,10 @@
 //! `status`, with and without agents and rights.
 
+use memlift_mock_api::Cluster;
 use serde_json::{Value, json};
 
-use crate::mock::Cluster;
 use crate::objects::*;
-use crate::run::assert_has;
+use crate::run::{Run, assert_has};
 
 fn first(cluster: Cluster) -> Value {
     cluster.run("status -o json").json()["containers"][0].take()
@@ -13,9 +13,7 @@ fn first(cluster: Cluster) -> Value {
 #[test]
 fn json_has_the_documented_fields() {
     let web = protected("web").with("spec/containers/0/resources/limits/memory", "384Mi");
-    let cluster = Cluster::healthy()
-        .pods([web])
-        .body(STATE, state_with_usage());
+    let cluster = healthy().pods([web]).body(STATE, state_with_usage());
     let container = json!({
         "namespace": "shop", "pod": "web", "container": "app", "node": "a",
         "baseline": 256 * MIB, "limit": 384 * MIB, "ceiling": 512 * MIB,
@@ -32,7 +30,7 @@ fn json_has_the_documented_fields() {
 fn table_lists_opted_in_pods_and_says_why_one_is_unprotected() {
     let restarts = json!([{"resourceName": "memory", "restartPolicy": "RestartContainer"}]);
     let db = protected("db").with("spec/containers/0/resizePolicy", restarts);
-    let outcome = Cluster::healthy()
+    let outcome = healthy()
         .pods([db, pod("plain", "1Gi"), protected("web")])
         .run("status");
     let lines: Vec<&str> = outcome.stdout.lines().collect();
@@ -53,7 +51,7 @@ fn table_lists_opted_in_pods_and_says_why_one_is_unprotected() {
 
 #[test]
 fn wide_adds_what_the_agent_measured() {
-    let outcome = Cluster::healthy()
+    let outcome = healthy()
         .body(STATE, state_with_usage())
         .run("status -A -o wide");
     assert!(outcome.stdout.starts_with("NAMESPACE"), "{outcome:?}");
@@ -68,7 +66,7 @@ fn settings_come_from_the_daemonset() {
         "--cap=1Gi",
         "--mode=observe",
     ];
-    let cluster = Cluster::healthy()
+    let cluster = healthy()
         .list(DAEMONSETS, [daemonset(&flags)])
         .refuse(STATE, 503);
     let container = first(cluster.pods([pod("web", "256Mi")]));
@@ -78,7 +76,7 @@ fn settings_come_from_the_daemonset() {
 
 #[test]
 fn unknown_arguments_are_named_and_the_defaults_assumed() {
-    let outcome = Cluster::healthy()
+    let outcome = healthy()
         .list(DAEMONSETS, [daemonset(&["--novelty"])])
         .run("status");
     assert_has(&outcome.stderr, "'--novelty'");
@@ -98,7 +96,7 @@ fn sidecar_has_its_own_settings_and_port() {
             "status/initContainerStatuses",
             json!([container_status("memlift")]),
         );
-    let cluster = Cluster::healthy().list(DAEMONSETS, []).pods([web]);
+    let cluster = healthy().list(DAEMONSETS, []).pods([web]);
     let alone = first(cluster.clone());
     assert_eq!(alone["ceiling"], 1024 * MIB);
     assert_eq!(alone["state"], "protected");
@@ -108,7 +106,7 @@ fn sidecar_has_its_own_settings_and_port() {
 
 #[test]
 fn full_node_is_told_while_the_agent_is_down() {
-    let cluster = Cluster::healthy().list(AGENTS, [crashing_agent()]);
+    let cluster = healthy().list(AGENTS, [crashing_agent()]);
     let container = first(cluster.pods([protected("web"), pod("ballast", "3840Mi")]));
     assert_eq!(container["state"], "no-agent");
     assert_eq!(
@@ -120,7 +118,7 @@ fn full_node_is_told_while_the_agent_is_down() {
 
 #[test]
 fn silent_agent_costs_only_the_usage() {
-    let outcome = Cluster::healthy().hang(STATE).run("status -o wide");
+    let outcome = healthy().hang(STATE).run("status -o wide");
     assert_has(&outcome.stdout, "protected");
     assert_has(&outcome.stderr, "1 of 1 agents could not be asked");
 }
@@ -129,9 +127,7 @@ fn silent_agent_costs_only_the_usage() {
 fn rights_in_one_namespace_are_enough() {
     let cluster = [DAEMONSETS, NODES, ALL_PODS, AGENTS]
         .into_iter()
-        .fold(Cluster::healthy(), |cluster, path| {
-            cluster.refuse(path, 403)
-        });
+        .fold(healthy(), |cluster, path| cluster.refuse(path, 403));
     let outcome = cluster.run("status");
     assert_eq!(outcome.code, 0);
     assert_has(&outcome.stdout, "512Mi     protected");
@@ -146,12 +142,7 @@ fn rights_in_one_namespace_are_enough() {
 fn every_page_is_read() {
     let pods = (0..1100).map(|number| protected(&format!("web-{number}")));
     assert_eq!(
-        Cluster::healthy()
-            .pods(pods)
-            .run("status")
-            .stdout
-            .lines()
-            .count(),
+        healthy().pods(pods).run("status").stdout.lines().count(),
         1101
     );
 }
@@ -160,14 +151,14 @@ fn every_page_is_read() {
 fn every_spelling_of_false_opts_out() {
     let out = |word| protected(word).with("metadata/annotations/memlift.io~1enabled", word);
     let pods = ["false", "False", "no", "0"].map(out);
-    let outcome = Cluster::healthy().pods(pods).run("status -o json");
+    let outcome = healthy().pods(pods).run("status -o json");
     assert_eq!(outcome.json()["containers"], json!([]));
 }
 
 #[test]
 fn observed_pod_without_a_limit_is_off_unless_it_opted_in() {
     let observed = |pod: Value| {
-        Cluster::healthy()
+        healthy()
             .list(DAEMONSETS, [daemonset(&["--mode=observe"])])
             .pods([pod.with("spec/containers/0/resources", json!({}))])
     };

@@ -1,9 +1,10 @@
 use std::time::Duration;
 
+use memlift_mock_api::pods::{cart, container};
 use memlift_policy::*;
 use serde_json::json;
 
-use super::{cart, container, view};
+use super::view;
 
 #[test]
 fn sidecars_add_to_the_booking_and_a_plain_init_container_only_bounds_it() {

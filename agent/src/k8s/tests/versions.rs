@@ -2,20 +2,49 @@
 
 use std::time::Duration;
 
+use memlift_mock_api::MockApi;
+use memlift_mock_api::pods::{cart, container};
 use memlift_policy::*;
 use serde_json::{Value, json};
 
-use super::mock::{self, Server};
-use super::{cart, container, view};
-use crate::k8s::Cluster;
+use super::view;
+use crate::k8s::{Cluster, Target, to_bytes};
 
-fn server(minor: u32, pod: Value) -> Server {
-    Server {
-        minor,
-        pod,
-        allocatable: 600 << 20,
-        resizes: Vec::new(),
+const CART: &str = "/api/v1/namespaces/shop/pods/cart";
+const ALLOCATABLE: u64 = 600 << 20;
+
+/// An API server of release 1.`minor` that holds `pod`, and the agent's connection to it.
+fn start(minor: u32, pod: &Value) -> (Cluster, MockApi) {
+    let release = format!("v1.{minor}.1-eks-a737599");
+    let subresource = if minor >= 33 {
+        "pods/resize"
+    } else {
+        "pods/status"
+    };
+    let resources = json!({"groupVersion": "v1", "resources": [{"name": subresource}]});
+    let mut contents = memlift_mock_api::Cluster::default()
+        .body("/version", json!({"gitVersion": release}))
+        .body("/api/v1", resources)
+        .body(CART, pod);
+    if minor >= 36 {
+        contents = contents.admission(refuse_more_than_the_node_has);
     }
+    let server = MockApi::start(contents);
+    let mut config = kube::Config::new(server.url.parse().unwrap());
+    config.root_cert = Some(Vec::new());
+    let cluster = Cluster::new(config, Target::Node("node".into()), "memlift").unwrap();
+    (cluster, server)
+}
+
+fn refuse_more_than_the_node_has(pod: &Value) -> Option<String> {
+    let request = &pod["spec"]["containers"][0]["resources"]["requests"]["memory"];
+    let requested = to_bytes(request.as_str().unwrap()).unwrap().0;
+    (requested > ALLOCATABLE).then(|| {
+        format!(
+            "pods \"cart\" is forbidden: node didn't have enough allocatable resources: \
+             memory, requested: {requested}, allocatable: {ALLOCATABLE}"
+        )
+    })
 }
 
 /// Shows the policy `pod`, then a burst to its brake line, and returns the Events.
@@ -86,31 +115,31 @@ async fn burst(cluster: &Cluster, pod: &Value, kubelet: u32) -> Vec<Reason> {
     events
 }
 
-/// The resizes that the server saw, and the Events.
-async fn run(server: Server, seen_by_agent: &Value) -> (Vec<(String, u16)>, Vec<Reason>) {
-    let minor = server.minor;
-    let (cluster, server) = mock::start(server).await;
-    let events = tokio::time::timeout(
-        Duration::from_secs(30),
-        burst(&cluster, seen_by_agent, minor),
-    )
-    .await
-    .unwrap();
-    let resizes = server.lock().unwrap().resizes.clone();
-    (resizes, events)
+/// The limit that each resize asked for with the server's answer, and the Events.
+async fn run(minor: u32, pod: &Value) -> (Vec<(String, u16)>, Vec<Reason>) {
+    let (cluster, server) = start(minor, pod);
+    let events = tokio::time::timeout(Duration::from_secs(30), burst(&cluster, pod, minor))
+        .await
+        .unwrap();
+    let resizes = server
+        .exchanges()
+        .into_iter()
+        .filter(|exchange| exchange.call.starts_with(&format!("PATCH {CART}/resize")))
+        .map(|resize| {
+            let limit = &resize.body.as_array().unwrap().last().unwrap()["value"];
+            (limit.as_str().unwrap().into(), resize.code.unwrap())
+        });
+    (resizes.collect(), events)
 }
 
 #[tokio::test]
 async fn on_1_35_a_burst_gets_one_patch() {
-    assert_eq!(
-        run(server(35, cart()), &cart()).await,
-        (vec![("2Gi".into(), 200)], vec![])
-    );
+    assert_eq!(run(35, &cart()).await, (vec![("2Gi".into(), 200)], vec![]));
 }
 
 #[tokio::test]
 async fn on_1_36_a_403_for_more_than_the_node_has_is_followed_by_what_fits() {
-    let (resizes, events) = run(server(36, cart()), &cart()).await;
+    let (resizes, events) = run(36, &cart()).await;
     assert_eq!(resizes, [("2Gi".into(), 403), ("600Mi".into(), 200)]);
     assert_eq!(events, []);
 }
@@ -120,7 +149,7 @@ async fn on_1_36_pod_level_resources_and_plain_init_containers_are_still_left_al
     let mut pod_level = cart();
     pod_level["spec"]["resources"] = json!({"limits": {"memory": "1Gi"}});
     assert_eq!(
-        run(server(36, pod_level.clone()), &pod_level).await,
+        run(36, &pod_level).await,
         (vec![], vec![Reason::NotProtected])
     );
 
@@ -128,17 +157,14 @@ async fn on_1_36_pod_level_resources_and_plain_init_containers_are_still_left_al
     initializing["spec"] = json!({"initContainers": [container("app", "256Mi")], "containers": [container("main", "64Mi")]});
     initializing["status"]["initContainerStatuses"] =
         initializing["status"]["containerStatuses"].take();
-    assert_eq!(
-        run(server(36, initializing.clone()), &initializing).await,
-        (vec![], vec![])
-    );
+    assert_eq!(run(36, &initializing).await, (vec![], vec![]));
 }
 
 #[tokio::test]
 async fn without_pods_resize_nothing_is_written_and_the_pod_is_told() {
-    let (cluster, server) = mock::start(server(32, cart())).await;
+    let (cluster, server) = start(32, &cart());
     assert_eq!(burst(&cluster, &cart(), 32).await, [Reason::NotProtected]);
-    assert_eq!(server.lock().unwrap().pod, cart());
+    assert_eq!(server.object(CART), cart());
 }
 
 #[tokio::test]
@@ -157,7 +183,7 @@ async fn a_patch_lands_neither_on_a_successor_nor_over_someone_elses_change() {
     successor["metadata"]["uid"] = json!("uid-2");
     resized["spec"]["containers"][0] = container("app", "300Mi");
     for (pod, is_gone) in [(successor, true), (resized, false)] {
-        let (cluster, server) = mock::start(server(35, pod.clone())).await;
+        let (cluster, server) = start(35, &pod);
         assert!(matches!(
             cluster.call(&view.id, &raise).await,
             Outcome::Invalid(_)
@@ -166,6 +192,6 @@ async fn a_patch_lands_neither_on_a_successor_nor_over_someone_elses_change() {
             matches!(cluster.call(&view.id, &Call::Fetch).await, Outcome::Gone),
             is_gone
         );
-        assert_eq!(server.lock().unwrap().pod, pod);
+        assert_eq!(server.object(CART), pod);
     }
 }

@@ -1,0 +1,10 @@
+//! A Kubernetes API server on loopback, for the tests of the daemon and of the command line.
+//!
+//! Describe a [`Cluster`], start a [`MockApi`] on it, and point a client at its `url`.
+
+mod cluster;
+pub mod pods;
+mod server;
+
+pub use cluster::Cluster;
+pub use server::{Exchange, MockApi};
