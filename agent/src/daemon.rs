@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use anyhow::{Context, anyhow};
 use memlift_cgroup::Watcher;
+use memlift_options::AgentOptions;
 use memlift_policy::{Input, Node};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::net::TcpListener;
@@ -14,7 +15,6 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Mutex, mpsc, watch};
 use tracing::info;
 
-use crate::config::AgentOptions;
 use crate::engine::{Channels, Engine, INTERRUPT, Reach};
 use crate::heartbeat::Heartbeat;
 use crate::k8s::{Cluster, Target};

@@ -1,8 +1,6 @@
 //! memlift keeps containers from being OOM-killed by raising their memory in place.
 //! `ARCHITECTURE.md` has the map.
 
-mod cli;
-mod config;
 mod daemon;
 mod engine;
 mod heartbeat;
@@ -13,8 +11,7 @@ mod report;
 mod signals;
 
 use clap::{CommandFactory, Parser, Subcommand};
-
-use config::{AgentOptions, KeeperOptions};
+use memlift_options::{AgentOptions, KeeperOptions};
 
 /// Keeps Kubernetes containers from being OOM-killed by raising their memory in place.
 #[derive(Debug, Parser)]
@@ -27,7 +24,7 @@ struct Cli {
 #[derive(Debug, Subcommand)]
 enum Command {
     #[command(flatten)]
-    Inspect(cli::Command),
+    Inspect(memlift_cli::Command),
     /// Protect this node's opted-in containers
     Agent(Box<AgentOptions>),
     /// Release every brake when the agent's heartbeat stops
@@ -38,7 +35,7 @@ enum Command {
 }
 
 fn main() -> anyhow::Result<()> {
-    match Cli::parse_from(cli::command_first(std::env::args_os().collect())).command {
+    match Cli::parse_from(memlift_cli::command_first(std::env::args_os().collect())).command {
         Command::Agent(options) => {
             report::log::init(&options.log);
             daemon::run(*options)
@@ -47,7 +44,7 @@ fn main() -> anyhow::Result<()> {
             report::log::init(&options.log);
             keeper::run(&options.heartbeat)
         }
-        Command::Inspect(command) => std::process::exit(cli::run(command, Cli::command())),
+        Command::Inspect(command) => std::process::exit(memlift_cli::run(command, Cli::command())),
         Command::Reserve => Ok(signals::Termination::catch()?.wait()?),
     }
 }

@@ -3,48 +3,48 @@
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
-use kube::Api;
 use kube::api::{Patch, PatchParams};
+use kube::{Api, Client};
+use memlift_convert::{FIELD_MANAGER, pod_uid, pod_view, spec_field};
 use memlift_policy::{BASELINE_KEY, Call, Outcome, PodRef, Quantity, Step};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::{Cluster, MANAGER, digest, refusal};
+use super::refusal;
 
 const DEADLINE: Duration = Duration::from_secs(5);
 
-impl Cluster {
-    pub async fn call(&self, pod: &PodRef, call: &Call) -> Outcome {
-        match timeout(DEADLINE, self.request(pod, call)).await {
-            Ok(Ok(found)) if digest::uid(&found) == pod.uid => {
-                Outcome::Done(Box::new(digest::pod(&found, &self.home_namespace)))
-            }
-            Ok(Ok(_)) => Outcome::Gone,
-            Ok(Err(kube::Error::Api(status))) => refusal::outcome(status.code, status.message),
-            Ok(Err(error)) => Outcome::Failed(error.to_string()),
-            Err(_) => Outcome::Failed(format!("no answer within {DEADLINE:?}")),
+pub async fn send(client: &Client, home_namespace: &str, pod: &PodRef, call: &Call) -> Outcome {
+    match timeout(DEADLINE, request(client, pod, call)).await {
+        Ok(Ok(found)) if pod_uid(&found) == pod.uid => {
+            Outcome::Done(Box::new(pod_view(&found, home_namespace)))
         }
+        Ok(Ok(_)) => Outcome::Gone,
+        Ok(Err(kube::Error::Api(status))) => refusal::outcome(status.code, status.message),
+        Ok(Err(error)) => Outcome::Failed(error.to_string()),
+        Err(_) => Outcome::Failed(format!("no answer within {DEADLINE:?}")),
     }
+}
 
-    async fn request(&self, pod: &PodRef, call: &Call) -> kube::Result<Pod> {
-        let pods: Api<Pod> = Api::namespaced(self.client(), &pod.namespace);
-        let params = PatchParams {
-            field_manager: Some(MANAGER.into()),
-            ..PatchParams::default()
-        };
-        match call {
-            Call::Fetch => pods.get(&pod.name).await,
-            Call::Store(annotation) => {
-                // A uid cannot change, so this fails on a successor of the same name.
-                let patch = json!({"metadata": {"uid": *pod.uid.0, "annotations": {BASELINE_KEY: annotation}}});
-                pods.patch(&pod.name, &params, &Patch::Merge(patch)).await
-            }
-            Call::Resize(steps) => {
-                let patch = serde_json::from_value(resize_patch(pod, steps))
-                    .map_err(kube::Error::SerdeError)?;
-                pods.patch_resize(&pod.name, &params, &Patch::<()>::Json(patch))
-                    .await
-            }
+async fn request(client: &Client, pod: &PodRef, call: &Call) -> kube::Result<Pod> {
+    let pods: Api<Pod> = Api::namespaced(client.clone(), &pod.namespace);
+    let params = PatchParams {
+        field_manager: Some(FIELD_MANAGER.into()),
+        ..PatchParams::default()
+    };
+    match call {
+        Call::Fetch => pods.get(&pod.name).await,
+        Call::Store(annotation) => {
+            // A uid cannot change, so this fails on a successor of the same name.
+            let patch =
+                json!({"metadata": {"uid": *pod.uid.0, "annotations": {BASELINE_KEY: annotation}}});
+            pods.patch(&pod.name, &params, &Patch::Merge(patch)).await
+        }
+        Call::Resize(steps) => {
+            let patch = serde_json::from_value(resize_patch(pod, steps))
+                .map_err(kube::Error::SerdeError)?;
+            pods.patch_resize(&pod.name, &params, &Patch::<()>::Json(patch))
+                .await
         }
     }
 }
@@ -64,7 +64,7 @@ fn resize_patch(pod: &PodRef, steps: &[Step]) -> Value {
             };
             let path = format!(
                 "/spec/{}/{}/resources/{side}/memory",
-                digest::list_of(step.kind),
+                spec_field(step.kind),
                 step.index
             );
             operations.push(json!({"op": "test", "path": path, "value": spelling}));

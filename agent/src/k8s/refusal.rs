@@ -1,8 +1,7 @@
 //! What an error from the API server means, and how far over its bound a refused raise was.
 
+use memlift_convert::parse_bytes;
 use memlift_policy::{Bytes, Outcome};
-
-use super::to_bytes;
 
 pub fn outcome(code: u16, message: String) -> Outcome {
     match code {
@@ -23,7 +22,7 @@ fn excess(message: &str) -> Option<Bytes> {
         let amount = |heading: &str| {
             let (_, list) = message.split_once(heading)?;
             let mut entries = list.split(' ').next()?.split(',');
-            entries.find_map(|entry| to_bytes(entry.strip_prefix(resource)?))
+            entries.find_map(|entry| parse_bytes(entry.strip_prefix(resource)?))
         };
         Some(amount("requested: ")? + amount("used: ")? - amount("limited: ")?)
     });
@@ -48,7 +47,7 @@ fn excess(message: &str) -> Option<Bytes> {
 }
 
 fn size_after(text: &str, marker: &str) -> Option<Bytes> {
-    to_bytes(
+    parse_bytes(
         text.split_once(marker)?
             .1
             .split([',', ' ', ']', ';'])

@@ -2,21 +2,22 @@
 
 use std::future::ready;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use backon::{ExponentialBuilder, Retryable};
 use futures::{Stream, StreamExt};
 use k8s_openapi::api::core::v1::{Node, Pod};
-use kube::Api;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event, watcher};
+use kube::{Api, Client};
+use memlift_convert::{node_view, node_view_for_sidecar, parse_version, pod_uid, pod_view};
 use memlift_policy::{ApiServer, Input, printable};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 use tracing::warn;
 
-use super::{Cluster, Target, digest};
 use crate::mailbox::Mailbox;
 
 /// A page is in memory all at once, but on 1.33 any later page scans the cluster's pods in etcd.
@@ -27,8 +28,21 @@ const WATCH_SECONDS: u32 = 120;
 const BETWEEN_DISCOVERIES: Duration = Duration::from_secs(60);
 const DISCOVERY_DEADLINE: Duration = Duration::from_secs(10);
 
-impl Cluster {
-    pub async fn watch(self, mailbox: Mailbox) {
+/// What the agent protects, by name.
+#[derive(Clone)]
+pub enum Target {
+    Node(Arc<str>),
+    Pod(Arc<str>),
+}
+
+pub struct Watches {
+    pub client: Client,
+    pub target: Target,
+    pub home_namespace: Arc<str>,
+}
+
+impl Watches {
+    pub async fn run(self, mailbox: Mailbox) {
         // An upgrade of the API server breaks the watches, and one of the kubelet follows it.
         let upgraded = Notify::new();
         tokio::join!(
@@ -40,17 +54,20 @@ impl Cluster {
 
     async fn watch_pods(&self, mailbox: &Mailbox, upgraded: &Notify) {
         let (pods, config): (Api<Pod>, _) = match &self.target {
-            Target::Node(node) => (Api::all(self.client()), selecting("spec.nodeName", node)),
+            Target::Node(node) => (
+                Api::all(self.client.clone()),
+                selecting("spec.nodeName", node),
+            ),
             Target::Pod(name) => (
-                Api::namespaced(self.client(), &self.home_namespace),
+                Api::namespaced(self.client.clone(), &self.home_namespace),
                 selecting("metadata.name", name),
             ),
         };
         let mut events = pin!(patiently(watcher(pods, config)));
         let pass_on = |pod: &Pod| {
-            let view = digest::pod(pod, &self.home_namespace);
+            let view = pod_view(pod, &self.home_namespace);
             if let Target::Pod(_) = self.target {
-                mailbox.input(Input::Node(digest::node_seen_from(&view)));
+                mailbox.input(Input::Node(node_view_for_sidecar(&view)));
             }
             mailbox.input(Input::Pod(Box::new(view)));
         };
@@ -59,14 +76,14 @@ impl Cluster {
             match event {
                 Ok(Event::Init) => {}
                 Ok(Event::InitApply(pod)) => {
-                    listed.push(digest::uid(&pod));
+                    listed.push(pod_uid(&pod));
                     pass_on(&pod);
                 }
                 Ok(Event::InitDone) => {
                     mailbox.input(Input::PodsListed(std::mem::take(&mut listed)))
                 }
                 Ok(Event::Apply(pod)) => pass_on(&pod),
-                Ok(Event::Delete(pod)) => mailbox.input(Input::PodDeleted(digest::uid(&pod))),
+                Ok(Event::Delete(pod)) => mailbox.input(Input::PodDeleted(pod_uid(&pod))),
                 Err(error) => {
                     listed.clear();
                     complain("the watch of pods", &error);
@@ -81,12 +98,12 @@ impl Cluster {
         let Target::Node(name) = &self.target else {
             return;
         };
-        let nodes: Api<Node> = Api::all(self.client());
+        let nodes: Api<Node> = Api::all(self.client.clone());
         let mut events =
             pin!(patiently(watcher(nodes, selecting("metadata.name", name))).applied_objects());
         let mut kubelet = None;
         while let Some(event) = events.next().await {
-            match event.map(|node| digest::node(&node)) {
+            match event.map(|node| node_view(&node)) {
                 Ok(Some(view)) => {
                     if kubelet
                         .replace(view.kubelet)
@@ -107,8 +124,8 @@ impl Cluster {
             .with_max_delay(Duration::from_secs(30))
             .without_max_times();
         loop {
-            let discover = || async { timeout(DISCOVERY_DEADLINE, self.discover()).await? };
-            if let Ok(api) = discover
+            let attempt = || async { timeout(DISCOVERY_DEADLINE, discover(&self.client)).await? };
+            if let Ok(api) = attempt
                 .retry(pauses)
                 .notify(|error, _| complain("discovery", error))
                 .await
@@ -119,24 +136,24 @@ impl Cluster {
             upgraded.notified().await;
         }
     }
+}
 
-    pub(super) async fn discover(&self) -> anyhow::Result<ApiServer> {
-        let git_version = self.client.apiserver_version().await?.git_version;
-        let version = digest::version(&git_version)
-            .with_context(|| format!("unreadable version {git_version}"))?;
-        let core = self.client.list_core_api_resources("v1").await?;
-        Ok(
-            if core
-                .resources
-                .iter()
-                .any(|resource| resource.name == "pods/resize")
-            {
-                ApiServer::Resizes(version)
-            } else {
-                ApiServer::CannotResize(version)
-            },
-        )
-    }
+pub async fn discover(client: &Client) -> anyhow::Result<ApiServer> {
+    let git_version = client.apiserver_version().await?.git_version;
+    let version =
+        parse_version(&git_version).with_context(|| format!("unreadable version {git_version}"))?;
+    let core = client.list_core_api_resources("v1").await?;
+    Ok(
+        if core
+            .resources
+            .iter()
+            .any(|resource| resource.name == "pods/resize")
+        {
+            ApiServer::Resizes(version)
+        } else {
+            ApiServer::CannotResize(version)
+        },
+    )
 }
 
 /// The backoff starts over at any good item, and `Init` comes before every list, even one that fails.

@@ -1,11 +1,11 @@
 //! The log, as text or JSON.
 
+use memlift_options::{LogFormat, LogOptions};
 use memlift_policy::{Note, Topic};
 use tracing::{Level, info, warn};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
-use crate::config::{LogFormat, LogOptions};
 use crate::heartbeat;
 
 pub fn init(options: &LogOptions) {

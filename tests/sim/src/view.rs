@@ -1,4 +1,4 @@
-//! What the agent's digest would make of a stored pod.
+//! What `memlift-convert` would make of a stored pod.
 
 use std::collections::BTreeMap;
 

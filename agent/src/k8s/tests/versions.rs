@@ -2,16 +2,21 @@
 
 use std::time::Duration;
 
+use memlift_convert::{parse_bytes, pod_view};
 use memlift_mock_api::MockApi;
 use memlift_mock_api::pods::{cart, container};
 use memlift_policy::*;
 use serde_json::{Value, json};
 
-use super::view;
-use crate::k8s::{Cluster, Target, to_bytes};
+use crate::k8s::cluster::Cluster;
+use crate::k8s::watch::{Target, discover};
 
 const CART: &str = "/api/v1/namespaces/shop/pods/cart";
 const ALLOCATABLE: u64 = 600 << 20;
+
+fn view(pod: &Value) -> PodView {
+    pod_view(&serde_json::from_value(pod.clone()).unwrap(), "memlift")
+}
 
 /// An API server of release 1.`minor` that holds `pod`, and the agent's connection to it.
 fn start(minor: u32, pod: &Value) -> (Cluster, MockApi) {
@@ -38,7 +43,7 @@ fn start(minor: u32, pod: &Value) -> (Cluster, MockApi) {
 
 fn refuse_more_than_the_node_has(pod: &Value) -> Option<String> {
     let request = &pod["spec"]["containers"][0]["resources"]["requests"]["memory"];
-    let requested = to_bytes(request.as_str().unwrap()).unwrap().0;
+    let requested = parse_bytes(request.as_str().unwrap()).unwrap().0;
     (requested > ALLOCATABLE).then(|| {
         format!(
             "pods \"cart\" is forbidden: node didn't have enough allocatable resources: \
@@ -75,7 +80,10 @@ async fn burst(cluster: &Cluster, pod: &Value, kubelet: u32) -> Vec<Reason> {
         readiness: Readiness::Ready,
     };
     let script = [
-        (Input::ApiServer(cluster.discover().await.unwrap()), 1),
+        (
+            Input::ApiServer(discover(&cluster.client()).await.unwrap()),
+            1,
+        ),
         (Input::Node(node_view), 1),
         (Input::Pod(Box::new(view)), 1),
         (Input::PodsListed(vec![uid.clone()]), 1),

@@ -1,0 +1,35 @@
+//! `doctor`: asks everything once (`survey`), and then each check judges its part.
+
+mod access;
+mod control_plane;
+mod findings;
+mod kubelets;
+mod linux_node;
+mod nodes;
+mod release;
+mod survey;
+mod workloads;
+
+use crate::api::Server;
+use crate::failure::{Exit, Failure};
+use crate::options::{DoctorOptions, Format};
+use crate::page;
+use findings::Findings;
+use survey::Survey;
+
+pub async fn run(options: &DoctorOptions) -> Result<Exit, Failure> {
+    let server = Server::connect(&options.connection).await?;
+    let mut findings = Findings::default();
+    control_plane::check(&server, &mut findings).await?;
+    let survey = Survey::take(&server, options).await?;
+    nodes::check(&survey, &mut findings);
+    release::check(&survey, &mut findings);
+    access::check(&server, &survey, &mut findings).await;
+    workloads::check(&server, &survey, &mut findings).await;
+    let report = findings.report();
+    match options.output {
+        Format::Json => page::print_json(&report)?,
+        format => report.page(format).print()?,
+    }
+    Ok(report.exit())
+}

@@ -1,0 +1,137 @@
+//! Workloads that opted in but are ruled out, and autoscalers that get in each other's way.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::api::autoscaling::v2::{HorizontalPodAutoscaler, MetricSpec};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
+use kube::{Api, ResourceExt};
+use memlift_policy::PodSnapshot;
+
+use super::findings::{Check, Findings, Verdict};
+use super::survey::Survey;
+use crate::api::Server;
+use crate::failure::Failure;
+use crate::install::qualified;
+
+struct Autoscaler {
+    name: String,
+    /// The workload's namespace and name.
+    target: String,
+}
+
+pub async fn check(server: &Server, survey: &Survey, findings: &mut Findings) {
+    let pods = match &survey.cluster_pods {
+        Ok(cluster_pods) => &cluster_pods.pods,
+        Err(failure) => {
+            for check in [Check::Workloads, Check::Hpa, Check::Vpa] {
+                findings.add(check, Verdict::failed(failure));
+            }
+            return;
+        }
+    };
+    let workload = |pod: &PodSnapshot| format!("{}/{}", pod.namespace, pod.workload);
+    let mut opted_in = BTreeSet::new();
+    for pod in pods {
+        // Observe mode also finds fault with pods that never asked.
+        let faults = pod.not_protected.as_deref().filter(|_| pod.opted_in);
+        // The policy says "cause; cure. Also: cause; cure".
+        for fault in faults.iter().flat_map(|faults| faults.split(". Also: ")) {
+            let (cause, cure) = fault
+                .split_once("; ")
+                .unwrap_or((fault, "See memlift explain POD."));
+            let verdict = Verdict::warning(format!("not protected: {cause}"), cure);
+            findings.add_for(&workload(pod), Check::Workloads, verdict);
+        }
+        if faults.is_some() || pod.containers.iter().any(|c| c.ceiling.is_some()) {
+            opted_in.insert(workload(pod));
+        }
+    }
+    let count = opted_in.len();
+    findings.or_ok(
+        Check::Workloads,
+        &format!("workloads that memlift covers: {count}; none is ruled out"),
+    );
+
+    let (horizontal, vertical) = tokio::join!(horizontal(server), vertical(server));
+    let mut report =
+        |check: Check, found: Result<Vec<Autoscaler>, Failure>, verdict: Verdict| match found {
+            Ok(found) => {
+                for autoscaler in found
+                    .iter()
+                    .filter(|found| opted_in.contains(&found.target))
+                {
+                    findings.add_for(&autoscaler.name, check, verdict.clone());
+                }
+            }
+            Err(failure) => findings.add(check, Verdict::failed(&failure)),
+        };
+    let verdict = Verdict::warning(
+        "an HPA scales a protected workload on memory utilisation, which every raise lowers",
+        "Give it an AverageValue target for memory, or scale on another metric.",
+    );
+    report(Check::Hpa, horizontal, verdict);
+    let verdict = Verdict::warning(
+        "a VPA manages an opted-in workload, and memlift leaves its containers alone",
+        "Set the VPA's updateMode to Off and recreate the pods, or opt the workload out.",
+    );
+    report(Check::Vpa, vertical, verdict);
+    findings.or_ok(
+        Check::Hpa,
+        "no HPA scales a protected workload on memory utilisation",
+    );
+    findings.or_ok(Check::Vpa, "no VPA manages an opted-in workload");
+}
+
+fn divides_by_memory_request(metric: &MetricSpec) -> bool {
+    let of_pod = metric
+        .resource
+        .iter()
+        .map(|source| (&source.name, &source.target));
+    let of_container = metric
+        .container_resource
+        .iter()
+        .map(|source| (&source.name, &source.target));
+    of_pod
+        .chain(of_container)
+        .any(|(name, target)| name == "memory" && target.type_ == "Utilization")
+}
+
+async fn horizontal(server: &Server) -> Result<Vec<Autoscaler>, Failure> {
+    let on_memory = |hpa: HorizontalPodAutoscaler| {
+        let spec = hpa.spec.as_ref()?;
+        let target = format!("{}/{}", hpa.namespace()?, spec.scale_target_ref.name);
+        let name = qualified(&hpa);
+        let mut metrics = spec.metrics.iter().flatten();
+        metrics
+            .any(divides_by_memory_request)
+            .then_some(Autoscaler { name, target })
+    };
+    let action = "list horizontalpodautoscalers in all namespaces";
+    server
+        .list(action, server.all(), ListParams::default(), on_memory)
+        .await
+}
+
+async fn vertical(server: &Server) -> Result<Vec<Autoscaler>, Failure> {
+    let kind = GroupVersionKind::gvk("autoscaling.k8s.io", "v1", "VerticalPodAutoscaler");
+    let api = Api::all_with(server.client.clone(), &ApiResource::from_gvk(&kind));
+    let active = |vpa: DynamicObject| {
+        let spec = &vpa.data["spec"];
+        let target = format!(
+            "{}/{}",
+            vpa.namespace()?,
+            spec["targetRef"]["name"].as_str()?
+        );
+        let name = qualified(&vpa);
+        (spec["updatePolicy"]["updateMode"] != "Off").then_some(Autoscaler { name, target })
+    };
+    let action = "list verticalpodautoscalers in all namespaces";
+    match server
+        .list(action, api, ListParams::default(), active)
+        .await
+    {
+        // The VPA is an add-on.
+        Err(Failure::NotFound(_)) => Ok(Vec::new()),
+        found => found,
+    }
+}

@@ -1,0 +1,136 @@
+//! What to change, from how containers died and their present state.
+
+use memlift_policy::Reason;
+
+use super::death::{Cause, Death, is_about};
+use super::events::Events;
+use crate::page::quantity;
+use crate::summary::{ContainerSummary, State};
+
+pub fn of(containers: &[ContainerSummary], deaths: &[Death], events: &Events) -> Vec<String> {
+    let after_deaths = deaths.iter().rev().map(|death| {
+        let is_victim =
+            |summary: &&ContainerSummary| Some(&summary.container) == death.container.as_ref();
+        after(death, containers.iter().find(is_victim))
+    });
+    let for_containers = containers.iter().flat_map(|container| {
+        let name = &container.container;
+        let own = || {
+            deaths
+                .iter()
+                .filter(|death| death.container.as_ref() == Some(name))
+        };
+        let killed = own().any(|death| death.cause == Cause::Limit);
+        let cured = own().any(|death| death.oom_message.is_some());
+        // A process may have been killed alone, or in a run that the status has forgotten.
+        let other_kill = events
+            .with_reason(Reason::MemoryOOMKilled.as_str())
+            .find(|event| is_about(event, name) && !killed && !cured)
+            .map(|event| cure_in(name, &event.message));
+        let state = for_state(container).filter(|_| !cured || container.state != State::CannotGrow);
+        // The peak of a run that was cut short understates its need.
+        [
+            other_kill,
+            state,
+            for_size(container, events).filter(|_| !killed),
+        ]
+    });
+    let mut advice: Vec<String> = Vec::new();
+    for line in after_deaths.chain(for_containers.flatten()) {
+        if !advice.contains(&line) {
+            advice.push(line);
+        }
+    }
+    if advice.is_empty() {
+        advice.push("Nothing: no memory trouble is on record for this pod.".into());
+    }
+    advice
+}
+
+/// The last sentence of a `MemoryOOMKilled` Event is its cure.
+fn cure_in(container: &str, oom_message: &str) -> String {
+    let cure = oom_message.rsplit(". ").next().unwrap_or(oom_message);
+    format!("{container}: {cure}")
+}
+
+fn after(death: &Death, victim: Option<&ContainerSummary>) -> String {
+    let name = death.container.as_deref().unwrap_or("The pod");
+    if let Some(oom_message) = &death.oom_message {
+        return cure_in(name, oom_message);
+    }
+    let cure = match death.cause {
+        Cause::Limit => match victim.map(|victim| victim.state) {
+            Some(State::Off) => {
+                "Raise its memory limit, or let memlift do that when needed: annotate the pod's \
+                 template with memlift.io/enabled: \"true\", in a namespace that is not excluded."
+            }
+            _ => "Raise its memory limit, or look for a leak.",
+        },
+        Cause::NodeOom => {
+            "A higher limit would not help. Set memory requests on this node closer to real use, \
+             or reserve more for the system."
+        }
+        Cause::Eviction if death.message.contains("resource: memory") => {
+            "Set its memory requests to what it really uses, because the kubelet first evicts \
+             pods that are above their requests. A higher limit would not help."
+        }
+        Cause::Eviction => {
+            "More memory would not have kept it. Deal with the reason for the eviction, above."
+        }
+        Cause::Probe => {
+            "Find out why the probe fails, or give it a higher timeoutSeconds or failureThreshold."
+        }
+        Cause::Sigkill => {
+            "Look in the node's kernel log for an OOM kill, and check that it ends on SIGTERM \
+             within its grace period."
+        }
+        Cause::Error => {
+            "Read its log (kubectl logs, with --previous after a restart). If its runtime's heap \
+             was full, raise the heap's size: a higher limit alone does not."
+        }
+    };
+    format!("{name}: {cure}")
+}
+
+fn for_state(container: &ContainerSummary) -> Option<String> {
+    let (name, why) = (&container.container, container.why.as_ref()?);
+    match container.state {
+        State::Unprotected => Some(format!("Not protected: {why}.")),
+        State::NoAgent => Some(format!(
+            "Nothing protects the pod, because {why}. Run memlift doctor."
+        )),
+        State::CannotGrow => {
+            let cure = container
+                .cannot_grow
+                .as_ref()?
+                .cure()
+                .unwrap_or("Run memlift doctor");
+            Some(format!("{name}: It cannot grow, because {why}. {cure}."))
+        }
+        _ => None,
+    }
+}
+
+fn for_size(container: &ContainerSummary, events: &Events) -> Option<String> {
+    let (name, baseline) = (&container.container, container.baseline?);
+    let has = |reason: Reason| {
+        events
+            .with_reason(reason.as_str())
+            .any(|event| is_about(event, name))
+    };
+    if container.limit? <= baseline && !has(Reason::MemoryRaised) && !has(Reason::MemoryWouldRaise)
+    {
+        return None;
+    }
+    let enough = container
+        .suggested_limit
+        .or(container.limit)
+        .filter(|size| *size > baseline);
+    let limit = enough.map_or("a higher limit".into(), |size| {
+        format!("a limit of {}", quantity(size))
+    });
+    Some(format!(
+        "{name}: It has outgrown the {} in its manifest. If that is usual, give it {limit} there.",
+        quantity(baseline)
+    ))
+}

@@ -1,0 +1,92 @@
+//! The Events of a pod, and those of its node that tell of running out of memory.
+
+use k8s_openapi::api::core::v1::{Event, Pod};
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+use kube::api::ListParams;
+
+use crate::api::Server;
+use crate::failure::Failure;
+
+/// An Event, with its repeats.
+pub struct EventSeries {
+    pub reason: String,
+    pub message: String,
+    pub first: Timestamp,
+    pub last: Timestamp,
+    pub count: i32,
+    pub is_warning: bool,
+}
+
+impl EventSeries {
+    fn of(event: Event) -> Option<Self> {
+        // The newer Events API fills in other fields than the kubelet does.
+        let first = (event.first_timestamp.map(|time| time.0))
+            .or(event.event_time.map(|time| time.0))
+            .or(event.metadata.creation_timestamp.map(|time| time.0))?;
+        let series = event.series.unwrap_or_default();
+        let last = (series.last_observed_time.map(|time| time.0))
+            .or(event.last_timestamp.map(|time| time.0));
+        Some(Self {
+            reason: event.reason.unwrap_or_default(),
+            message: event.message.unwrap_or_default(),
+            first,
+            last: last.unwrap_or(first),
+            count: series.count.or(event.count).unwrap_or(1),
+            is_warning: event.type_.as_deref() == Some("Warning"),
+        })
+    }
+}
+
+pub struct Events {
+    /// Oldest first.
+    pub of_pod: Vec<EventSeries>,
+    /// `None` if they could not be read.
+    pub node_ooms: Option<Vec<EventSeries>>,
+    pub notes: Vec<String>,
+}
+
+impl Events {
+    pub async fn read(server: &Server, pod: &Pod) -> Self {
+        let namespace = pod.namespace().unwrap_or_default();
+        let by_uid = format!("involvedObject.uid={}", pod.uid().unwrap_or_default());
+        let (of_pod, node_ooms) = tokio::join!(list(server, &namespace, &by_uid), async {
+            let Some(node) = pod.spec.as_ref().and_then(|spec| spec.node_name.as_ref()) else {
+                return Ok(Vec::new());
+            };
+            // The kubelet reports only kills for the whole node's sake under this reason.
+            let fields = format!("involvedObject.name={node},reason=SystemOOM");
+            list(server, "default", &fields).await
+        });
+        let notes = [("pod", &of_pod), ("node", &node_ooms)]
+            .into_iter()
+            .filter_map(|(owner, events)| {
+                let cause = events.as_ref().err()?.cause();
+                Some(format!("The {owner}'s Events could not be read ({cause})."))
+            })
+            .collect();
+        Self {
+            of_pod: of_pod.unwrap_or_default(),
+            node_ooms: node_ooms.ok(),
+            notes,
+        }
+    }
+
+    /// Newest first.
+    pub fn with_reason<'a>(&'a self, reason: &'a str) -> impl Iterator<Item = &'a EventSeries> {
+        self.of_pod
+            .iter()
+            .rev()
+            .filter(move |event| event.reason == reason)
+    }
+}
+
+async fn list(server: &Server, namespace: &str, fields: &str) -> Result<Vec<EventSeries>, Failure> {
+    let action = format!("list events in namespace {namespace}");
+    let filter = ListParams::default().fields(fields);
+    let mut series = server
+        .list(&action, server.within(namespace), filter, EventSeries::of)
+        .await?;
+    series.sort_by_key(|event| event.last);
+    Ok(series)
+}

@@ -1,0 +1,161 @@
+//! Sums up each container: its sizes, one word for its state, and why.
+
+use memlift_policy::{
+    BrakeSnapshot, Bytes, Cause, ContainerSnapshot, Mode, Phase, PodSnapshot, Why,
+};
+use serde::Serialize;
+
+use crate::live::LiveState;
+use crate::page::Tone;
+use crate::pods::{CheckedPod, Protector};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    Protected,
+    Raised,
+    Held,
+    CannotGrow,
+    NoAgent,
+    Unprotected,
+    Observed,
+    NotRunning,
+    Off,
+}
+
+impl State {
+    pub fn label(self) -> (&'static str, Tone) {
+        match self {
+            Self::Protected => ("protected", Tone::Good),
+            Self::Raised => ("raised", Tone::Good),
+            Self::Held => ("held", Tone::Warning),
+            Self::CannotGrow => ("cannot-grow", Tone::Warning),
+            Self::NoAgent => ("no-agent", Tone::Bad),
+            Self::Unprotected => ("unprotected", Tone::Bad),
+            Self::Observed => ("observed", Tone::Plain),
+            Self::NotRunning => ("not-running", Tone::Plain),
+            Self::Off => ("off", Tone::Plain),
+        }
+    }
+}
+
+/// The fields are those of `-o json`.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ContainerSummary {
+    pub namespace: String,
+    pub pod: String,
+    pub container: String,
+    pub node: Option<String>,
+    pub baseline: Option<Bytes>,
+    pub limit: Option<Bytes>,
+    pub ceiling: Option<Bytes>,
+    pub state: State,
+    pub why: Option<String>,
+    /// Also set where another state comes first.
+    pub cannot_grow: Option<Why>,
+    pub pinned: Option<Bytes>,
+    pub peak: Option<Bytes>,
+    pub pressure: Option<f64>,
+    pub suggested_limit: Option<Bytes>,
+}
+
+/// The containers that have a limit, or all of them if none has.
+pub fn of(pod: &CheckedPod, live: &LiveState) -> Vec<ContainerSummary> {
+    let snapshot = live.pod_snapshot(pod).or(pod.snapshot.as_ref());
+    let resizable = || pod.view.containers.iter().filter(|c| c.kind.is_resizable());
+    let any_limited = resizable().any(|container| container.memory.is_some());
+    resizable()
+        .filter(|container| container.memory.is_some() || !any_limited)
+        .map(|container| {
+            let seen = snapshot.and_then(|pod| {
+                pod.containers
+                    .iter()
+                    .find(|seen| seen.name == container.name)
+            });
+            let limit = container
+                .memory
+                .as_ref()
+                .map(|memory| memory.resources.limit);
+            let cannot_grow = seen.and_then(|seen| blocker(pod, seen, live));
+            let (state, why) = match seen.filter(|seen| seen.ceiling.is_some()) {
+                Some(seen) => covered(pod, seen, cannot_grow.as_ref(), live),
+                None => uncovered(pod, snapshot),
+            };
+            ContainerSummary {
+                namespace: pod.view.id.namespace.clone(),
+                pod: pod.view.id.name.clone(),
+                container: container.name.clone(),
+                node: pod.node.clone(),
+                baseline: seen.map(|seen| seen.baseline).or(limit),
+                limit,
+                ceiling: seen.and_then(|seen| seen.ceiling),
+                state,
+                why,
+                cannot_grow,
+                pinned: seen.and_then(|seen| seen.pinned),
+                peak: seen.and_then(|seen| seen.peak),
+                pressure: seen.and_then(|seen| seen.pressure),
+                suggested_limit: seen.and_then(|seen| seen.suggested_limit),
+            }
+        })
+        .collect()
+}
+
+fn blocker(pod: &CheckedPod, seen: &ContainerSnapshot, live: &LiveState) -> Option<Why> {
+    let full = seen.ceiling.is_some() && live.is_on_full_node(pod);
+    seen.cannot_grow
+        .clone()
+        .or(full.then(|| Cause::NodeFull.into()))
+}
+
+fn uncovered(pod: &CheckedPod, snapshot: Option<&PodSnapshot>) -> (State, Option<String>) {
+    let fault = snapshot.and_then(|pod| pod.not_protected.clone());
+    let opted_in = snapshot.is_some_and(|pod| pod.opted_in);
+    match (fault, &pod.protector) {
+        (Some(fault), _) if opted_in => (State::Unprotected, Some(fault)),
+        // Observe mode also finds fault with pods that never asked.
+        (Some(fault), _) => (State::Off, Some(format!("it is not opted in, and {fault}"))),
+        (None, Protector::Excluded) => (
+            State::Off,
+            Some("the install excludes its namespace".into()),
+        ),
+        (None, _) => (State::Off, Some("it is not opted in".into())),
+    }
+}
+
+fn covered(
+    pod: &CheckedPod,
+    seen: &ContainerSnapshot,
+    blocker: Option<&Why>,
+    live: &LiveState,
+) -> (State, Option<String>) {
+    let blocker = blocker.map(|why| why.message.clone());
+    let mode = live.agent_state(pod).map_or(pod.mode, |state| state.mode);
+    if pod.node.is_none() {
+        (State::NotRunning, Some("the pod has no node yet".into()))
+    } else if pod.view.phase != Phase::Live {
+        (
+            State::NotRunning,
+            Some("the pod is ending or has ended".into()),
+        )
+    } else if let Some(no_agent) = live.why_no_agent(pod) {
+        let also = blocker
+            .map(|why| format!(", and {why}"))
+            .unwrap_or_default();
+        (State::NoAgent, Some(no_agent + &also))
+    } else if mode == Mode::Observe {
+        (State::Observed, Some("memlift is in observe mode".into()))
+    } else if blocker.is_some() {
+        (State::CannotGrow, blocker)
+    } else if let Some(BrakeSnapshot::Holding { .. }) = seen.brake {
+        (
+            State::Held,
+            Some("the brake slows it until memory arrives".into()),
+        )
+    } else if seen.limit > seen.baseline {
+        (State::Raised, None)
+    } else {
+        (State::Protected, None)
+    }
+}

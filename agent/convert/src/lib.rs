@@ -1,0 +1,15 @@
+//! Converts Kubernetes objects to the policy's small views of them.
+//!
+//! The daemon and the command line both go through here, so they see a pod alike.
+
+mod memory;
+mod node;
+mod owners;
+mod pod;
+mod request;
+mod workload;
+
+pub use memory::parse_bytes;
+pub use node::{node_view, node_view_for_sidecar, parse_version};
+pub use owners::FIELD_MANAGER;
+pub use pod::{is_memlift_sidecar, pod_uid, pod_view, spec_field};

@@ -1,0 +1,52 @@
+//! Reduces a `Node` to the policy's small view of it.
+
+use k8s_openapi::api::core::v1::Node;
+use memlift_policy::{Bytes, KubeletProgress, NodeView, PodView, Readiness, Version};
+
+use crate::memory::{memory_bytes, parse_bytes};
+
+/// `None` for a node that its kubelet has not described yet.
+pub fn node_view(node: &Node) -> Option<NodeView> {
+    let status = node.status.as_ref()?;
+    let huge_pages = status
+        .capacity
+        .iter()
+        .flatten()
+        .filter(|(name, _)| name.starts_with("hugepages-"));
+    let ready = status
+        .conditions
+        .iter()
+        .flatten()
+        .any(|condition| condition.type_ == "Ready" && condition.status == "True");
+    Some(NodeView {
+        allocatable: memory_bytes(status.allocatable.as_ref())?,
+        huge_pages: huge_pages
+            .filter_map(|(_, size)| parse_bytes(&size.0))
+            .sum(),
+        kubelet: parse_version(&status.node_info.as_ref()?.kubelet_version)?,
+        readiness: if ready {
+            Readiness::Ready
+        } else {
+            Readiness::NotReady
+        },
+    })
+}
+
+/// A sidecar may not read its node. The kubelet checks the room for it, by deferring what does
+/// not fit, and only kubelets that can lower a limit report their progress.
+pub fn node_view_for_sidecar(pod: &PodView) -> NodeView {
+    NodeView {
+        allocatable: Bytes::MAX,
+        huge_pages: Bytes::ZERO,
+        kubelet: match pod.kubelet {
+            KubeletProgress::Unreported => Version::FIRST_WITH_RESIZE,
+            _ => Version::FIRST_WITH_LOWERING,
+        },
+        readiness: Readiness::Ready,
+    }
+}
+
+/// From such as `v1.34.3-eks-a737599`.
+pub fn parse_version(git_version: &str) -> Option<Version> {
+    git_version.split('.').nth(1)?.parse().map(Version).ok()
+}

@@ -1,0 +1,343 @@
+//! Reduces a `Pod` to the policy's small view of it.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{
+    self as core, Container, Pod, PodCondition, PodSpec, PodStatus, Probe,
+};
+use kube::ResourceExt;
+use memlift_policy::{
+    Bytes, ContainerKind, ContainerStatus, ContainerTrait, ContainerView, Exit, ExitKind,
+    KubeletProgress, LONGEST_BASELINE, MemorySpec, Pending, Phase, PodRef, PodTrait, PodUid,
+    PodView, Resources, Role, RunId, RunState, Spelling, is_memlift_key,
+};
+
+use crate::memory::{memory_bytes, memory_in, parse_bytes};
+use crate::request::{is_sidecar, pod_request, request_of};
+use crate::{owners, workload};
+
+/// `system-cluster-critical` and above.
+const CRITICAL_PRIORITY: i32 = 2_000_000_000;
+const SIGKILL_EXIT: i32 = 137;
+
+pub fn pod_uid(pod: &Pod) -> PodUid {
+    PodUid(pod.metadata.uid.as_deref().unwrap_or_default().into())
+}
+
+/// `home_namespace` is where memlift is installed: only a pod there can be the reserve.
+pub fn pod_view(pod: &Pod, home_namespace: &str) -> PodView {
+    let (no_spec, no_status) = (PodSpec::default(), PodStatus::default());
+    let is_reserve = pod.metadata.namespace.as_deref() == Some(home_namespace)
+        && pod
+            .labels()
+            .get("app.kubernetes.io/name")
+            .is_some_and(|name| name == "memlift-reserve");
+    let spec = pod.spec.as_ref().unwrap_or(&no_spec);
+    let has_sidecar = spec
+        .init_containers
+        .iter()
+        .flatten()
+        .any(is_memlift_sidecar);
+    let parts = PodParts {
+        pod,
+        spec,
+        status: pod.status.as_ref().unwrap_or(&no_status),
+        role: if is_reserve {
+            Role::Reserve
+        } else if has_sidecar {
+            Role::SelfProtected
+        } else {
+            Role::Workload
+        },
+    };
+    parts.view()
+}
+
+pub fn is_memlift_sidecar(container: &Container) -> bool {
+    let words = || container.command.iter().chain(&container.args).flatten();
+    is_sidecar(container)
+        && ["agent", "--pod"]
+            .iter()
+            .all(|wanted| words().any(|word| word == wanted))
+}
+
+struct PodParts<'a> {
+    pod: &'a Pod,
+    spec: &'a PodSpec,
+    status: &'a PodStatus,
+    role: Role,
+}
+
+impl PodParts<'_> {
+    fn view(&self) -> PodView {
+        let meta = &self.pod.metadata;
+        let pending = self.pending();
+        // A lowering counts at once: the kubelet defers a raise that overtakes it, but not for long.
+        let request = |container: &Container| match (&pending, self.allocated(container)) {
+            (Some(Pending::Infeasible(_)), Some(allocated)) => allocated,
+            (Some(Pending::Deferred(_)), Some(allocated)) => allocated.max(request_of(container)),
+            _ => request_of(container),
+        };
+        let (booked, init_surplus) = pod_request(self.spec, request);
+        // One byte past the limit is enough for a value to be refused.
+        let cut = |value: &str| value[..value.ceil_char_boundary(LONGEST_BASELINE + 1)].to_owned();
+        let annotations = self
+            .pod
+            .annotations()
+            .iter()
+            .filter(|(key, _)| is_memlift_key(key));
+        let failed = self
+            .condition("PodResizeInProgress")
+            .filter(|condition| condition.reason.as_deref() == Some("Error"));
+        PodView {
+            id: PodRef {
+                uid: pod_uid(self.pod),
+                namespace: self.pod.namespace().unwrap_or_default(),
+                name: self.pod.name_any(),
+                workload: workload::of(self.pod),
+            },
+            revision: meta
+                .resource_version
+                .as_deref()
+                .and_then(|version| version.parse().ok())
+                .unwrap_or(0),
+            phase: match self.status.phase.as_deref() {
+                Some("Succeeded" | "Failed") => Phase::Finished,
+                _ if meta.deletion_timestamp.is_some() => Phase::Terminating,
+                _ => Phase::Live,
+            },
+            role: self.role,
+            annotations: annotations
+                .map(|(key, value)| (key.clone(), cut(value)))
+                .collect(),
+            labels: self
+                .pod
+                .labels()
+                .keys()
+                .filter(|key| is_memlift_key(key))
+                .cloned()
+                .collect(),
+            baseline_owner: owners::of_baseline(meta),
+            traits: self.traits(),
+            booked,
+            init_surplus,
+            resize_error: failed.map(|condition| condition.message.clone().unwrap_or_default()),
+            pending,
+            kubelet: match self.status.observed_generation {
+                None | Some(0) => KubeletProgress::Unreported,
+                observed if observed >= meta.generation => KubeletProgress::CaughtUp,
+                Some(_) => KubeletProgress::Behind,
+            },
+            containers: self.containers(),
+        }
+    }
+
+    /// A condition that holds, unless it says that it is about an earlier spec.
+    fn condition(&self, kind: &str) -> Option<&PodCondition> {
+        self.status.conditions.iter().flatten().find(|condition| {
+            let observed = condition
+                .observed_generation
+                .filter(|generation| *generation > 0);
+            condition.type_ == kind
+                && condition.status == "True"
+                && (observed.is_none() || observed >= self.pod.metadata.generation)
+        })
+    }
+
+    fn pending(&self) -> Option<Pending> {
+        let condition = self.condition("PodResizePending")?;
+        let message = condition.message.clone().unwrap_or_default();
+        Some(match condition.reason.as_deref() {
+            Some("Infeasible") => Pending::Infeasible(message),
+            _ => Pending::Deferred(message),
+        })
+    }
+
+    fn traits(&self) -> Vec<PodTrait> {
+        let pod_level = self
+            .spec
+            .resources
+            .iter()
+            .flat_map(|resources| [&resources.requests, &resources.limits]);
+        let traits = [
+            self.pod
+                .annotations()
+                .contains_key("kubernetes.io/config.mirror")
+                .then_some(PodTrait::Static),
+            (self.spec.priority >= Some(CRITICAL_PRIORITY)).then_some(PodTrait::CriticalPriority),
+            pod_level
+                .flatten()
+                .any(|list| !list.is_empty())
+                .then_some(PodTrait::PodLevelResources),
+            self.spec
+                .runtime_class_name
+                .clone()
+                .map(PodTrait::RuntimeClass),
+        ];
+        traits.into_iter().flatten().collect()
+    }
+
+    fn containers(&self) -> Vec<ContainerView> {
+        let init =
+            self.spec
+                .init_containers
+                .iter()
+                .flatten()
+                .enumerate()
+                .map(|(index, container)| {
+                    let kind = if is_sidecar(container) {
+                        ContainerKind::Sidecar
+                    } else {
+                        ContainerKind::Init
+                    };
+                    self.container(container, kind, index)
+                });
+        let app = self.spec.containers.iter().enumerate();
+        init.chain(
+            app.map(|(index, container)| self.container(container, ContainerKind::App, index)),
+        )
+        .collect()
+    }
+
+    fn container(&self, container: &Container, kind: ContainerKind, index: usize) -> ContainerView {
+        let status = self.status_of(container);
+        // A startup probe's failures add up from the start, and the container needs most of them.
+        let startup = self
+            .pending_startup_probe(container)
+            .map(|probe| tolerance(probe) / 4);
+        ContainerView {
+            name: container.name.clone(),
+            kind,
+            index,
+            memory: self.memory(container, kind),
+            traits: self.container_traits(container, kind),
+            probe_tolerance: startup
+                .into_iter()
+                .chain(container.liveness_probe.as_ref().map(tolerance))
+                .min(),
+            status: ContainerStatus {
+                state: status.map(run_state).unwrap_or_default(),
+                last_exit: status.and_then(|status| exit(status.last_state.as_ref()?)),
+                allocated: self.allocated(container),
+            },
+        }
+    }
+
+    fn memory(&self, container: &Container, kind: ContainerKind) -> Option<MemorySpec> {
+        // The sidecar does not protect itself.
+        let resources = container
+            .resources
+            .as_ref()
+            .filter(|_| !is_memlift_sidecar(container))?;
+        let request = memory_in(resources.requests.as_ref())?.0.clone();
+        let limit = memory_in(resources.limits.as_ref())
+            .map(|limit| limit.0.clone())
+            .unwrap_or_default();
+        let size = parse_bytes(&limit).unwrap_or_default();
+        let owner = |side: &str| {
+            owners::of_memory(&self.pod.metadata, spec_field(kind), &container.name, side)
+        };
+        // A limit of zero is no limit.
+        (size > Bytes::ZERO || self.role == Role::Reserve).then(|| MemorySpec {
+            resources: Resources {
+                request: request_of(container),
+                limit: size,
+            },
+            spelling: Spelling { request, limit },
+            request_owner: owner("requests"),
+            limit_owner: owner("limits"),
+        })
+    }
+
+    fn container_traits(&self, container: &Container, kind: ContainerKind) -> Vec<ContainerTrait> {
+        let mut policies = container.resize_policy.iter().flatten();
+        let restarts = policies.any(|policy| {
+            policy.resource_name == "memory" && policy.restart_policy == "RestartContainer"
+        });
+        let observed = self.pod.annotations().get("vpaObservedContainers");
+        let vpa = observed
+            .is_some_and(|names| names.split(',').any(|name| name.trim() == container.name));
+        let restart_policy = container
+            .restart_policy
+            .as_deref()
+            .or(self.spec.restart_policy.as_deref());
+        let traits = [
+            restarts.then_some(ContainerTrait::RestartsOnResize),
+            vpa.then_some(ContainerTrait::ManagedByVpa),
+            (kind == ContainerKind::Sidecar && self.pending_startup_probe(container).is_some())
+                .then_some(ContainerTrait::StartingSidecar),
+            (restart_policy == Some("Never")).then_some(ContainerTrait::NeverRestarted),
+        ];
+        traits.into_iter().flatten().collect()
+    }
+
+    fn pending_startup_probe<'c>(&self, container: &'c Container) -> Option<&'c Probe> {
+        let started = self.status_of(container).and_then(|status| status.started);
+        container
+            .startup_probe
+            .as_ref()
+            .filter(|_| started != Some(true))
+    }
+
+    fn status_of(&self, container: &Container) -> Option<&core::ContainerStatus> {
+        let lists = [
+            &self.status.init_container_statuses,
+            &self.status.container_statuses,
+        ];
+        lists
+            .into_iter()
+            .flatten()
+            .flatten()
+            .find(|status| status.name == container.name)
+    }
+
+    fn allocated(&self, container: &Container) -> Option<Bytes> {
+        memory_bytes(self.status_of(container)?.allocated_resources.as_ref())
+    }
+}
+
+/// The field of the pod's spec that holds containers of this kind.
+pub fn spec_field(kind: ContainerKind) -> &'static str {
+    match kind {
+        ContainerKind::App => "containers",
+        ContainerKind::Sidecar | ContainerKind::Init => "initContainers",
+    }
+}
+
+/// A stall has to span every probe of a failing row, and the timeout of the last.
+fn tolerance(probe: &Probe) -> Duration {
+    let value = |field: Option<i32>, default: i32| {
+        u64::from(field.unwrap_or(default).max(1).unsigned_abs())
+    };
+    let between = (value(probe.failure_threshold, 3) - 1) * value(probe.period_seconds, 10);
+    Duration::from_secs(between + value(probe.timeout_seconds, 1))
+}
+
+fn run_id(container_id: Option<&String>) -> Option<RunId> {
+    Some(RunId(container_id?.split_once("://")?.1.into()))
+}
+
+fn run_state(status: &core::ContainerStatus) -> RunState {
+    let state = status.state.as_ref();
+    match (state.and_then(exit), run_id(status.container_id.as_ref())) {
+        (Some(exit), _) => RunState::Exited(exit),
+        (None, Some(id)) if state.is_some_and(|state| state.running.is_some()) => {
+            RunState::Running(id)
+        }
+        _ => RunState::Waiting,
+    }
+}
+
+fn exit(state: &core::ContainerState) -> Option<Exit> {
+    let end = state.terminated.as_ref()?;
+    let kind = match (end.reason.as_deref(), end.exit_code) {
+        (_, 0) => ExitKind::Success,
+        (Some("OOMKilled"), _) => ExitKind::OomKilled,
+        (_, SIGKILL_EXIT) => ExitKind::Sigkill,
+        _ => ExitKind::Failure,
+    };
+    Some(Exit {
+        run: run_id(end.container_id.as_ref())?,
+        kind,
+    })
+}

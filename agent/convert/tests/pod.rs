@@ -1,0 +1,127 @@
+//! What a pod's view makes of its spec and status.
+
+use std::time::Duration;
+
+use memlift_convert::pod_view;
+use memlift_mock_api::pods::{cart, container};
+use memlift_policy::*;
+use serde_json::{Value, json};
+
+fn view(pod: &Value) -> PodView {
+    pod_view(&serde_json::from_value(pod.clone()).unwrap(), "memlift")
+}
+
+#[test]
+fn sidecars_add_to_the_booking_and_a_plain_init_container_only_bounds_it() {
+    let mut pod = cart();
+    let mut sidecar = container("proxy", "64Mi");
+    sidecar["restartPolicy"] = json!("Always");
+    pod["spec"]["initContainers"] = json!([sidecar, container("migrate", "1Gi")]);
+    pod["spec"]["overhead"] = json!({"memory": "10Mi"});
+    let view = view(&pod);
+    assert_eq!(
+        (view.booked, view.init_surplus),
+        (Bytes::mib(64 + 1024 + 10), Bytes::mib(1024 - 256))
+    );
+    let slots: Vec<_> = view
+        .containers
+        .iter()
+        .map(|container| (container.kind, container.index))
+        .collect();
+    assert_eq!(
+        slots,
+        [
+            (ContainerKind::Sidecar, 0),
+            (ContainerKind::Init, 1),
+            (ContainerKind::App, 0)
+        ]
+    );
+}
+
+#[test]
+fn a_condition_about_an_earlier_resize_is_ignored_and_an_infeasible_request_is_not_booked() {
+    let mut pod = cart();
+    pod["metadata"]["generation"] = json!(3);
+    pod["spec"]["containers"][0] = container("app", "1Ti");
+    let condition = |generation| json!([{"type": "PodResizePending", "status": "True", "reason": "Infeasible", "message": "no", "observedGeneration": generation}]);
+    pod["status"]["conditions"] = condition(2);
+    assert_eq!(
+        (view(&pod).pending, view(&pod).kubelet),
+        (None, KubeletProgress::Behind)
+    );
+    pod["status"]["conditions"] = condition(3);
+    assert_eq!(
+        (view(&pod).pending, view(&pod).booked),
+        (Some(Pending::Infeasible("no".into())), Bytes::mib(256))
+    );
+}
+
+#[test]
+fn each_memory_field_has_its_own_owner() {
+    let mut pod = cart();
+    let entry = |manager, side: &str| {
+        json!({"manager": manager, "fieldsV1": {"f:spec": {"f:containers": {
+            r#"k:{"name":"app"}"#: {"f:resources": {side: {"f:memory": {}}}},
+        }}}})
+    };
+    pod["metadata"]["managedFields"] = json!([
+        entry("kubectl", "f:requests"),
+        entry("memlift", "f:limits"),
+        entry("argo", "f:limits")
+    ]);
+    let view = view(&pod);
+    let memory = view.containers[0].memory.as_ref().unwrap();
+    assert_eq!(
+        (
+            memory.request_owner,
+            memory.limit_owner,
+            view.baseline_owner
+        ),
+        (Owner::Other, Owner::Memlift, Owner::Nobody)
+    );
+}
+
+#[test]
+fn a_startup_probe_counts_only_until_the_container_has_started() {
+    let mut pod = cart();
+    pod["spec"]["containers"][0]["livenessProbe"] = json!({});
+    pod["spec"]["containers"][0]["startupProbe"] =
+        json!({"periodSeconds": 2, "failureThreshold": 30});
+    assert_eq!(
+        view(&pod).containers[0].probe_tolerance,
+        Some(Duration::from_secs(59) / 4)
+    );
+    pod["status"]["containerStatuses"][0]["started"] = json!(true);
+    assert_eq!(
+        view(&pod).containers[0].probe_tolerance,
+        Some(Duration::from_secs(21))
+    );
+}
+
+#[test]
+fn a_workloads_name_outlasts_its_pods_and_is_safe_in_a_label() {
+    let cases = [
+        ("ReplicaSet", "web-7d9f8b6c5", "web"),
+        ("ReplicaSet", "web-by-hand", "web-by-hand"),
+        ("Job", "report-29975040", "report"),
+        ("Job", "import-2026", "import-2026"),
+        ("StatefulSet", "db", "db"),
+        ("Custom", "a\"} 1\nb", "a___1_b"),
+    ];
+    for (kind, name, workload) in cases {
+        let mut pod = cart();
+        pod["metadata"]["labels"] = json!({"pod-template-hash": "7d9f8b6c5"});
+        pod["metadata"]["ownerReferences"] = json!([{"apiVersion": "v1", "kind": kind, "name": name, "uid": "o", "controller": true}]);
+        assert_eq!(view(&pod).id.workload, workload);
+    }
+}
+
+#[test]
+fn an_oversized_annotation_is_cut_to_just_past_the_limit() {
+    let mut pod = cart();
+    pod["metadata"]["annotations"][BASELINE_KEY] = json!("é".repeat(LONGEST_BASELINE));
+    assert_eq!(
+        view(&pod).annotations[BASELINE_KEY].len(),
+        LONGEST_BASELINE + 2
+    );
+}
