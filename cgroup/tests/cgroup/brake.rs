@@ -122,17 +122,24 @@ struct StoredMark {
     lines: Vec<u64>,
 }
 
-/// Nodes carry these marks across upgrades: the fixture must never change.
+impl StoredMark {
+    /// Nodes carry these marks across upgrades: the file must never change.
+    fn version_1() -> [Self; 2] {
+        serde_json::from_str(include_str!("../data/marks-v1.json")).unwrap()
+    }
+
+    fn write_on(&self, cgroup: &Cgroup) {
+        let value = self.value.as_bytes();
+        setxattr(cgroup.path(), &self.xattr, value, XattrFlags::empty()).unwrap();
+    }
+}
+
 #[test]
 fn marks_of_version_1_are_still_read() {
-    let stored: Vec<StoredMark> =
-        serde_json::from_str(include_str!("../data/marks-v1.json")).unwrap();
-    assert_eq!(stored.len(), 2);
-    for stored in stored {
+    for stored in StoredMark::version_1() {
         let node = Node::new();
         let cgroup = node.cgroup("c");
-        assert_eq!(stored.xattr, MARK_XATTR);
-        set_mark(&cgroup, stored.value.as_bytes());
+        stored.write_on(&cgroup);
         for line in stored.lines.into_iter().map(Bytes) {
             set_high(&cgroup, Limit::Bytes(line));
             assert_eq!(cgroup.read_brake().unwrap(), Brake::Armed(line));
@@ -140,6 +147,24 @@ fn marks_of_version_1_are_still_read() {
         // An unknown mark would claim this too.
         set_high(&cgroup, Limit::Bytes(LOW));
         assert_eq!(cgroup.read_brake().unwrap(), Brake::Foreign(LOW));
+    }
+}
+
+#[test]
+fn the_sweep_releases_brakes_under_marks_of_version_1() {
+    for stored in StoredMark::version_1() {
+        for line in stored.lines.iter().copied().map(Bytes) {
+            let node = Node::new();
+            let cgroup = node.cgroup(&format!("kubepods/pod1/{}", id(1)));
+            stored.write_on(&cgroup);
+            set_high(&cgroup, Limit::Bytes(line));
+
+            let sweep = node.tree().release_all();
+            assert_eq!(sweep.released, [(cgroup.path().into(), line)]);
+            assert_eq!(cgroup.read_memory_high().unwrap(), Limit::Max);
+            let left = getxattr(cgroup.path(), &stored.xattr, &mut [0; 64]);
+            assert_eq!(left, Err(Errno::NODATA));
+        }
     }
 }
 
