@@ -15,7 +15,7 @@ use tokio::sync::{Mutex, mpsc, watch};
 use tracing::info;
 
 use crate::config::AgentOptions;
-use crate::engine::{Channels, Engine, INTERRUPT, Reach};
+use crate::engine::{CgroupSource, Channels, Engine, INTERRUPT};
 use crate::heartbeat::Heartbeat;
 use crate::k8s::{Cluster, Target};
 use crate::mailbox::{FromEngine, Mailbox, Pulse, Stage, ToEngine};
@@ -64,8 +64,8 @@ async fn serve(options: AgentOptions) -> anyhow::Result<()> {
         .map(Heartbeat::open)
         .transpose()?;
 
-    let reach = Reach::discover(options.scope());
-    let policy = Node::new(options.policy(reach.access()));
+    let source = CgroupSource::discover(options.scope());
+    let policy = Node::new(options.policy(source.access()));
     let watcher = Watcher::new()?;
     let (sender, inbox) = std::sync::mpsc::channel();
     let mailbox = Mailbox::new(sender, watcher.waker());
@@ -83,7 +83,7 @@ async fn serve(options: AgentOptions) -> anyhow::Result<()> {
     };
     let engine = thread::Builder::new()
         .name("engine".into())
-        .spawn(move || Engine::new(policy, reach, watcher, channels).run())?;
+        .spawn(move || Engine::new(policy, source, watcher, channels).run())?;
 
     let metrics = Arc::new(Mutex::new(Metrics::default()));
     let site = http::Site {

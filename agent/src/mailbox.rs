@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 pub enum ToEngine {
     Input(Input),
     /// A write on a worker thread has ended, so the pod is worth another look.
-    Written(PodUid, RunId),
+    ArmFinished(PodUid, RunId),
     Snapshot(oneshot::Sender<Snapshot>),
     Shutdown,
 }

@@ -60,6 +60,14 @@ impl Error {
     }
 }
 
+/// `None` if the cgroup was removed.
+pub fn unless_gone<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.is_gone() => Ok(None),
+        other => other.map(Some),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use nix::errno::Errno;

@@ -20,7 +20,7 @@ mod units;
 mod watch;
 
 pub use brake::{Brake, Release};
-pub use error::{Error, Result};
+pub use error::{Error, Result, unless_gone};
 pub use locate::{ContainerDir, PodDir};
 pub use mark::MARK_XATTR;
 pub use mount::{Access, MountError, Tree};

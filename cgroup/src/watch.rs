@@ -1,4 +1,4 @@
-//! One place for a thread to sleep until the kernel, or another thread, has news.
+//! One place for a thread to sleep until the kernel, or another thread, has something to report.
 //!
 //! ```text
 //! memory.events ──────────────────▶ epoll ─▶ Watcher::wait ─▶ tokens
@@ -107,7 +107,7 @@ impl Watcher {
         self.waker.clone()
     }
 
-    /// Stirs `token` when a count in `memory.events` rises, and perhaps once at the start. Holds
+    /// Reports `token` when a count in `memory.events` rises, and perhaps once at the start. Holds
     /// one descriptor. Fails with [`Error::NotPollable`] on an ordinary file.
     pub fn watch_events(&self, cgroup: &Cgroup, token: u64) -> Result<Watch> {
         let file = cgroup.open_file("memory.events", OFlag::O_RDONLY | OFlag::O_NONBLOCK)?;
@@ -125,14 +125,14 @@ impl Watcher {
         Ok(watch)
     }
 
-    /// Stirs `token` when a directory is made or removed directly in `dir`.
+    /// Reports `token` when a directory is made or removed directly in `dir`.
     pub fn watch_subdirectories(&self, dir: &Path, token: u64) -> Result<Watch> {
         let watch = self.register(token, None);
         watch.listen(dir, DIRECTORY_MASK)?;
         Ok(watch)
     }
 
-    /// Stirs `token` when anyone, the caller included, writes `memory.max`, `memory.high` or
+    /// Reports `token` when anyone, the caller included, writes `memory.max`, `memory.high` or
     /// `memory.swap.max`. That covers the `memory.max` of crun's leaf, even if it is made later.
     pub fn watch_limits(&self, cgroup: &Cgroup, token: u64) -> Result<Watch> {
         let dir = cgroup.path();
@@ -156,8 +156,8 @@ impl Watcher {
         Ok(watch)
     }
 
-    /// Sleeps until something stirs or `timeout` passes, and returns the tokens. It may return early
-    /// with none. If inotify has lost events, every directory and limit counts as stirred.
+    /// Sleeps until something changes or `timeout` passes, and returns the tokens. It may return early
+    /// with none. If inotify has lost events, every directory and limit counts as changed.
     pub fn wait(&self, timeout: Duration) -> Result<BTreeSet<u64>> {
         // Rounded up, or the caller would spin through the last millisecond before a deadline.
         let millis = timeout.as_nanos().div_ceil(1_000_000);
@@ -168,22 +168,22 @@ impl Watcher {
             other => other.map_err(failed("wait in epoll"))?,
         };
 
-        let mut stirred = BTreeSet::new();
+        let mut tokens = BTreeSet::new();
         let mut registry = self.shared.lock();
         for event in &ready[..count] {
             match event.data() {
                 // The read only resets it.
                 WAKER => drop(self.waker.0.read()),
-                INOTIFY => registry.drain(&self.shared.inotify, &mut stirred)?,
+                INOTIFY => registry.drain(&self.shared.inotify, &mut tokens)?,
                 id => {
                     if let Some(registration) = registry.registrations.get_mut(&id) {
                         registration.acknowledge(&self.shared.epoll);
-                        stirred.insert(registration.token);
+                        tokens.insert(registration.token);
                     }
                 }
             }
         }
-        Ok(stirred)
+        Ok(tokens)
     }
 
     fn register(&self, token: u64, crun_leaf: Option<PathBuf>) -> Watch {
@@ -269,7 +269,7 @@ impl Registry {
         Ok(())
     }
 
-    fn drain(&mut self, inotify: &Inotify, stirred: &mut BTreeSet<u64>) -> Result<()> {
+    fn drain(&mut self, inotify: &Inotify, tokens: &mut BTreeSet<u64>) -> Result<()> {
         for _ in 0..MAX_INOTIFY_READS {
             let events = match inotify.read_events() {
                 Err(Errno::EAGAIN | Errno::EINTR) => break,
@@ -280,7 +280,7 @@ impl Registry {
                     let Some(registration) = self.registrations.get(&id) else {
                         continue;
                     };
-                    stirred.insert(registration.token);
+                    tokens.insert(registration.token);
                     if let Some(leaf) = registration.crun_leaf.clone() {
                         // Usually there is no leaf. If there is, each later event tries again.
                         let _ = self.listen(inotify, id, &leaf, FILE_MASK);

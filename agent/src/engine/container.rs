@@ -3,29 +3,31 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use memlift_cgroup::{self as cgroup, Brake, Cgroup, Error, Gauge, Limit, Watch, Watcher};
+use memlift_cgroup::{
+    self as cgroup, Brake, Cgroup, Error, Gauge, Limit, Watch, Watcher, unless_gone,
+};
 use memlift_policy::{
     BrakeReading, Bytes, Input, KillScope, Occupancy, PodUid, RunId, RunSample, Swap,
 };
 
-use super::memory::node_has_swap;
-use super::tokens::{News, Slot, Tokens};
-use super::worker::{self, Worker};
+use super::node_memory::node_has_swap;
+use super::reclaim_worker::{self, ReclaimWorker};
+use super::tokens::{CgroupIndex, Notification, Tokens};
 use crate::mailbox::{Mailbox, ToEngine};
 
 /// Usage that has moved by less than this has not moved.
-const STILL: Bytes = Bytes(512 * 1024);
+const LEAST_CHANGE: Bytes = Bytes(512 * 1024);
 
 /// Which of the pod's counts in `memory.events` have risen.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Stir {
+pub enum RisenEvents {
     None,
     HighOnly,
     Any,
 }
 
-enum Known {
-    Nothing,
+enum LastRead {
+    Stale,
     /// It has no memory limit, like the pause container, or is gone.
     NoRun,
     Run(RunSample),
@@ -33,11 +35,11 @@ enum Known {
 
 pub struct Container {
     id: RunId,
-    slot: Slot,
-    known: Known,
+    index: CgroupIndex,
+    last_read: LastRead,
     cgroup: Arc<Cgroup>,
     gauge: Gauge,
-    worker: Option<Worker>,
+    worker: Option<ReclaimWorker>,
     _watch: Watch,
 }
 
@@ -47,14 +49,14 @@ impl Container {
         path: PathBuf,
         watcher: &Watcher,
         tokens: Tokens,
-        slot: Slot,
+        index: CgroupIndex,
     ) -> Result<Self, Error> {
         let cgroup = Cgroup::open(path)?;
         Ok(Self {
             id,
-            slot,
-            known: Known::Nothing,
-            _watch: watcher.watch_limits(&cgroup, tokens.of(News::Written(slot)))?,
+            index,
+            last_read: LastRead::Stale,
+            _watch: watcher.watch_limits(&cgroup, tokens.of(Notification::LimitWritten(index)))?,
             gauge: cgroup.open_gauge()?,
             cgroup: Arc::new(cgroup),
             worker: None,
@@ -65,28 +67,29 @@ impl Container {
         &self.cgroup
     }
 
-    pub fn slot(&self) -> Slot {
-        self.slot
+    pub fn index(&self) -> CgroupIndex {
+        self.index
     }
 
     pub fn sample(&self) -> Option<&RunSample> {
-        match &self.known {
-            Known::Run(sample) => Some(sample),
-            Known::Nothing | Known::NoRun => None,
+        match &self.last_read {
+            LastRead::Run(sample) => Some(sample),
+            LastRead::Stale | LastRead::NoRun => None,
         }
     }
 
     pub fn forget_settings(&mut self) {
-        self.known = Known::Nothing;
+        self.last_read = LastRead::Stale;
     }
 
     pub fn read(&mut self) -> Result<(), Error> {
-        let settings = match std::mem::replace(&mut self.known, Known::NoRun) {
-            Known::Run(sample) => Some(sample),
-            Known::Nothing | Known::NoRun => unless_gone(self.read_settings())?.flatten(),
+        let settings = match std::mem::replace(&mut self.last_read, LastRead::NoRun) {
+            LastRead::Run(sample) => Some(sample),
+            LastRead::Stale | LastRead::NoRun => unless_gone(self.read_settings())?.flatten(),
         };
         if let Some(settings) = settings {
-            self.known = unless_gone(self.read_use(settings))?.map_or(Known::NoRun, Known::Run);
+            self.last_read =
+                unless_gone(self.read_usage(settings))?.map_or(LastRead::NoRun, LastRead::Run);
         }
         Ok(())
     }
@@ -124,7 +127,7 @@ impl Container {
     }
 
     /// Fills in the rest.
-    fn read_use(&self, settings: RunSample) -> Result<RunSample, Error> {
+    fn read_usage(&self, settings: RunSample) -> Result<RunSample, Error> {
         let usage = self.cgroup.read_usage()?;
         let events = self.cgroup.read_memory_events()?;
         let pages =
@@ -154,26 +157,27 @@ impl Container {
 
     /// Whether the last sample still holds. Where the kernel reclaims, pinned memory can replace
     /// cache with no change in usage.
-    pub fn is_still(&self, stir: Stir) -> bool {
-        let sample = match &self.known {
-            Known::Nothing => return false,
-            Known::NoRun => return true,
-            Known::Run(sample) => sample,
+    pub fn is_unchanged(&self, risen: RisenEvents) -> bool {
+        let sample = match &self.last_read {
+            LastRead::Stale => return false,
+            LastRead::NoRun => return true,
+            LastRead::Run(sample) => sample,
         };
-        let reclaimed = match (stir, sample.brake) {
-            (Stir::None, _) | (Stir::HighOnly, BrakeReading::Off | BrakeReading::Reset) => false,
-            (Stir::HighOnly, BrakeReading::Armed(line)) => sample.usage >= line.scaled(1, 2),
-            (Stir::HighOnly, BrakeReading::Foreign) | (Stir::Any, _) => true,
+        let reclaimed = match (risen, sample.brake) {
+            (RisenEvents::None, _)
+            | (RisenEvents::HighOnly, BrakeReading::Off | BrakeReading::Reset) => false,
+            (RisenEvents::HighOnly, BrakeReading::Armed(line)) => sample.usage >= line.scaled(1, 2),
+            (RisenEvents::HighOnly, BrakeReading::Foreign) | (RisenEvents::Any, _) => true,
         };
         !reclaimed
             && sample.occupancy == Occupancy::Populated
             && self
                 .gauge
                 .read()
-                .is_ok_and(|usage| Bytes(usage.0.abs_diff(sample.usage.0)) < STILL)
+                .is_ok_and(|usage| Bytes(usage.0.abs_diff(sample.usage.0)) < LEAST_CHANGE)
     }
 
-    fn busy_worker(&mut self) -> Option<&Worker> {
+    fn busy_worker(&mut self) -> Option<&ReclaimWorker> {
         self.worker.take_if(|worker| worker.is_done());
         self.worker.as_ref()
     }
@@ -184,17 +188,21 @@ impl Container {
         let reclaims = !self.gauge.read().is_ok_and(|usage| usage.0 <= line.0);
         match self.busy_worker() {
             Some(worker) if worker.line == line => {}
-            Some(worker) => worker.hurry(),
-            None if !reclaims => worker::write(&self.cgroup, line)?,
+            Some(worker) => worker.interrupt(),
+            None if !reclaims => reclaim_worker::write(&self.cgroup, line)?,
             None => {
                 let (pod, run, mailbox) = (pod.clone(), self.id.clone(), mailbox.clone());
                 let report = move |written: Result<(), String>| {
                     mailbox.send(match written {
-                        Ok(()) => ToEngine::Written(pod, run),
+                        Ok(()) => ToEngine::ArmFinished(pod, run),
                         Err(error) => ToEngine::Input(Input::ArmFailed(pod, run, error)),
                     });
                 };
-                self.worker = Some(Worker::start(Arc::clone(&self.cgroup), line, report)?);
+                self.worker = Some(ReclaimWorker::start(
+                    Arc::clone(&self.cgroup),
+                    line,
+                    report,
+                )?);
             }
         }
         Ok(())
@@ -205,12 +213,5 @@ impl Container {
             worker.cancel();
         }
         unless_gone(self.cgroup.release()).map(drop)
-    }
-}
-
-pub fn unless_gone<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
-    match result {
-        Err(error) if error.is_gone() => Ok(None),
-        other => other.map(Some),
     }
 }

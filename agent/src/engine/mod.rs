@@ -5,14 +5,14 @@
 //! kernel, mailbox ─▶ Input ─▶ policy ─▶ Action ─▶ memory.high, outbox
 //! ```
 
+mod cgroup_source;
 mod container;
-mod memory;
+mod node_memory;
 mod pod;
-mod reach;
-mod source;
+mod pod_cgroup;
+mod reclaim_worker;
 mod tokens;
 mod tracker;
-mod worker;
 
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
@@ -24,10 +24,10 @@ use tokio::sync::{mpsc, watch};
 
 use crate::heartbeat::{Heartbeat, now};
 use crate::mailbox::{FromEngine, Mailbox, Pulse, Stage, ToEngine};
-pub use reach::Reach;
-use tokens::News;
+pub use cgroup_source::CgroupSource;
+pub use reclaim_worker::INTERRUPT;
+use tokens::Notification;
 use tracker::Tracker;
-pub use worker::INTERRUPT;
 
 /// Messages taken in one turn, so that a long list of pods delays no hold.
 const MESSAGES_PER_TURN: usize = 64;
@@ -49,10 +49,10 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn new(policy: Node, reach: Reach, watcher: Watcher, channels: Channels) -> Self {
+    pub fn new(policy: Node, source: CgroupSource, watcher: Watcher, channels: Channels) -> Self {
         Self {
             policy,
-            tracker: Tracker::new(reach, watcher),
+            tracker: Tracker::new(source, watcher),
             channels,
             lease: Lease::default(),
         }
@@ -82,15 +82,17 @@ impl Engine {
                 .policy
                 .poll_timeout()
                 .map_or(self.lease.renew_at, |at| at.min(self.lease.renew_at));
-            let patience = if backlog {
+            let timeout = if backlog {
                 Duration::ZERO
             } else {
                 wake_at.since(now())
             };
-            for (pod, news) in self.tracker.wait(patience)? {
-                match news {
-                    News::Changed | News::Written(_) => self.look_at(pod)?,
-                    News::Counted => self.feed(Input::PodStirred(pod))?,
+            for (pod, notification) in self.tracker.wait(timeout)? {
+                match notification {
+                    Notification::Subdirectories | Notification::LimitWritten(_) => {
+                        self.sample_if_tracked(pod)?
+                    }
+                    Notification::MemoryEvents => self.handle(Input::PodStirred(pod))?,
                 }
             }
             let messages: Vec<ToEngine> = self
@@ -102,35 +104,35 @@ impl Engine {
             backlog = messages.len() == MESSAGES_PER_TURN;
             for message in messages {
                 match message {
-                    ToEngine::Input(input) => self.feed(input)?,
-                    ToEngine::Written(pod, run) => {
+                    ToEngine::Input(input) => self.handle(input)?,
+                    ToEngine::ArmFinished(pod, run) => {
                         self.tracker.container_for_write(&pod, &run);
-                        self.look_at(pod)?;
+                        self.sample_if_tracked(pod)?;
                     }
                     ToEngine::Snapshot(reply) => drop(reply.send(self.policy.snapshot())),
                     ToEngine::Shutdown => return Ok(()),
                 }
             }
             if self.policy.poll_timeout().is_some_and(|at| now() >= at) {
-                self.feed(Input::Timeout)?;
+                self.handle(Input::Timeout)?;
             }
             if now() >= self.lease.renew_at {
-                self.beat()?;
+                self.renew_lease()?;
             }
         }
     }
 
-    fn look_at(&mut self, pod: PodUid) -> anyhow::Result<()> {
+    fn sample_if_tracked(&mut self, pod: PodUid) -> anyhow::Result<()> {
         if self.tracker.tracks(&pod) {
             self.sample(pod);
-            self.act()?;
+            self.run_actions()?;
         }
         Ok(())
     }
 
-    fn feed(&mut self, input: Input) -> anyhow::Result<()> {
+    fn handle(&mut self, input: Input) -> anyhow::Result<()> {
         self.policy.handle(now(), input);
-        self.act()
+        self.run_actions()
     }
 
     fn sample(&mut self, pod: PodUid) {
@@ -142,7 +144,7 @@ impl Engine {
         self.policy.handle(now, Input::PodSampled(pod, sample));
     }
 
-    fn act(&mut self) -> anyhow::Result<()> {
+    fn run_actions(&mut self) -> anyhow::Result<()> {
         // A held container waits for the calls, so they go out ahead of these.
         let mut reports = Vec::new();
         while let Some(action) = self.policy.poll_action() {
@@ -162,7 +164,7 @@ impl Engine {
                 }
                 Action::Arm(pod, run, line) => {
                     if !self.lease.covers(now(), self.policy.lease(now())) {
-                        self.beat()?;
+                        self.renew_lease()?;
                     }
                     let container = self.tracker.container_for_write(&pod, &run);
                     if let Some(Err(error)) =
@@ -194,7 +196,7 @@ impl Engine {
         Ok(())
     }
 
-    fn beat(&mut self) -> anyhow::Result<()> {
+    fn renew_lease(&mut self) -> anyhow::Result<()> {
         self.lease = self.policy.lease(now());
         self.write_lease(self.lease.until)?;
         let stage = if self.policy.is_ready() {

@@ -5,46 +5,47 @@ use std::collections::BTreeSet;
 use memlift_cgroup::{Error, PodDir, Watcher};
 use memlift_policy::{Moment, PodSample, RunId, RunSample};
 
-use super::container::{Container, Stir};
-use super::source::{Containers, Source};
-use super::tokens::{News, Tokens};
+use super::container::{Container, RisenEvents};
+use super::pod_cgroup::{Containers, PodCgroup};
+use super::tokens::{Notification, Tokens};
 
 pub struct Pod {
-    source: Source,
+    cgroup: PodCgroup,
     containers: Containers,
     sample: PodSample,
     /// What the kernel has announced since then.
-    news: BTreeSet<News>,
+    pending: BTreeSet<Notification>,
     read_in_full_at: Moment,
 }
 
 impl Pod {
-    pub fn new(source: Source) -> Self {
+    pub fn new(cgroup: PodCgroup) -> Self {
         Self {
-            source,
+            cgroup,
             containers: Containers::new(),
             sample: PodSample::default(),
-            news: BTreeSet::from([News::Changed]),
+            pending: BTreeSet::from([Notification::Subdirectories]),
             read_in_full_at: Moment::default(),
         }
     }
 
     pub fn is_at(&self, dir: &PodDir) -> bool {
-        self.source.is_at(dir)
+        self.cgroup.is_at(dir)
     }
 
     pub fn is_empty(&self) -> bool {
         self.containers.is_empty()
     }
 
-    pub fn note(&mut self, news: News) {
-        self.news.insert(news);
+    pub fn notify(&mut self, notification: Notification) {
+        self.pending.insert(notification);
     }
 
     /// For a write, after which the container's last sample no longer holds.
     pub fn container_for_write(&mut self, run: &RunId) -> Option<&mut Container> {
         let container = self.containers.get_mut(run)?;
-        self.news.insert(News::Written(container.slot()));
+        self.pending
+            .insert(Notification::LimitWritten(container.index()));
         Some(container)
     }
 
@@ -54,40 +55,41 @@ impl Pod {
         watcher: &Watcher,
         tokens: Tokens,
     ) -> Result<PodSample, Error> {
-        let mut news = std::mem::take(&mut self.news);
-        if now.since(self.read_in_full_at) >= self.source.read_in_full_every() {
-            news.insert(News::Changed);
+        let mut pending = std::mem::take(&mut self.pending);
+        if now.since(self.read_in_full_at) >= self.cgroup.read_in_full_every() {
+            pending.insert(Notification::Subdirectories);
         }
-        let in_full = news.contains(&News::Changed);
+        let in_full = pending.contains(&Notification::Subdirectories);
         if in_full {
             self.read_in_full_at = now;
-            self.source.list(&mut self.containers, watcher, tokens)?;
+            self.cgroup
+                .list_containers(&mut self.containers, watcher, tokens)?;
         }
-        let stir = if news.contains(&News::Counted) {
-            self.source.stir()?
+        let risen = if pending.contains(&Notification::MemoryEvents) {
+            self.cgroup.risen_events()?
         } else {
-            Stir::None
+            RisenEvents::None
         };
         let mut outdated = Vec::new();
         for container in self.containers.values_mut() {
-            if in_full || news.contains(&News::Written(container.slot())) {
+            if in_full || pending.contains(&Notification::LimitWritten(container.index())) {
                 container.forget_settings();
             }
-            if !container.is_still(stir) {
+            if !container.is_unchanged(risen) {
                 outdated.push(container);
             }
         }
-        if news.is_empty() && outdated.is_empty() {
+        if pending.is_empty() && outdated.is_empty() {
             return Ok(self.sample.clone());
         }
-        let usage = self.source.usage()?;
+        let usage = self.cgroup.usage()?;
         outdated.into_iter().try_for_each(Container::read)?;
         let runs = self.containers.values().filter_map(Container::sample);
         let runs: Vec<RunSample> = runs.cloned().collect();
-        self.sample = self.source.sample(&mut self.containers)?;
+        self.sample = self.cgroup.read_limit_and_events(&mut self.containers)?;
         // Without a limit on the pod, some container has none, and is not among the runs.
         if self.sample.limit.is_some() {
-            self.sample.stray = self.source.stray(usage, &runs)?;
+            self.sample.stray = self.cgroup.pod_level_usage(usage, &runs)?;
         }
         self.sample.runs = runs;
         Ok(self.sample.clone())

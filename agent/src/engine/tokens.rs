@@ -1,13 +1,13 @@
-//! The numbers by which the watcher says which pod it has news of, and of what kind.
+//! The numbers by which the watcher says which pod a notification is for, and of what kind.
 
-/// Stirs when a pod's directory appears. No pod has this number.
+/// Reported when a pod's directory appears. No pod has this number.
 pub const POD_PARENTS: u64 = 0;
 
-/// Tells the cgroups of one pod apart. Two that share a slot only cost a needless read.
+/// Tells the cgroups of one pod apart. Two that share an index only cost a needless read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Slot(u16);
+pub struct CgroupIndex(u16);
 
-impl Slot {
+impl CgroupIndex {
     pub const POD: Self = Self(0);
 
     pub fn next(self) -> Self {
@@ -17,13 +17,13 @@ impl Slot {
 
 /// In order of urgency.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum News {
+pub enum Notification {
     /// A count in `memory.events` rose.
-    Counted,
+    MemoryEvents,
     /// One of a cgroup's limits was written.
-    Written(Slot),
+    LimitWritten(CgroupIndex),
     /// A cgroup came or went.
-    Changed,
+    Subdirectories,
 }
 
 /// One pod's range of tokens.
@@ -31,30 +31,30 @@ pub enum News {
 pub struct Tokens(u64);
 
 impl Tokens {
-    const CHANGED: u64 = 1 << u16::BITS;
-    const COUNTED: u64 = Self::CHANGED + 1;
-    const RANGE: u64 = Self::COUNTED + 1;
+    const SUBDIRECTORIES: u64 = 1 << u16::BITS;
+    const MEMORY_EVENTS: u64 = Self::SUBDIRECTORIES + 1;
+    const RANGE: u64 = Self::MEMORY_EVENTS + 1;
 
     pub fn next(self) -> Self {
         Self(self.0 + 1)
     }
 
-    pub fn of(self, news: News) -> u64 {
+    pub fn of(self, notification: Notification) -> u64 {
         self.0 * Self::RANGE
-            + match news {
-                News::Counted => Self::COUNTED,
-                News::Written(slot) => slot.0.into(),
-                News::Changed => Self::CHANGED,
+            + match notification {
+                Notification::MemoryEvents => Self::MEMORY_EVENTS,
+                Notification::LimitWritten(index) => index.0.into(),
+                Notification::Subdirectories => Self::SUBDIRECTORIES,
             }
     }
 
-    pub fn decode(token: u64) -> (Self, News) {
-        let news = match token % Self::RANGE {
-            Self::COUNTED => News::Counted,
-            Self::CHANGED => News::Changed,
-            slot => News::Written(Slot(slot as u16)),
+    pub fn decode(token: u64) -> (Self, Notification) {
+        let notification = match token % Self::RANGE {
+            Self::MEMORY_EVENTS => Notification::MemoryEvents,
+            Self::SUBDIRECTORIES => Notification::Subdirectories,
+            index => Notification::LimitWritten(CgroupIndex(index as u16)),
         };
-        (Self(token / Self::RANGE), news)
+        (Self(token / Self::RANGE), notification)
     }
 }
 
@@ -63,12 +63,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_token_decodes_to_its_pod_and_its_news() {
-        let written = [Slot::POD, Slot(1), Slot(u16::MAX)].map(News::Written);
+    fn every_token_decodes_to_its_pod_and_its_notification() {
+        let written = [CgroupIndex::POD, CgroupIndex(1), CgroupIndex(u16::MAX)]
+            .map(Notification::LimitWritten);
         for pod in [Tokens::default().next(), Tokens(1 << 40)] {
-            for news in [News::Counted, News::Changed].into_iter().chain(written) {
-                assert_ne!(pod.of(news), POD_PARENTS);
-                assert_eq!(Tokens::decode(pod.of(news)), (pod, news));
+            for notification in [Notification::MemoryEvents, Notification::Subdirectories]
+                .into_iter()
+                .chain(written)
+            {
+                assert_ne!(pod.of(notification), POD_PARENTS);
+                assert_eq!(Tokens::decode(pod.of(notification)), (pod, notification));
             }
         }
     }

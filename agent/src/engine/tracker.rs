@@ -1,4 +1,4 @@
-//! The pods that the policy has asked about, and which of them the kernel has news of.
+//! The pods that the policy has asked about, and which of them the kernel reports changes in.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -7,12 +7,12 @@ use std::time::Duration;
 use memlift_cgroup::{Error, Tree, Watch, Watcher};
 use memlift_policy::{Moment, NodeSample, PodSample, PodUid, RunId};
 
+use super::cgroup_source::CgroupSource;
 use super::container::Container;
-use super::memory::NodeMemory;
+use super::node_memory::NodeMemory;
 use super::pod::Pod;
-use super::reach::Reach;
-use super::source::Source;
-use super::tokens::{News, POD_PARENTS, Tokens};
+use super::pod_cgroup::PodCgroup;
+use super::tokens::{Notification, POD_PARENTS, Tokens};
 
 struct Tracked {
     tokens: Tokens,
@@ -23,7 +23,7 @@ struct Tracked {
 }
 
 pub struct Tracker {
-    reach: Reach,
+    source: CgroupSource,
     watcher: Watcher,
     pods: BTreeMap<PodUid, Tracked>,
     by_token: BTreeMap<Tokens, PodUid>,
@@ -33,9 +33,9 @@ pub struct Tracker {
 }
 
 impl Tracker {
-    pub fn new(reach: Reach, watcher: Watcher) -> Self {
+    pub fn new(source: CgroupSource, watcher: Watcher) -> Self {
         let mut tracker = Self {
-            reach,
+            source,
             watcher,
             pods: BTreeMap::new(),
             by_token: BTreeMap::new(),
@@ -48,12 +48,12 @@ impl Tracker {
     }
 
     pub fn tree(&self) -> Option<&Tree> {
-        self.reach.tree()
+        self.source.tree()
     }
 
     /// A parent that cannot be watched only means that its pods are found at the next sample.
     fn watch_parents(&mut self) {
-        for parent in self.reach.tree().into_iter().flat_map(Tree::pod_parents) {
+        for parent in self.source.tree().into_iter().flat_map(Tree::pod_parents) {
             if !self.parents.contains_key(&parent)
                 && let Ok(watch) = self.watcher.watch_subdirectories(&parent, POD_PARENTS)
             {
@@ -62,27 +62,27 @@ impl Tracker {
         }
     }
 
-    /// Sleeps for at most `timeout`, and returns each pod's most urgent news.
-    pub fn wait(&mut self, timeout: Duration) -> Result<BTreeMap<PodUid, News>, Error> {
+    /// Sleeps for at most `timeout`, and returns each pod's most urgent notification.
+    pub fn wait(&mut self, timeout: Duration) -> Result<BTreeMap<PodUid, Notification>, Error> {
         let tokens = self.watcher.wait(timeout)?;
         let decode = |token: &u64| {
-            let (pod, news) = Tokens::decode(*token);
-            Some((self.by_token.get(&pod)?.clone(), news))
+            let (pod, notification) = Tokens::decode(*token);
+            Some((self.by_token.get(&pod)?.clone(), notification))
         };
-        let mut stirred: Vec<(PodUid, News)> = tokens.iter().filter_map(decode).collect();
+        let mut notified: Vec<(PodUid, Notification)> = tokens.iter().filter_map(decode).collect();
         if tokens.contains(&POD_PARENTS) {
             self.watch_parents();
-            let unplaced = self
+            let awaited = self
                 .pods
                 .iter()
                 .filter(|(_, tracked)| tracked.cgroups.as_ref().is_none_or(Pod::is_empty));
-            stirred.extend(unplaced.map(|(uid, _)| (uid.clone(), News::Changed)));
+            notified.extend(awaited.map(|(uid, _)| (uid.clone(), Notification::Subdirectories)));
         }
         let mut pods = BTreeMap::new();
-        for (uid, news) in stirred {
-            self.note(&uid, news);
-            let most = pods.entry(uid).or_insert(news);
-            *most = news.max(*most);
+        for (uid, notification) in notified {
+            self.notify(&uid, notification);
+            let most = pods.entry(uid).or_insert(notification);
+            *most = notification.max(*most);
         }
         Ok(pods)
     }
@@ -91,13 +91,13 @@ impl Tracker {
         self.pods.contains_key(uid)
     }
 
-    fn note(&mut self, uid: &PodUid, news: News) {
+    fn notify(&mut self, uid: &PodUid, notification: Notification) {
         if let Some(pod) = self
             .pods
             .get_mut(uid)
             .and_then(|tracked| tracked.cgroups.as_mut())
         {
-            pod.note(news);
+            pod.notify(notification);
         }
     }
 
@@ -115,20 +115,20 @@ impl Tracker {
         let mut read = || {
             // An empty directory may be the stale twin that another cgroup driver left.
             if tracked.cgroups.as_ref().is_none_or(Pod::is_empty)
-                && let Some(dir) = self.reach.tree().and_then(|tree| tree.find_pod(&uid.0))
+                && let Some(dir) = self.source.tree().and_then(|tree| tree.find_pod(&uid.0))
                 && tracked.cgroups.as_ref().is_none_or(|pod| !pod.is_at(&dir))
             {
                 self.memory.locate(dir.kubepods());
-                tracked.cgroups = Some(Pod::new(Source::in_tree(
+                tracked.cgroups = Some(Pod::new(PodCgroup::open(
                     dir,
                     &self.watcher,
                     tracked.tokens,
                 )?));
             }
-            if matches!(self.reach, Reach::Neighbours) {
+            if matches!(self.source, CgroupSource::Neighbours) {
                 tracked
                     .cgroups
-                    .get_or_insert_with(|| Pod::new(Source::neighbours()));
+                    .get_or_insert_with(|| Pod::new(PodCgroup::neighbours()));
             }
             let pod = tracked.cgroups.as_mut();
             pod.map(|pod| pod.sample(now, &self.watcher, tracked.tokens))

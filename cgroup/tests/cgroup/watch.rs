@@ -37,7 +37,7 @@ fn a_waker_ends_one_wait() {
 }
 
 #[test]
-fn subdirectories_stir_and_files_do_not() {
+fn subdirectories_notify_and_files_do_not() {
     let (node, watcher) = (Node::new(), Watcher::new().unwrap());
     let _watch = watcher.watch_subdirectories(&node.mkdir("pod"), 7).unwrap();
     node.mkdir("pod/a");
@@ -66,7 +66,7 @@ fn two_watches_of_one_directory_end_separately() {
 }
 
 #[test]
-fn writes_to_limits_stir_and_nothing_else_does() {
+fn writes_to_limits_notify_and_nothing_else_does() {
     let (node, watcher) = (Node::new(), Watcher::new().unwrap());
     let cgroup = node.cgroup("c");
     let _watch = watcher.watch_limits(&cgroup, u64::MAX).unwrap();
@@ -108,7 +108,7 @@ fn an_ordinary_file_and_a_missing_one_have_their_own_errors() {
 /// A FIFO that lost its writer acts like the file of a removed cgroup: it is ready for ever, and
 /// reading it from the start fails.
 #[test]
-fn a_dead_events_file_stirs_once() {
+fn a_dead_events_file_notifies_once() {
     let (node, watcher) = (Node::new(), Watcher::new().unwrap());
     let cgroup = node.cgroup("c");
     let fifo = node.path("c/memory.events");
@@ -121,7 +121,7 @@ fn a_dead_events_file_stirs_once() {
 }
 
 #[test]
-fn an_overflow_stirs_every_watch() {
+fn an_overflow_notifies_every_watch() {
     let (node, watcher) = (Node::new(), Watcher::new().unwrap());
     let _noisy = watcher.watch_limits(&node.cgroup("c"), 1).unwrap();
     let _lost = watcher.watch_subdirectories(&node.mkdir("pod"), 2).unwrap();

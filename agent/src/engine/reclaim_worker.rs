@@ -7,17 +7,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::thread::{self, JoinHandle};
 
-use memlift_cgroup::{self as cgroup, Cgroup, Error};
+use memlift_cgroup::{self as cgroup, Cgroup, Error, unless_gone};
 use memlift_policy::Bytes;
 use nix::sys::pthread::pthread_kill;
 use nix::sys::signal::Signal;
 
-use super::container::unless_gone;
-
 /// The kernel stops reclaiming when a signal is pending. The process must have a handler for it.
 pub const INTERRUPT: Signal = Signal::SIGUSR1;
 
-pub struct Worker {
+pub struct ReclaimWorker {
     pub line: Bytes,
     thread: JoinHandle<()>,
     /// Hangs up when the write has ended, before the engine hears of it.
@@ -26,7 +24,7 @@ pub struct Worker {
     cancelled: Arc<AtomicBool>,
 }
 
-impl Worker {
+impl ReclaimWorker {
     pub fn start(
         cgroup: Arc<Cgroup>,
         line: Bytes,
@@ -61,14 +59,14 @@ impl Worker {
         self.done.try_recv() != Err(TryRecvError::Empty)
     }
 
-    pub fn hurry(&self) {
+    pub fn interrupt(&self) {
         // It fails only if the thread has ended.
         let _ = pthread_kill(self.thread.as_pthread_t(), INTERRUPT);
     }
 
     pub fn cancel(&self) {
         self.cancelled.store(true, Ordering::SeqCst);
-        self.hurry();
+        self.interrupt();
     }
 }
 

@@ -1,4 +1,4 @@
-//! How much of the node's cgroups the agent can see.
+//! Where the agent finds cgroups: in the node's tree, beside itself in a pod, or nowhere.
 
 use std::path::Path;
 
@@ -8,24 +8,24 @@ use memlift_policy::{CgroupAccess, Scope};
 const ALONE: &str =
     "the memlift sidecar sees no other container; set shareProcessNamespace: true on the pod";
 
-pub enum Reach {
+pub enum CgroupSource {
     Tree(Tree),
     /// The containers beside a sidecar.
     Neighbours,
     /// The cause and the cure.
-    Nothing(String),
+    Unusable(String),
 }
 
-impl Reach {
+impl CgroupSource {
     pub fn discover(scope: Scope) -> Self {
         match scope {
             Scope::Node => {
-                Tree::discover().map_or_else(|why| Self::Nothing(why.to_string()), Self::Tree)
+                Tree::discover().map_or_else(|why| Self::Unusable(why.to_string()), Self::Tree)
             }
             Scope::Pod if !Path::new("/sys/fs/cgroup/cgroup.controllers").exists() => {
-                Self::Nothing(MountError::V1.to_string())
+                Self::Unusable(MountError::V1.to_string())
             }
-            Scope::Pod if std::process::id() == 1 => Self::Nothing(ALONE.into()),
+            Scope::Pod if std::process::id() == 1 => Self::Unusable(ALONE.into()),
             Scope::Pod => Self::Neighbours,
         }
     }
@@ -41,7 +41,7 @@ impl Reach {
         match self {
             Self::Tree(tree) if tree.access() == Access::ReadWrite => CgroupAccess::ReadWrite,
             Self::Tree(_) | Self::Neighbours => CgroupAccess::ReadOnly,
-            Self::Nothing(why) => CgroupAccess::Unusable(why.clone()),
+            Self::Unusable(why) => CgroupAccess::Unusable(why.clone()),
         }
     }
 }

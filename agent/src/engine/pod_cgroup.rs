@@ -1,25 +1,28 @@
-//! Where a pod's containers and its counters of kills come from.
+//! The pod's own cgroup, or what stands in for it in a sidecar: it lists the containers, and has
+//! the pod's limit, usage and `memory.events`.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use memlift_cgroup::{self as cgroup, Cgroup, Error, MemoryEvents, PodDir, Watch, Watcher};
+use memlift_cgroup::{
+    self as cgroup, Cgroup, Error, MemoryEvents, PodDir, Watch, Watcher, unless_gone,
+};
 use memlift_policy::{Bytes, PodSample, RunId, RunSample, Stray};
 
-use super::container::{Container, Stir, unless_gone};
-use super::tokens::{News, Slot, Tokens};
+use super::container::{Container, RisenEvents};
+use super::tokens::{CgroupIndex, Notification, Tokens};
 
 /// The pause container and the kernel always take a little.
-const NOTICEABLE: Bytes = Bytes::mib(12);
+const LEAST_POD_LEVEL_USAGE: Bytes = Bytes::mib(12);
 
 pub type Containers = BTreeMap<RunId, Container>;
 
-pub enum Source {
+pub enum PodCgroup {
     Tree {
         dir: PodDir,
         cgroup: Cgroup,
-        /// As of the last stir, before its containers were read.
+        /// As of the last notification, before its containers were read.
         counts: MemoryEvents,
         _watches: [Watch; 3],
     },
@@ -30,14 +33,17 @@ pub enum Source {
     },
 }
 
-impl Source {
-    pub fn in_tree(dir: PodDir, watcher: &Watcher, tokens: Tokens) -> Result<Self, Error> {
+impl PodCgroup {
+    pub fn open(dir: PodDir, watcher: &Watcher, tokens: Tokens) -> Result<Self, Error> {
         let cgroup = Cgroup::open(dir.path())?;
         let _watches = [
-            watcher.watch_subdirectories(dir.path(), tokens.of(News::Changed))?,
-            watcher.watch_limits(&cgroup, tokens.of(News::Written(Slot::POD)))?,
+            watcher.watch_subdirectories(dir.path(), tokens.of(Notification::Subdirectories))?,
+            watcher.watch_limits(
+                &cgroup,
+                tokens.of(Notification::LimitWritten(CgroupIndex::POD)),
+            )?,
             // The pod's counters include its containers', and the kernel signals both.
-            watcher.watch_events(&cgroup, tokens.of(News::Counted))?,
+            watcher.watch_events(&cgroup, tokens.of(Notification::MemoryEvents))?,
         ];
         Ok(Self::Tree {
             dir,
@@ -68,7 +74,7 @@ impl Source {
     }
 
     /// Brings `containers` up to date.
-    pub fn list(
+    pub fn list_containers(
         &mut self,
         containers: &mut Containers,
         watcher: &Watcher,
@@ -85,13 +91,18 @@ impl Source {
         for dir in present {
             let id = RunId(dir.id.into());
             if !containers.contains_key(&id) {
-                let last = containers.values().map(Container::slot).max();
-                let slot = last.unwrap_or(Slot::POD).next();
-                let opened =
-                    unless_gone(Container::open(id.clone(), dir.path, watcher, tokens, slot))?;
+                let last = containers.values().map(Container::index).max();
+                let index = last.unwrap_or(CgroupIndex::POD).next();
+                let opened = unless_gone(Container::open(
+                    id.clone(),
+                    dir.path,
+                    watcher,
+                    tokens,
+                    index,
+                ))?;
                 if let (Self::Neighbours { runs, .. }, Some(container)) = (&mut *self, &opened) {
-                    let watch =
-                        watcher.watch_events(container.cgroup(), tokens.of(News::Counted))?;
+                    let watch = watcher
+                        .watch_events(container.cgroup(), tokens.of(Notification::MemoryEvents))?;
                     runs.insert(id.clone(), (watch, MemoryEvents::default()));
                 }
                 containers.extend(opened.map(|container| (id, container)));
@@ -100,10 +111,10 @@ impl Source {
         Ok(())
     }
 
-    /// What is behind a [`News::Counted`].
-    pub fn stir(&mut self) -> Result<Stir, Error> {
+    /// What is behind a [`Notification::MemoryEvents`].
+    pub fn risen_events(&mut self) -> Result<RisenEvents, Error> {
         let Self::Tree { cgroup, counts, .. } = self else {
-            return Ok(Stir::Any);
+            return Ok(RisenEvents::Any);
         };
         let before = std::mem::replace(counts, cgroup.read_memory_events()?);
         let only_high = *counts
@@ -111,7 +122,11 @@ impl Source {
                 high: counts.high,
                 ..before
             };
-        Ok(if only_high { Stir::HighOnly } else { Stir::Any })
+        Ok(if only_high {
+            RisenEvents::HighOnly
+        } else {
+            RisenEvents::Any
+        })
     }
 
     /// The pod's whole usage, which a sidecar cannot see.
@@ -122,22 +137,24 @@ impl Source {
         }
     }
 
+    /// What the pod is charged for beyond its containers.
+    ///
     /// `before` is [`Self::usage`] from before `runs` were read. The lesser of then and now keeps
-    /// what a container took or freed meanwhile from passing for stray.
-    pub fn stray(&self, before: Bytes, runs: &[RunSample]) -> Result<Stray, Error> {
+    /// what a container took or freed meanwhile from passing for the pod's own.
+    pub fn pod_level_usage(&self, before: Bytes, runs: &[RunSample]) -> Result<Stray, Error> {
         let (usage, pinned) = (
             runs.iter().map(|run| run.usage).sum(),
             runs.iter().map(|run| run.pinned).sum(),
         );
         let noticeable = |size: Bytes| {
-            if size < NOTICEABLE {
+            if size < LEAST_POD_LEVEL_USAGE {
                 Bytes::ZERO
             } else {
                 size.floor_mib()
             }
         };
         match self {
-            Self::Tree { cgroup, .. } if before - usage >= NOTICEABLE => {
+            Self::Tree { cgroup, .. } if before - usage >= LEAST_POD_LEVEL_USAGE => {
                 let pod = cgroup.read_usage()?;
                 let usage = before.min(Bytes(pod.current.0)) - usage;
                 Ok(Stray {
@@ -149,8 +166,10 @@ impl Source {
         }
     }
 
-    /// The pod's limit and counters.
-    pub fn sample(&mut self, containers: &mut Containers) -> Result<PodSample, Error> {
+    pub fn read_limit_and_events(
+        &mut self,
+        containers: &mut Containers,
+    ) -> Result<PodSample, Error> {
         let (limit, events) = match self {
             Self::Tree { cgroup, .. } => (
                 cgroup.read_memory_max()?.bytes(),

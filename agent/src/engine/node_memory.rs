@@ -2,11 +2,9 @@
 
 use std::path::Path;
 
-use memlift_cgroup::Cgroup;
+use memlift_cgroup::{Cgroup, unless_gone};
 use memlift_policy::{Bytes, NodeSample};
 use procfs::{Current, Meminfo};
-
-use super::container::unless_gone;
 
 #[derive(Default)]
 pub struct NodeMemory {
