@@ -15,7 +15,7 @@ use tokio::sync::{Mutex, mpsc, watch};
 use tracing::info;
 
 use crate::config::AgentOptions;
-use crate::engine::{CgroupSource, Channels, Engine, INTERRUPT};
+use crate::engine::{CgroupSource, Channels, Engine, Host, INTERRUPT};
 use crate::heartbeat::Heartbeat;
 use crate::k8s::{Cluster, Target};
 use crate::mailbox::{FromEngine, Mailbox, Pulse, Stage, ToEngine};
@@ -83,7 +83,7 @@ async fn serve(options: AgentOptions) -> anyhow::Result<()> {
     };
     let engine = thread::Builder::new()
         .name("engine".into())
-        .spawn(move || Engine::new(policy, source, watcher, channels).run())?;
+        .spawn(move || Engine::new(policy, source, watcher, Host::real(), channels).run())?;
 
     let metrics = Arc::new(Mutex::new(Metrics::default()));
     let site = http::Site {

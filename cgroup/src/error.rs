@@ -29,9 +29,6 @@ pub enum Error {
     Foreign { path: PathBuf, high: Bytes },
     #[error("cannot brake {path} at {line}: not a positive number of whole pages")]
     Unaligned { path: PathBuf, line: Bytes },
-    /// The file is an ordinary one, as in a test's tree. Reading it still works.
-    #[error("{path} sends no notifications: it is not on a cgroup2 file system")]
-    NotPollable { path: PathBuf },
     /// The watcher itself failed, not one of its files.
     #[error("cannot {action}: {source}")]
     Watcher {

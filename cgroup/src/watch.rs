@@ -108,7 +108,7 @@ impl Watcher {
     }
 
     /// Reports `token` when a count in `memory.events` rises, and perhaps once at the start. Holds
-    /// one descriptor. Fails with [`Error::NotPollable`] on an ordinary file.
+    /// one descriptor. An ordinary file, as in a test's tree, is reported when it is written.
     pub fn watch_events(&self, cgroup: &Cgroup, token: u64) -> Result<Watch> {
         let file = cgroup.open_file("memory.events", OFlag::O_RDONLY | OFlag::O_NONBLOCK)?;
         let path = cgroup.path().join("memory.events");
@@ -116,7 +116,8 @@ impl Watcher {
         let interest = EpollEvent::new(EpollFlags::EPOLLPRI, watch.id);
         match self.shared.epoll.add(&file, interest) {
             Ok(()) => {}
-            Err(Errno::EPERM) => return Err(Error::NotPollable { path }),
+            // epoll refuses ordinary files.
+            Err(Errno::EPERM) => return watch.listen(&path, FILE_MASK).map(|()| watch),
             Err(errno) => return Err(Error::io("watch", path, errno)),
         }
         if let Some(registration) = self.shared.lock().registrations.get_mut(&watch.id) {

@@ -11,9 +11,12 @@ mod node_memory;
 mod pod;
 mod pod_cgroup;
 mod reclaim_worker;
+#[cfg(test)]
+mod tests;
 mod tokens;
 mod tracker;
 
+use std::path::PathBuf;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
@@ -22,9 +25,10 @@ use memlift_cgroup::{Access, Watcher};
 use memlift_policy::{Action, Input, Lease, Moment, Node, Note, PodUid, Topic};
 use tokio::sync::{mpsc, watch};
 
-use crate::heartbeat::{Heartbeat, now};
+use crate::heartbeat::{self, Heartbeat};
 use crate::mailbox::{FromEngine, Mailbox, Pulse, Stage, ToEngine};
 pub use cgroup_source::CgroupSource;
+use node_memory::NodeMemory;
 pub use reclaim_worker::INTERRUPT;
 use tokens::Notification;
 use tracker::Tracker;
@@ -41,25 +45,62 @@ pub struct Channels {
     pub heartbeat: Option<Heartbeat>,
 }
 
+/// What the engine reads of the machine, besides its cgroups.
+pub struct Host {
+    clock: fn() -> Moment,
+    meminfo: PathBuf,
+}
+
+impl Host {
+    pub fn real() -> Self {
+        Self {
+            clock: heartbeat::now,
+            meminfo: "/proc/meminfo".into(),
+        }
+    }
+}
+
+/// What follows a turn.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Next {
+    Sleep,
+    /// More messages may be waiting.
+    Turn,
+    Shutdown,
+}
+
 pub struct Engine {
     policy: Node,
     tracker: Tracker,
     channels: Channels,
     lease: Lease,
+    clock: fn() -> Moment,
 }
 
 impl Engine {
-    pub fn new(policy: Node, source: CgroupSource, watcher: Watcher, channels: Channels) -> Self {
+    pub fn new(
+        policy: Node,
+        source: CgroupSource,
+        watcher: Watcher,
+        host: Host,
+        channels: Channels,
+    ) -> Self {
         Self {
             policy,
-            tracker: Tracker::new(source, watcher),
+            tracker: Tracker::new(source, watcher, NodeMemory::new(host.meminfo)),
             channels,
             lease: Lease::default(),
+            clock: host.clock,
         }
     }
 
-    pub fn run(mut self) -> anyhow::Result<()> {
+    /// Returns at [`ToEngine::Shutdown`] or on an error, in both cases with the brakes released.
+    pub fn run(&mut self) -> anyhow::Result<()> {
         self.release_leftovers();
+        self.serve()
+    }
+
+    fn serve(&mut self) -> anyhow::Result<()> {
         let result = self.turn_until_shutdown();
         let failures = self.tracker.untrack_all();
         if failures.is_empty() {
@@ -76,50 +117,65 @@ impl Engine {
     }
 
     fn turn_until_shutdown(&mut self) -> anyhow::Result<()> {
-        let mut backlog = false;
+        let mut timeout = Duration::ZERO;
         loop {
-            let wake_at = self
-                .policy
-                .poll_timeout()
-                .map_or(self.lease.renew_at, |at| at.min(self.lease.renew_at));
-            let timeout = if backlog {
-                Duration::ZERO
-            } else {
-                wake_at.since(now())
+            timeout = match self.turn(timeout)? {
+                Next::Sleep => self.next_deadline().since(self.now()),
+                Next::Turn => Duration::ZERO,
+                Next::Shutdown => return Ok(()),
             };
-            for (pod, notification) in self.tracker.wait(timeout)? {
-                match notification {
-                    Notification::Subdirectories | Notification::LimitWritten(_) => {
-                        self.sample_if_tracked(pod)?
-                    }
-                    Notification::MemoryEvents => self.handle(Input::PodStirred(pod))?,
+        }
+    }
+
+    fn next_deadline(&self) -> Moment {
+        let renew_at = self.lease.renew_at;
+        self.policy
+            .poll_timeout()
+            .map_or(renew_at, |at| at.min(renew_at))
+    }
+
+    /// Sleeps for at most `timeout`, then deals with the kernel, the mailbox and the deadlines.
+    fn turn(&mut self, timeout: Duration) -> anyhow::Result<Next> {
+        for (pod, notification) in self.tracker.wait(timeout)? {
+            match notification {
+                Notification::Subdirectories | Notification::LimitWritten(_) => {
+                    self.sample_if_tracked(pod)?
                 }
-            }
-            let messages: Vec<ToEngine> = self
-                .channels
-                .inbox
-                .try_iter()
-                .take(MESSAGES_PER_TURN)
-                .collect();
-            backlog = messages.len() == MESSAGES_PER_TURN;
-            for message in messages {
-                match message {
-                    ToEngine::Input(input) => self.handle(input)?,
-                    ToEngine::ArmFinished(pod, run) => {
-                        self.tracker.container_for_write(&pod, &run);
-                        self.sample_if_tracked(pod)?;
-                    }
-                    ToEngine::Snapshot(reply) => drop(reply.send(self.policy.snapshot())),
-                    ToEngine::Shutdown => return Ok(()),
-                }
-            }
-            if self.policy.poll_timeout().is_some_and(|at| now() >= at) {
-                self.handle(Input::Timeout)?;
-            }
-            if now() >= self.lease.renew_at {
-                self.renew_lease()?;
+                Notification::MemoryEvents => self.handle(Input::PodStirred(pod))?,
             }
         }
+        let messages: Vec<ToEngine> = self
+            .channels
+            .inbox
+            .try_iter()
+            .take(MESSAGES_PER_TURN)
+            .collect();
+        let next = match messages.len() {
+            MESSAGES_PER_TURN => Next::Turn,
+            _ => Next::Sleep,
+        };
+        for message in messages {
+            match message {
+                ToEngine::Input(input) => self.handle(input)?,
+                ToEngine::ArmFinished(pod, run) => {
+                    self.tracker.container_for_write(&pod, &run);
+                    self.sample_if_tracked(pod)?;
+                }
+                ToEngine::Snapshot(reply) => drop(reply.send(self.policy.snapshot())),
+                ToEngine::Shutdown => return Ok(Next::Shutdown),
+            }
+        }
+        if self
+            .policy
+            .poll_timeout()
+            .is_some_and(|at| self.now() >= at)
+        {
+            self.handle(Input::Timeout)?;
+        }
+        if self.now() >= self.lease.renew_at {
+            self.renew_lease()?;
+        }
+        Ok(next)
     }
 
     fn sample_if_tracked(&mut self, pod: PodUid) -> anyhow::Result<()> {
@@ -131,12 +187,12 @@ impl Engine {
     }
 
     fn handle(&mut self, input: Input) -> anyhow::Result<()> {
-        self.policy.handle(now(), input);
+        self.policy.handle(self.now(), input);
         self.run_actions()
     }
 
     fn sample(&mut self, pod: PodUid) {
-        let now = now();
+        let now = self.now();
         let (sample, error) = self.tracker.sample(now, &pod);
         if let Some(error) = error {
             self.log(Topic::Failed, error);
@@ -160,22 +216,23 @@ impl Engine {
                         .tracker
                         .sample_node()
                         .context("cannot read the node's memory")?;
-                    self.policy.handle(now(), Input::NodeSampled(sample));
+                    self.policy.handle(self.now(), Input::NodeSampled(sample));
                 }
                 Action::Arm(pod, run, line) => {
-                    if !self.lease.covers(now(), self.policy.lease(now())) {
+                    if !self.lease.covers(self.now(), self.policy.lease(self.now())) {
                         self.renew_lease()?;
                     }
                     let container = self.tracker.container_for_write(&pod, &run);
                     if let Some(Err(error)) =
                         container.map(|container| container.arm(line, &pod, &self.channels.mailbox))
                     {
-                        self.policy.handle(now(), Input::ArmFailed(pod, run, error));
+                        self.policy
+                            .handle(self.now(), Input::ArmFailed(pod, run, error));
                     }
                 }
                 Action::Release(pod, run) => {
                     // The lease may end with this hold.
-                    self.lease.renew_at = now();
+                    self.lease.renew_at = self.now();
                     if let Some(Err(error)) = self
                         .tracker
                         .container_for_write(&pod, &run)
@@ -197,7 +254,7 @@ impl Engine {
     }
 
     fn renew_lease(&mut self) -> anyhow::Result<()> {
-        self.lease = self.policy.lease(now());
+        self.lease = self.policy.lease(self.now());
         self.write_lease(self.lease.until)?;
         let stage = if self.policy.is_ready() {
             Stage::Ready
@@ -239,6 +296,10 @@ impl Engine {
         for error in sweep.failed {
             self.log(Topic::Failed, error.to_string());
         }
+    }
+
+    fn now(&self) -> Moment {
+        (self.clock)()
     }
 
     fn log(&self, topic: Topic, message: String) {

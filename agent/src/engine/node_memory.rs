@@ -1,18 +1,25 @@
 //! How much memory the node really has left.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use memlift_cgroup::{Cgroup, unless_gone};
 use memlift_policy::{Bytes, NodeSample};
-use procfs::{Current, Meminfo};
+use procfs::{FromRead, Meminfo};
 
-#[derive(Default)]
 pub struct NodeMemory {
+    meminfo: PathBuf,
     /// The cgroup above all pods, known once one pod has been found.
     kubepods: Option<Cgroup>,
 }
 
 impl NodeMemory {
+    pub fn new(meminfo: PathBuf) -> Self {
+        Self {
+            meminfo,
+            kubepods: None,
+        }
+    }
+
     pub fn locate(&mut self, kubepods: &Path) {
         if self
             .kubepods
@@ -24,7 +31,7 @@ impl NodeMemory {
     }
 
     pub fn sample(&mut self) -> anyhow::Result<NodeSample> {
-        let mut sample = from_meminfo(&Meminfo::current()?);
+        let mut sample = from_meminfo(&Meminfo::from_file(&self.meminfo)?);
         let read = |pods: &Cgroup| Ok((pods.read_memory_max()?, pods.read_usage()?));
         let pods = self
             .kubepods

@@ -33,7 +33,7 @@ pub struct Tracker {
 }
 
 impl Tracker {
-    pub fn new(source: CgroupSource, watcher: Watcher) -> Self {
+    pub fn new(source: CgroupSource, watcher: Watcher, memory: NodeMemory) -> Self {
         let mut tracker = Self {
             source,
             watcher,
@@ -41,7 +41,7 @@ impl Tracker {
             by_token: BTreeMap::new(),
             last_tokens: Tokens::default(),
             parents: BTreeMap::new(),
-            memory: NodeMemory::default(),
+            memory,
         };
         tracker.watch_parents();
         tracker

@@ -4,6 +4,7 @@ mod brake;
 mod fixture;
 mod locate;
 mod mount;
+mod node;
 mod properties;
 mod read;
 mod watch;

@@ -3,7 +3,7 @@ use std::io::Write;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use memlift_cgroup::{Error, Watcher};
+use memlift_cgroup::Watcher;
 use nix::sys::stat::Mode;
 use nix::unistd::mkfifo;
 
@@ -94,15 +94,22 @@ fn cruns_leaf_is_watched_whether_it_comes_early_or_late() {
 }
 
 #[test]
-fn an_ordinary_file_and_a_missing_one_have_their_own_errors() {
+fn a_missing_file_is_gone() {
     let (node, watcher) = (Node::new(), Watcher::new().unwrap());
     let cgroup = node.cgroup("c");
     assert!(watcher.watch_events(&cgroup, 1).unwrap_err().is_gone());
     let missing = watcher.watch_subdirectories(&node.path("missing"), 1);
     assert!(missing.unwrap_err().is_gone());
+}
+
+#[test]
+fn an_ordinary_events_file_notifies_when_it_is_written() {
+    let (node, watcher) = (Node::new(), Watcher::new().unwrap());
     node.write("c", "memory.events", "high 0\n");
-    let ordinary = watcher.watch_events(&cgroup, 1);
-    assert!(matches!(ordinary, Err(Error::NotPollable { .. })));
+    let _watch = watcher.watch_events(&node.cgroup("c"), 7).unwrap();
+    assert_eq!(tokens(&watcher), QUIET);
+    node.write("c", "memory.events", "high 1\n");
+    assert_eq!(tokens(&watcher), [7]);
 }
 
 /// A FIFO that lost its writer acts like the file of a removed cgroup: it is ready for ever, and

@@ -1,0 +1,120 @@
+//! What a sample holds, and which reads it skips. A skipped read shows as a stale value.
+
+use super::harness::{Harness, Sample};
+use super::kernel::{IDLE, LIMIT, mib};
+
+fn numbers(sample: &Sample) -> Vec<u32> {
+    let containers = sample.containers.iter();
+    containers.map(|container| container.number).collect()
+}
+
+/// Whether `events` get a container of this usage read again, though the usage has not moved.
+fn is_read_again(line: Option<u64>, usage: u64, events: &str) -> bool {
+    let mut node = Harness::with_cgroups(1);
+    if let Some(line) = line {
+        node.kernel.container(1).cgroup().arm(mib(line)).unwrap();
+    }
+    node.kernel.container(1).set_usage(IDLE, usage - IDLE);
+    assert_eq!(node.sample().containers[0].pinned, IDLE);
+    node.kernel.container(1).set_usage(usage, 0);
+    node.kernel.set_events(1, events);
+    node.sample().containers[0].pinned == usage
+}
+
+#[test]
+fn containers_are_sampled_from_their_start_to_their_removal() {
+    let mut node = Harness::with_cgroups(1);
+    assert_eq!(numbers(&node.sample()), [1]);
+    node.kernel.start_container(2);
+    assert_eq!(numbers(&node.sample()), [1, 2]);
+    node.kernel.container(1).remove();
+    assert_eq!(numbers(&node.sample()), [2]);
+}
+
+#[test]
+fn a_container_is_left_out_until_it_has_a_limit() {
+    let mut node = Harness::with_cgroups(1);
+    node.kernel.container(2).create();
+    assert_eq!(numbers(&node.sample()), [1]);
+    node.kernel.container(2).set_limit(LIMIT);
+    assert_eq!(numbers(&node.sample()), [1, 2]);
+}
+
+#[test]
+fn only_a_container_whose_usage_has_moved_is_read_again() {
+    let mut node = Harness::with_cgroups(2);
+    node.sample();
+    node.kernel.container(1).set_usage(IDLE + 1, 0);
+    node.kernel.container(2).set_usage(IDLE - 5, 5);
+    let containers = node.sample().containers;
+    assert_eq!(
+        (containers[0].pinned, containers[1].pinned),
+        (IDLE + 1, IDLE)
+    );
+}
+
+#[test]
+fn a_high_event_is_put_down_only_to_a_container_near_its_line() {
+    assert!(is_read_again(Some(200), 200, "high 1"));
+    assert!(!is_read_again(Some(200), 50, "high 1"));
+    assert!(!is_read_again(None, 200, "high 1"));
+}
+
+#[test]
+fn any_other_event_gets_every_container_read() {
+    for events in ["max 1", "oom 1", "oom_kill 1"] {
+        assert!(is_read_again(None, 50, events), "{events}");
+    }
+}
+
+#[test]
+fn the_pods_own_limit_and_events_show_in_the_next_sample() {
+    let mut node = Harness::with_cgroups(1);
+    node.sample();
+    node.kernel.pod().set_limit(300);
+    assert_eq!(node.sample().limit, Some(300));
+    node.kernel.pod().write("memory.events", "oom_kill 2");
+    assert_eq!(node.sample().oom_kill, 2);
+}
+
+#[test]
+fn a_written_limit_gets_only_that_containers_settings_read() {
+    let mut node = Harness::with_cgroups(2);
+    node.sample();
+    for number in [1, 2] {
+        node.kernel.container(number).write("memory.oom.group", "1");
+        node.kernel.container(number).set_usage(IDLE + 1, 0);
+    }
+    node.kernel.container(1).set_limit(300);
+    let containers = node.sample().containers;
+    assert_eq!((containers[0].limit, containers[0].oom_group), (300, true));
+    assert!(!containers[1].oom_group);
+}
+
+#[test]
+fn a_change_that_nothing_announces_shows_within_minutes() {
+    let mut node = Harness::with_cgroups(1);
+    node.sample();
+    node.kernel.container(1).write("memory.oom.group", "1");
+    assert!(!node.sample().containers[0].oom_group);
+    node.pass_seconds(180);
+    assert!(node.sample().containers[0].oom_group);
+}
+
+#[test]
+fn what_no_container_holds_is_pod_level_usage_unless_it_is_little() {
+    for (pinned, cache, expected) in [(40, 30, (70, 40)), (0, 30, (30, 0)), (2, 2, (0, 0))] {
+        let mut node = Harness::with_cgroups(2);
+        node.kernel.pod().set_usage(2 * IDLE + pinned, cache);
+        let sample = node.sample();
+        assert_eq!((sample.pod_level_usage, sample.pod_level_pinned), expected);
+    }
+}
+
+#[test]
+fn a_pod_with_no_limit_has_no_pod_level_usage() {
+    let mut node = Harness::with_cgroups(1);
+    node.kernel.pod().write("memory.max", "max");
+    node.kernel.pod().set_usage(IDLE + 100, 0);
+    assert_eq!(node.sample().pod_level_usage, 0);
+}
