@@ -39,40 +39,55 @@ impl Tree {
     /// The directory of the pod with this UID.
     ///
     /// `None` if it does not exist yet, if it is not named after the UID (static pods), or while
-    /// nothing tells it from a twin in another tree. Asking again later is cheap.
-    pub fn find_pod(&self, uid: &str) -> Option<PodDir> {
-        let patterns = pod_patterns(uid)?;
-        let mut roots = self.kubepods_roots();
+    /// nothing tells it from a twin in another tree. Asking again later is cheap. Fails if the pod
+    /// was not found, and a directory that may hold it could not be listed.
+    pub fn find_pod(&self, uid: &str) -> Result<Option<PodDir>> {
+        let Some(patterns) = pod_patterns(uid) else {
+            return Ok(None);
+        };
+        let mut roots = self.kubepods_roots()?;
         // A kubelet that changes driver leaves its old tree behind, pod directories and all.
         if roots.len() > 1 {
             roots.retain(Kubepods::is_live);
         }
+        let mut errors = Vec::new();
         let mut pods: Vec<PodDir> = roots
             .iter()
-            .flat_map(Kubepods::pods)
+            .flat_map(|root| root.pods(&mut errors))
             .filter(|pod| patterns.iter().any(|glob| glob.matches(name(&pod.path))))
             .collect();
+        if pods.is_empty() {
+            return first_failure(errors).map(|()| None);
+        }
         if pods.len() > 1 {
             pods.retain(PodDir::is_live);
         }
-        pods.pop().filter(|_| pods.is_empty())
+        Ok(pods.pop().filter(|_| pods.is_empty()))
     }
 
     /// The directories in which pod directories appear: each kubepods root and its QoS levels.
     pub fn pod_parents(&self) -> Vec<PathBuf> {
-        let roots = self.kubepods_roots();
+        let roots = self.kubepods_roots().unwrap_or_default();
         roots.into_iter().flat_map(|root| root.parents).collect()
     }
 
-    fn kubepods_roots(&self) -> Vec<Kubepods> {
+    fn kubepods_roots(&self) -> Result<Vec<Kubepods>> {
         let mut search = Search::new(self.root());
-        let roots = search.run();
+        let mut roots = search.run();
         if roots.is_empty() {
-            search.run()
-        } else {
-            roots
+            roots = search.run();
         }
+        if roots.is_empty() {
+            first_failure(search.errors)?;
+        }
+        Ok(roots)
     }
+}
+
+/// A directory that is gone holds no pod, so that is no failure.
+fn first_failure(errors: Vec<Error>) -> Result<()> {
+    let failure = errors.into_iter().find(|error| !error.is_gone());
+    failure.map_or(Ok(()), Err)
 }
 
 impl PodDir {
@@ -114,20 +129,27 @@ pub(crate) struct Kubepods {
 }
 
 impl Kubepods {
-    fn pods(&self) -> impl Iterator<Item = PodDir> {
+    fn pods(&self, errors: &mut Vec<Error>) -> Vec<PodDir> {
         self.parents
             .iter()
-            .flat_map(|parent| subdirectories(parent).unwrap_or_default())
+            .filter_map(|parent| {
+                subdirectories(parent)
+                    .map_err(|error| errors.push(error))
+                    .ok()
+            })
+            .flatten()
             .filter(|path| is_pod(name(path)))
             .map(|path| PodDir {
                 path,
                 kubepods: self.path.clone(),
             })
+            .collect()
     }
 
     /// The live tree always has processes, since the agent is a pod itself.
     fn is_live(&self) -> bool {
-        populated(&self.path).unwrap_or_else(|_| self.pods().any(|pod| pod.is_live()))
+        populated(&self.path)
+            .unwrap_or_else(|_| self.pods(&mut Vec::new()).iter().any(PodDir::is_live))
     }
 }
 

@@ -31,7 +31,7 @@ pub use cgroup_source::CgroupSource;
 use node_memory::NodeMemory;
 pub use reclaim_worker::INTERRUPT;
 use tokens::Notification;
-use tracker::Tracker;
+use tracker::{Reading, Tracker};
 
 /// Messages taken in one turn, so that a long list of pods delays no hold.
 const MESSAGES_PER_TURN: usize = 64;
@@ -193,10 +193,14 @@ impl Engine {
 
     fn sample(&mut self, pod: PodUid) {
         let now = self.now();
-        let (sample, error) = self.tracker.sample(now, &pod);
+        let (reading, error) = self.tracker.sample(now, &pod);
         if let Some(error) = error {
             self.log(Topic::Failed, error);
         }
+        let sample = match reading {
+            Reading::Sample(sample) => Some(sample),
+            Reading::NoCgroup | Reading::Unreadable => None,
+        };
         self.policy.handle(now, Input::PodSampled(pod, sample));
     }
 

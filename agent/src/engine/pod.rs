@@ -12,7 +12,8 @@ use super::tokens::{Notification, Tokens};
 pub struct Pod {
     cgroup: PodCgroup,
     containers: Containers,
-    sample: PodSample,
+    /// `None` before the first read, and after one that failed.
+    sample: Option<PodSample>,
     /// What the kernel has announced since then.
     pending: BTreeSet<Notification>,
     read_in_full_at: Moment,
@@ -23,8 +24,8 @@ impl Pod {
         Self {
             cgroup,
             containers: Containers::new(),
-            sample: PodSample::default(),
-            pending: BTreeSet::from([Notification::Subdirectories]),
+            sample: None,
+            pending: BTreeSet::new(),
             read_in_full_at: Moment::default(),
         }
     }
@@ -37,12 +38,18 @@ impl Pod {
         self.containers.is_empty()
     }
 
+    pub fn is_gone(&self) -> bool {
+        self.cgroup.is_gone()
+    }
+
     pub fn notify(&mut self, notification: Notification) {
         self.pending.insert(notification);
     }
 
-    /// For a write, after which the container's last sample no longer holds.
+    /// For a write, after which the container's last sample no longer holds. `None` while the
+    /// pod cannot be read: nothing would show that a brake had caught its container.
     pub fn container_for_write(&mut self, run: &RunId) -> Option<&mut Container> {
+        self.sample.as_ref()?;
         let container = self.containers.get_mut(run)?;
         self.pending
             .insert(Notification::LimitWritten(container.index()));
@@ -56,7 +63,8 @@ impl Pod {
         tokens: Tokens,
     ) -> Result<PodSample, Error> {
         let mut pending = std::mem::take(&mut self.pending);
-        if now.since(self.read_in_full_at) >= self.cgroup.read_in_full_every() {
+        let last = self.sample.take();
+        if last.is_none() || now.since(self.read_in_full_at) >= self.cgroup.read_in_full_every() {
             pending.insert(Notification::Subdirectories);
         }
         let in_full = pending.contains(&Notification::Subdirectories);
@@ -79,24 +87,27 @@ impl Pod {
                 outdated.push(container);
             }
         }
-        if pending.is_empty() && outdated.is_empty() {
-            return Ok(self.sample.clone());
+        if let Some(last) = last
+            && pending.is_empty()
+            && outdated.is_empty()
+        {
+            return Ok(self.sample.insert(last).clone());
         }
         let usage = self.cgroup.usage()?;
         outdated.into_iter().try_for_each(Container::read)?;
         let runs = self.containers.values().filter_map(Container::sample);
         let runs: Vec<RunSample> = runs.cloned().collect();
-        self.sample = self.cgroup.read_limit_and_events(&mut self.containers)?;
+        let mut sample = self.cgroup.read_limit_and_events(&mut self.containers)?;
         // Without a limit on the pod, some container has none, and is not among the runs.
-        if self.sample.limit.is_some() {
-            self.sample.stray = self.cgroup.pod_level_usage(usage, &runs)?;
+        if sample.limit.is_some() {
+            sample.stray = self.cgroup.pod_level_usage(usage, &runs)?;
         }
-        self.sample.runs = runs;
-        Ok(self.sample.clone())
+        sample.runs = runs;
+        Ok(self.sample.insert(sample).clone())
     }
 
     /// Returns the releases that failed.
-    pub fn release(mut self) -> Vec<Error> {
+    pub fn release(&mut self) -> Vec<Error> {
         self.containers
             .values_mut()
             .filter_map(|container| container.release().err())

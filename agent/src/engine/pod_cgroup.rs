@@ -2,7 +2,7 @@
 //! the pod's limit, usage and `memory.events`.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use memlift_cgroup::{
@@ -64,6 +64,11 @@ impl PodCgroup {
         matches!(self, Self::Tree { dir, .. } if dir == other)
     }
 
+    /// Whether the pod's own cgroup has been removed. A sidecar's lasts as long as the sidecar.
+    pub fn is_gone(&self) -> bool {
+        matches!(self, Self::Tree { cgroup, .. } if cgroup.read_memory_max().is_err_and(|error| error.is_gone()))
+    }
+
     /// Bounds what the kernel's notifications can miss.
     pub fn read_in_full_every(&self) -> Duration {
         match self {
@@ -93,22 +98,29 @@ impl PodCgroup {
             if !containers.contains_key(&id) {
                 let last = containers.values().map(Container::index).max();
                 let index = last.unwrap_or(CgroupIndex::POD).next();
-                let opened = unless_gone(Container::open(
-                    id.clone(),
-                    dir.path,
-                    watcher,
-                    tokens,
-                    index,
-                ))?;
-                if let (Self::Neighbours { runs, .. }, Some(container)) = (&mut *self, &opened) {
-                    let watch = watcher
-                        .watch_events(container.cgroup(), tokens.of(Notification::MemoryEvents))?;
-                    runs.insert(id.clone(), (watch, MemoryEvents::default()));
-                }
+                let opened =
+                    unless_gone(self.open_container(&id, dir.path, watcher, tokens, index))?;
                 containers.extend(opened.map(|container| (id, container)));
             }
         }
         Ok(())
+    }
+
+    fn open_container(
+        &mut self,
+        id: &RunId,
+        path: PathBuf,
+        watcher: &Watcher,
+        tokens: Tokens,
+        index: CgroupIndex,
+    ) -> Result<Container, Error> {
+        let container = Container::open(id.clone(), path, watcher, tokens, index)?;
+        if let Self::Neighbours { runs, .. } = self {
+            let token = tokens.of(Notification::MemoryEvents);
+            let watch = watcher.watch_events(container.cgroup(), token)?;
+            runs.insert(id.clone(), (watch, MemoryEvents::default()));
+        }
+        Ok(container)
     }
 
     /// What is behind a [`Notification::MemoryEvents`].

@@ -14,12 +14,75 @@ use super::pod::Pod;
 use super::pod_cgroup::PodCgroup;
 use super::tokens::{Notification, POD_PARENTS, Tokens};
 
+/// What came of reading a pod's cgroups.
+#[derive(Debug)]
+pub enum Reading {
+    Sample(PodSample),
+    /// The kubelet has not made the pod's cgroup yet, or has removed it.
+    NoCgroup,
+    /// A read failed, which says nothing of the pod's containers. Their brakes have been released,
+    /// and none goes on until the next sample.
+    Unreadable,
+}
+
 struct Tracked {
     tokens: Tokens,
     /// `None` until the kubelet has made the pod's cgroup.
     cgroups: Option<Pod>,
     /// Told once, however many samples it spoils.
     last_error: Option<String>,
+}
+
+impl Tracked {
+    /// Looks for the pod's cgroup, unless that is known for sure.
+    fn locate(
+        &mut self,
+        uid: &PodUid,
+        source: &CgroupSource,
+        watcher: &Watcher,
+        memory: &mut NodeMemory,
+    ) -> Result<(), Error> {
+        match source {
+            // An empty directory may be the stale twin that another cgroup driver left.
+            CgroupSource::Tree(tree) if self.cgroups.as_ref().is_none_or(Pod::is_empty) => {
+                if let Some(dir) = tree.find_pod(&uid.0)?
+                    && self.cgroups.as_ref().is_none_or(|pod| !pod.is_at(&dir))
+                {
+                    memory.locate(dir.kubepods());
+                    self.cgroups = Some(Pod::new(PodCgroup::open(dir, watcher, self.tokens)?));
+                }
+            }
+            CgroupSource::Neighbours if self.cgroups.is_none() => {
+                self.cgroups = Some(Pod::new(PodCgroup::neighbours()));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// An unreadable pod stays open: its watches, and a sidecar's sums of kills, outlast the error.
+    fn handle_error(&mut self, error: Error) -> (Reading, Option<String>) {
+        let mut failures = self.release();
+        // What is gone may be only a container, or one file.
+        let reading = if error.is_gone() && self.cgroups.as_ref().is_none_or(Pod::is_gone) {
+            self.cgroups = None;
+            Reading::NoCgroup
+        } else {
+            failures.push(error);
+            Reading::Unreadable
+        };
+        let message = failures
+            .first()
+            .map(Error::to_string)
+            .filter(|message| self.last_error.as_ref() != Some(message));
+        self.last_error = message.clone().or(self.last_error.take());
+        (reading, message)
+    }
+
+    /// Returns the releases that failed.
+    fn release(&mut self) -> Vec<Error> {
+        self.cgroups.as_mut().map(Pod::release).unwrap_or_default()
+    }
 }
 
 pub struct Tracker {
@@ -101,8 +164,8 @@ impl Tracker {
         }
     }
 
-    /// Also returns an error that is new. A pod that cannot be read loses its brakes.
-    pub fn sample(&mut self, now: Moment, uid: &PodUid) -> (Option<PodSample>, Option<String>) {
+    /// Also returns an error that is new.
+    pub fn sample(&mut self, now: Moment, uid: &PodUid) -> (Reading, Option<String>) {
         let tracked = self.pods.entry(uid.clone()).or_insert_with(|| {
             self.last_tokens = self.last_tokens.next();
             self.by_token.insert(self.last_tokens, uid.clone());
@@ -112,43 +175,17 @@ impl Tracker {
                 last_error: None,
             }
         });
-        let mut read = || {
-            // An empty directory may be the stale twin that another cgroup driver left.
-            if tracked.cgroups.as_ref().is_none_or(Pod::is_empty)
-                && let Some(dir) = self.source.tree().and_then(|tree| tree.find_pod(&uid.0))
-                && tracked.cgroups.as_ref().is_none_or(|pod| !pod.is_at(&dir))
-            {
-                self.memory.locate(dir.kubepods());
-                tracked.cgroups = Some(Pod::new(PodCgroup::open(
-                    dir,
-                    &self.watcher,
-                    tracked.tokens,
-                )?));
-            }
-            if matches!(self.source, CgroupSource::Neighbours) {
-                tracked
-                    .cgroups
-                    .get_or_insert_with(|| Pod::new(PodCgroup::neighbours()));
-            }
-            let pod = tracked.cgroups.as_mut();
-            pod.map(|pod| pod.sample(now, &self.watcher, tracked.tokens))
-                .transpose()
-        };
-        match read() {
-            Ok(sample) => (sample, None),
-            Err(error) => {
-                let unreleased = tracked.cgroups.take().map(Pod::release).unwrap_or_default();
-                let errors = unreleased
-                    .iter()
-                    .chain([&error])
-                    .filter(|error| !error.is_gone());
-                let message = errors
-                    .map(Error::to_string)
-                    .next()
-                    .filter(|message| tracked.last_error.as_ref() != Some(message));
-                tracked.last_error = message.clone().or(tracked.last_error.take());
-                (None, message)
-            }
+        let sample = tracked
+            .locate(uid, &self.source, &self.watcher, &mut self.memory)
+            .and_then(|()| {
+                let pod = tracked.cgroups.as_mut();
+                pod.map(|pod| pod.sample(now, &self.watcher, tracked.tokens))
+                    .transpose()
+            });
+        match sample {
+            Ok(Some(sample)) => (Reading::Sample(sample), None),
+            Ok(None) => (Reading::NoCgroup, None),
+            Err(error) => tracked.handle_error(error),
         }
     }
 
@@ -166,11 +203,11 @@ impl Tracker {
 
     /// Returns the releases that failed.
     pub fn untrack(&mut self, uid: &PodUid) -> Vec<Error> {
-        let Some(tracked) = self.pods.remove(uid) else {
+        let Some(mut tracked) = self.pods.remove(uid) else {
             return Vec::new();
         };
         self.by_token.remove(&tracked.tokens);
-        tracked.cgroups.map(Pod::release).unwrap_or_default()
+        tracked.release()
     }
 
     /// Returns the releases that failed.

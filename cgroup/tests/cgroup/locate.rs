@@ -8,7 +8,10 @@ const SYSTEMD_POD: &str = "kubepods.slice/kubepods-pod0a_1b.slice";
 const CGROUPFS_POD: &str = "kubepods/pod0a-1b";
 
 fn find(node: &Node, uid: &str) -> Option<PathBuf> {
-    node.tree().find_pod(uid).map(|pod| pod.path().to_owned())
+    node.tree()
+        .find_pod(uid)
+        .unwrap()
+        .map(|pod| pod.path().to_owned())
 }
 
 fn populate(node: &Node, dir: &str, populated: bool) {
@@ -31,7 +34,7 @@ fn every_layout_gives_the_right_directories_or_none() {
             .map(|dir| node.path(dir));
         assert_eq!(find(&node, &layout.pod_uid), expected, "{name}");
 
-        let Some(pod) = node.tree().find_pod(&layout.pod_uid) else {
+        let Some(pod) = node.tree().find_pod(&layout.pod_uid).unwrap() else {
             continue;
         };
         let parents = node.tree().pod_parents();
@@ -78,7 +81,7 @@ fn only_container_names_are_listed() {
         node.mkdir(&format!("{CGROUPFS_POD}/{name}"));
     }
     node.write(CGROUPFS_POD, &id(7), "a file");
-    let pod = node.tree().find_pod(UID).unwrap();
+    let pod = node.tree().find_pod(UID).unwrap().unwrap();
     let ids: Vec<String> = pod
         .containers()
         .unwrap()
@@ -154,7 +157,7 @@ fn a_doubled_root_is_the_inner_one() {
         node.mkdir(&format!("{root}/{pod}"));
         populate(&node, root, true);
         assert_eq!(
-            node.tree().find_pod(UID).unwrap().kubepods(),
+            node.tree().find_pod(UID).unwrap().unwrap().kubepods(),
             node.path(root)
         );
     }
@@ -178,4 +181,14 @@ fn a_crowd_of_other_cgroups_does_not_hide_the_pods() {
     }
     node.mkdir(CGROUPFS_POD);
     assert_eq!(find(&node, UID), Some(node.path(CGROUPFS_POD)));
+}
+
+#[test]
+fn a_tree_that_cannot_be_listed_does_not_pass_for_an_empty_one() {
+    let node = Node::new();
+    node.write("mount", "file", "");
+    let find = |root: &str| memlift_cgroup::Tree::at(node.path(root)).find_pod(UID);
+    assert!(find("mount/file").is_err());
+    assert_eq!(find("mount").unwrap(), None);
+    assert_eq!(find("missing").unwrap(), None);
 }

@@ -20,7 +20,7 @@ use tokio::sync::watch;
 
 use super::kernel::{Kernel, LIMIT, POD_UID};
 use super::node::id;
-use crate::engine::{CgroupSource, Channels, Engine, Host, INTERRUPT};
+use crate::engine::{CgroupSource, Channels, Engine, Host, INTERRUPT, Reading};
 use crate::heartbeat::Heartbeat;
 use crate::mailbox::{FromEngine, Mailbox, Pulse, Stage, ToEngine};
 
@@ -60,6 +60,12 @@ pub struct ContainerSample {
     pub limit: u64,
     pub pinned: u64,
     pub oom_group: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum NoSample {
+    NoCgroup,
+    Unreadable,
 }
 
 pub struct Harness {
@@ -221,13 +227,26 @@ impl Harness {
     }
 
     /// Samples the pod as the engine would, but leaves the policy out.
-    pub fn read(&mut self) -> Option<Sample> {
+    pub fn read(&mut self) -> Result<Sample, NoSample> {
         self.engine.tracker.wait(Duration::ZERO).unwrap();
-        self.engine.tracker.sample(NOW.get(), &uid()).0.map(in_mib)
+        match self.engine.tracker.sample(NOW.get(), &uid()).0 {
+            Reading::Sample(sample) => Ok(in_mib(sample)),
+            Reading::NoCgroup => Err(NoSample::NoCgroup),
+            Reading::Unreadable => Err(NoSample::Unreadable),
+        }
     }
 
     pub fn sample(&mut self) -> Sample {
-        self.read().expect("the pod has a cgroup")
+        self.read().unwrap()
+    }
+
+    /// Whether an arm of this container would be carried out.
+    pub fn may_write(&mut self, number: u32) -> bool {
+        let run = RunId(id(number).into());
+        self.engine
+            .tracker
+            .container_for_write(&uid(), &run)
+            .is_some()
     }
 
     fn send(&self, input: Input) {

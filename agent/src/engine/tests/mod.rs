@@ -9,4 +9,5 @@ mod kernel;
 mod lifecycle;
 #[path = "../../../../cgroup/tests/cgroup/node.rs"]
 mod node;
+mod read_errors;
 mod sampling;
