@@ -22,7 +22,7 @@ use crate::mailbox::{FromEngine, Mailbox, Pulse, Stage, ToEngine};
 use crate::report::metrics::Metrics;
 use crate::report::{events, http, log};
 
-pub fn run(options: AgentOptions) -> anyhow::Result<()> {
+pub fn run(options: &AgentOptions) -> anyhow::Result<()> {
     // Each protected container takes three descriptors, and some runtimes start us with 1024.
     let (_, most_descriptors) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most_descriptors, most_descriptors)?;
@@ -32,7 +32,7 @@ pub fn run(options: AgentOptions) -> anyhow::Result<()> {
     runtime.block_on(serve(options))
 }
 
-async fn serve(options: AgentOptions) -> anyhow::Result<()> {
+async fn serve(options: &AgentOptions) -> anyhow::Result<()> {
     info!(
         version = env!("CARGO_PKG_VERSION"),
         node = options.node_name,
@@ -93,7 +93,7 @@ async fn serve(options: AgentOptions) -> anyhow::Result<()> {
     };
     tokio::spawn(http::serve(listener, site));
     tokio::spawn(cluster.clone().watch(mailbox.clone()));
-    let recorder = events::Recorder::spawn(cluster.client(), options.node_name);
+    let recorder = events::Recorder::spawn(cluster.client(), options.node_name.clone());
     loop {
         let message = tokio::select! {
             message = from_engine.recv() => message,

@@ -21,7 +21,6 @@ pub enum FromEngine {
     Call(PodRef, Call),
     Event(PodRef, Event),
     Count(PodRef, Option<String>, Happening),
-    /// Logged elsewhere, because a full pipe blocks whoever writes to it.
     Log(Note),
 }
 

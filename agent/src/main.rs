@@ -15,6 +15,7 @@ mod signals;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use config::{AgentOptions, KeeperOptions};
+use report::log::run_logged;
 
 /// Keeps Kubernetes containers from being OOM-killed by raising their memory in place.
 #[derive(Debug, Parser)]
@@ -40,13 +41,11 @@ enum Command {
 fn main() -> anyhow::Result<()> {
     match Cli::parse_from(cli::command_first(std::env::args_os().collect())).command {
         Command::Agent(options) => {
-            report::log::init(&options.log);
-            daemon::run(*options)
+            std::process::exit(run_logged(&options.log, || daemon::run(&options))?)
         }
-        Command::Keeper(options) => {
-            report::log::init(&options.log);
+        Command::Keeper(options) => std::process::exit(run_logged(&options.log, || {
             keeper::run(&options.heartbeat)
-        }
+        })?),
         Command::Inspect(command) => std::process::exit(cli::run(command, Cli::command())),
         Command::Reserve => Ok(signals::Termination::catch()?.wait()?),
     }

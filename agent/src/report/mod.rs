@@ -3,4 +3,5 @@
 pub mod events;
 pub mod http;
 pub mod log;
+mod log_queue;
 pub mod metrics;
