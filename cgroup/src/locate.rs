@@ -11,8 +11,9 @@ use std::collections::VecDeque;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use glob::Pattern;
-
+use crate::names::{
+    container_id, holds_processes, is_kubepods, is_pod, is_qos_level, name, pod_patterns,
+};
 use crate::{Cgroup, Error, Result, Tree};
 
 /// How far below the mount a kubepods root may be, with room for a node inside a container.
@@ -234,58 +235,6 @@ pub(crate) fn subdirectories(dir: &Path) -> Result<Vec<PathBuf>> {
     Ok(found)
 }
 
-/// The last component. One that is not UTF-8 is no name of ours, and reads as empty.
-pub(crate) fn name(path: &Path) -> &str {
-    path.file_name()
-        .and_then(|name| name.to_str())
-        .unwrap_or_default()
-}
-
 fn populated(dir: &Path) -> Result<bool> {
     Cgroup::open(dir)?.read_populated()
-}
-
-/// The pod's name under cgroupfs and under systemd, where a dash would mean a deeper slice.
-fn pod_patterns(uid: &str) -> Option<[Pattern; 2]> {
-    let cgroupfs = format!("pod{}", Pattern::escape(uid));
-    let systemd = format!("*-pod{}.slice", Pattern::escape(&uid.replace('-', "_")));
-    Some([Pattern::new(&cgroupfs).ok()?, Pattern::new(&systemd).ok()?])
-}
-
-/// A name without what systemd adds: `kubelet-kubepods-burstable.slice` is `burstable`.
-fn own_part(name: &str) -> &str {
-    match name.strip_suffix(".slice") {
-        Some(stem) => stem.rsplit('-').next().unwrap_or(stem),
-        None => name,
-    }
-}
-
-fn is_kubepods(name: &str) -> bool {
-    own_part(name) == "kubepods"
-}
-
-fn is_qos_level(name: &str) -> bool {
-    matches!(own_part(name), "burstable" | "besteffort")
-}
-
-/// Only meaningful inside a kubepods root: Talos has a `podruntime` beside it.
-pub(crate) fn is_pod(name: &str) -> bool {
-    own_part(name).starts_with("pod")
-}
-
-/// Whether this is a container, or a systemd unit other than a slice.
-fn holds_processes(name: &str) -> bool {
-    let units = [".scope", ".service", ".mount", ".socket", ".swap"];
-    units.iter().any(|suffix| name.ends_with(suffix)) || container_id(name).is_some()
-}
-
-/// The id in `<id>`, `crio-<id>` or `{cri-containerd,crio,docker}-<id>.scope`.
-pub(crate) fn container_id(name: &str) -> Option<&str> {
-    let id = match name.strip_suffix(".scope") {
-        Some(unit) => ["cri-containerd-", "crio-", "docker-"]
-            .iter()
-            .find_map(|runtime| unit.strip_prefix(runtime))?,
-        None => name.strip_prefix("crio-").unwrap_or(name),
-    };
-    (id.len() == 64 && id.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(id)
 }

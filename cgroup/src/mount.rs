@@ -10,23 +10,11 @@ use std::{fs, io};
 use procfs::process::MountInfo;
 use procfs::{FromBufRead, ProcError, ProcessCGroups};
 
+use crate::{Access, Tree};
+
 const MOUNT_IT: &str = "mount the node's whole /sys/fs/cgroup into the pod as a hostPath volume";
 const BOOT_V2: &str = "memlift needs cgroup v2: use a node image that has it, or boot with \
                        systemd.unified_cgroup_hierarchy=1";
-
-/// Whether brakes can be set through a mount.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Access {
-    ReadWrite,
-    ReadOnly,
-}
-
-/// The node's cgroup v2 tree. It caches nothing, so it never goes stale.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Tree {
-    root: PathBuf,
-    access: Access,
-}
 
 /// Why the node's tree is out of reach. Retrying does not help.
 #[derive(Debug, thiserror::Error)]
@@ -96,22 +84,6 @@ impl Tree {
         }
         found.sort_by_key(|(levels, tree)| (tree.access == Access::ReadOnly, Reverse(*levels)));
         Ok(found.into_iter().map(|(_, tree)| tree).collect())
-    }
-
-    /// Takes `root` on trust as a writable tree.
-    pub fn at(root: impl Into<PathBuf>) -> Self {
-        Self {
-            root: root.into(),
-            access: Access::ReadWrite,
-        }
-    }
-
-    pub fn root(&self) -> &Path {
-        &self.root
-    }
-
-    pub fn access(&self) -> Access {
-        self.access
     }
 }
 

@@ -11,7 +11,7 @@ use nix::libc::EOPNOTSUPP;
 use nix::sys::stat::Mode;
 
 use crate::parse::{self, Parsed};
-use crate::{Bytes, Error, Limit, MemoryEvents, MemoryStat, Pressure, Result, locate};
+use crate::{Bytes, Error, Limit, MemoryEvents, MemoryStat, Pressure, Result, names};
 
 /// The limit in the leaf that crun makes below a container's scope.
 pub(crate) const CRUN_LEAF_MAX: &str = "container/memory.max";
@@ -158,7 +158,7 @@ impl Cgroup {
     }
 
     pub(crate) fn may_have_crun_leaf(&self) -> bool {
-        let name = locate::name(&self.path);
+        let name = names::name(&self.path);
         name.starts_with("crio-") && name.ends_with(".scope")
     }
 

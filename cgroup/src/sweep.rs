@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::locate::{Search, is_pod, name, subdirectories};
+use crate::locate::{Search, subdirectories};
+use crate::names::{is_pod, name};
 use crate::{Bytes, Cgroup, Error, Release, Result, Tree};
 
 /// What [`Tree::release_all`] did.
