@@ -15,14 +15,14 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Mutex, mpsc, watch};
 use tracing::info;
 
-use crate::engine::{Channels, Engine, INTERRUPT, Reach};
+use crate::engine::{CgroupSource, Channels, Engine, Host, INTERRUPT};
 use crate::heartbeat::Heartbeat;
 use crate::k8s::{Cluster, Target};
 use crate::mailbox::{FromEngine, Mailbox, Pulse, Stage, ToEngine};
 use crate::report::metrics::Metrics;
 use crate::report::{events, http, log};
 
-pub fn run(options: AgentOptions) -> anyhow::Result<()> {
+pub fn run(options: &AgentOptions) -> anyhow::Result<()> {
     // Each protected container takes three descriptors, and some runtimes start us with 1024.
     let (_, most_descriptors) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most_descriptors, most_descriptors)?;
@@ -32,7 +32,7 @@ pub fn run(options: AgentOptions) -> anyhow::Result<()> {
     runtime.block_on(serve(options))
 }
 
-async fn serve(options: AgentOptions) -> anyhow::Result<()> {
+async fn serve(options: &AgentOptions) -> anyhow::Result<()> {
     info!(
         version = env!("CARGO_PKG_VERSION"),
         node = options.node_name,
@@ -64,8 +64,8 @@ async fn serve(options: AgentOptions) -> anyhow::Result<()> {
         .map(Heartbeat::open)
         .transpose()?;
 
-    let reach = Reach::discover(options.scope());
-    let policy = Node::new(options.policy(reach.access()));
+    let source = CgroupSource::discover(options.scope());
+    let policy = Node::new(options.policy(source.access()));
     let watcher = Watcher::new()?;
     let (sender, inbox) = std::sync::mpsc::channel();
     let mailbox = Mailbox::new(sender, watcher.waker());
@@ -83,7 +83,7 @@ async fn serve(options: AgentOptions) -> anyhow::Result<()> {
     };
     let engine = thread::Builder::new()
         .name("engine".into())
-        .spawn(move || Engine::new(policy, reach, watcher, channels).run())?;
+        .spawn(move || Engine::new(policy, source, watcher, Host::real(), channels).run())?;
 
     let metrics = Arc::new(Mutex::new(Metrics::default()));
     let site = http::Site {
@@ -93,7 +93,7 @@ async fn serve(options: AgentOptions) -> anyhow::Result<()> {
     };
     tokio::spawn(http::serve(listener, site));
     tokio::spawn(cluster.clone().watch(mailbox.clone()));
-    let recorder = events::Recorder::spawn(cluster.client(), options.node_name);
+    let recorder = events::Recorder::spawn(cluster.client(), options.node_name.clone());
     loop {
         let message = tokio::select! {
             message = from_engine.recv() => message,

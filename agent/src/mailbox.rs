@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 pub enum ToEngine {
     Input(Input),
     /// A write on a worker thread has ended, so the pod is worth another look.
-    Written(PodUid, RunId),
+    ArmFinished(PodUid, RunId),
     Snapshot(oneshot::Sender<Snapshot>),
     Shutdown,
 }
@@ -21,7 +21,6 @@ pub enum FromEngine {
     Call(PodRef, Call),
     Event(PodRef, Event),
     Count(PodRef, Option<String>, Happening),
-    /// Logged elsewhere, because a full pipe blocks whoever writes to it.
     Log(Note),
 }
 

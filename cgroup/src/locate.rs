@@ -11,8 +11,9 @@ use std::collections::VecDeque;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use glob::Pattern;
-
+use crate::names::{
+    container_id, holds_processes, is_kubepods, is_pod, is_qos_level, name, pod_patterns,
+};
 use crate::{Cgroup, Error, Result, Tree};
 
 /// How far below the mount a kubepods root may be, with room for a node inside a container.
@@ -39,40 +40,55 @@ impl Tree {
     /// The directory of the pod with this UID.
     ///
     /// `None` if it does not exist yet, if it is not named after the UID (static pods), or while
-    /// nothing tells it from a twin in another tree. Asking again later is cheap.
-    pub fn find_pod(&self, uid: &str) -> Option<PodDir> {
-        let patterns = pod_patterns(uid)?;
-        let mut roots = self.kubepods_roots();
+    /// nothing tells it from a twin in another tree. Asking again later is cheap. Fails if the pod
+    /// was not found, and a directory that may hold it could not be listed.
+    pub fn find_pod(&self, uid: &str) -> Result<Option<PodDir>> {
+        let Some(patterns) = pod_patterns(uid) else {
+            return Ok(None);
+        };
+        let mut roots = self.kubepods_roots()?;
         // A kubelet that changes driver leaves its old tree behind, pod directories and all.
         if roots.len() > 1 {
             roots.retain(Kubepods::is_live);
         }
+        let mut errors = Vec::new();
         let mut pods: Vec<PodDir> = roots
             .iter()
-            .flat_map(Kubepods::pods)
+            .flat_map(|root| root.pods(&mut errors))
             .filter(|pod| patterns.iter().any(|glob| glob.matches(name(&pod.path))))
             .collect();
+        if pods.is_empty() {
+            return first_failure(errors).map(|()| None);
+        }
         if pods.len() > 1 {
             pods.retain(PodDir::is_live);
         }
-        pods.pop().filter(|_| pods.is_empty())
+        Ok(pods.pop().filter(|_| pods.is_empty()))
     }
 
     /// The directories in which pod directories appear: each kubepods root and its QoS levels.
     pub fn pod_parents(&self) -> Vec<PathBuf> {
-        let roots = self.kubepods_roots();
+        let roots = self.kubepods_roots().unwrap_or_default();
         roots.into_iter().flat_map(|root| root.parents).collect()
     }
 
-    fn kubepods_roots(&self) -> Vec<Kubepods> {
+    fn kubepods_roots(&self) -> Result<Vec<Kubepods>> {
         let mut search = Search::new(self.root());
-        let roots = search.run();
+        let mut roots = search.run();
         if roots.is_empty() {
-            search.run()
-        } else {
-            roots
+            roots = search.run();
         }
+        if roots.is_empty() {
+            first_failure(search.errors)?;
+        }
+        Ok(roots)
     }
+}
+
+/// A directory that is gone holds no pod, so that is no failure.
+fn first_failure(errors: Vec<Error>) -> Result<()> {
+    let failure = errors.into_iter().find(|error| !error.is_gone());
+    failure.map_or(Ok(()), Err)
 }
 
 impl PodDir {
@@ -114,20 +130,27 @@ pub(crate) struct Kubepods {
 }
 
 impl Kubepods {
-    fn pods(&self) -> impl Iterator<Item = PodDir> {
+    fn pods(&self, errors: &mut Vec<Error>) -> Vec<PodDir> {
         self.parents
             .iter()
-            .flat_map(|parent| subdirectories(parent).unwrap_or_default())
+            .filter_map(|parent| {
+                subdirectories(parent)
+                    .map_err(|error| errors.push(error))
+                    .ok()
+            })
+            .flatten()
             .filter(|path| is_pod(name(path)))
             .map(|path| PodDir {
                 path,
                 kubepods: self.path.clone(),
             })
+            .collect()
     }
 
     /// The live tree always has processes, since the agent is a pod itself.
     fn is_live(&self) -> bool {
-        populated(&self.path).unwrap_or_else(|_| self.pods().any(|pod| pod.is_live()))
+        populated(&self.path)
+            .unwrap_or_else(|_| self.pods(&mut Vec::new()).iter().any(PodDir::is_live))
     }
 }
 
@@ -212,58 +235,6 @@ pub(crate) fn subdirectories(dir: &Path) -> Result<Vec<PathBuf>> {
     Ok(found)
 }
 
-/// The last component. One that is not UTF-8 is no name of ours, and reads as empty.
-pub(crate) fn name(path: &Path) -> &str {
-    path.file_name()
-        .and_then(|name| name.to_str())
-        .unwrap_or_default()
-}
-
 fn populated(dir: &Path) -> Result<bool> {
     Cgroup::open(dir)?.read_populated()
-}
-
-/// The pod's name under cgroupfs and under systemd, where a dash would mean a deeper slice.
-fn pod_patterns(uid: &str) -> Option<[Pattern; 2]> {
-    let cgroupfs = format!("pod{}", Pattern::escape(uid));
-    let systemd = format!("*-pod{}.slice", Pattern::escape(&uid.replace('-', "_")));
-    Some([Pattern::new(&cgroupfs).ok()?, Pattern::new(&systemd).ok()?])
-}
-
-/// A name without what systemd adds: `kubelet-kubepods-burstable.slice` is `burstable`.
-fn own_part(name: &str) -> &str {
-    match name.strip_suffix(".slice") {
-        Some(stem) => stem.rsplit('-').next().unwrap_or(stem),
-        None => name,
-    }
-}
-
-fn is_kubepods(name: &str) -> bool {
-    own_part(name) == "kubepods"
-}
-
-fn is_qos_level(name: &str) -> bool {
-    matches!(own_part(name), "burstable" | "besteffort")
-}
-
-/// Only meaningful inside a kubepods root: Talos has a `podruntime` beside it.
-pub(crate) fn is_pod(name: &str) -> bool {
-    own_part(name).starts_with("pod")
-}
-
-/// Whether this is a container, or a systemd unit other than a slice.
-fn holds_processes(name: &str) -> bool {
-    let units = [".scope", ".service", ".mount", ".socket", ".swap"];
-    units.iter().any(|suffix| name.ends_with(suffix)) || container_id(name).is_some()
-}
-
-/// The id in `<id>`, `crio-<id>` or `{cri-containerd,crio,docker}-<id>.scope`.
-pub(crate) fn container_id(name: &str) -> Option<&str> {
-    let id = match name.strip_suffix(".scope") {
-        Some(unit) => ["cri-containerd-", "crio-", "docker-"]
-            .iter()
-            .find_map(|runtime| unit.strip_prefix(runtime))?,
-        None => name.strip_prefix("crio-").unwrap_or(name),
-    };
-    (id.len() == 64 && id.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(id)
 }

@@ -1,4 +1,4 @@
-//! The pods that the policy has asked about, and which of them the kernel has news of.
+//! The pods that the policy has asked about, and which of them the kernel reports changes in.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -7,12 +7,23 @@ use std::time::Duration;
 use memlift_cgroup::{Error, Tree, Watch, Watcher};
 use memlift_policy::{Moment, NodeSample, PodSample, PodUid, RunId};
 
+use super::cgroup_source::CgroupSource;
 use super::container::Container;
-use super::memory::NodeMemory;
+use super::node_memory::NodeMemory;
 use super::pod::Pod;
-use super::reach::Reach;
-use super::source::Source;
-use super::tokens::{News, POD_PARENTS, Tokens};
+use super::pod_cgroup::PodCgroup;
+use super::tokens::{Notification, POD_PARENTS, Tokens};
+
+/// What came of reading a pod's cgroups.
+#[derive(Debug)]
+pub enum Reading {
+    Sample(PodSample),
+    /// The kubelet has not made the pod's cgroup yet, or has removed it.
+    NoCgroup,
+    /// A read failed, which says nothing of the pod's containers. Their brakes have been released,
+    /// and none goes on until the next sample.
+    Unreadable,
+}
 
 struct Tracked {
     tokens: Tokens,
@@ -22,8 +33,60 @@ struct Tracked {
     last_error: Option<String>,
 }
 
+impl Tracked {
+    /// Looks for the pod's cgroup, unless that is known for sure.
+    fn locate(
+        &mut self,
+        uid: &PodUid,
+        source: &CgroupSource,
+        watcher: &Watcher,
+        memory: &mut NodeMemory,
+    ) -> Result<(), Error> {
+        match source {
+            // An empty directory may be the stale twin that another cgroup driver left.
+            CgroupSource::Tree(tree) if self.cgroups.as_ref().is_none_or(Pod::is_empty) => {
+                if let Some(dir) = tree.find_pod(&uid.0)?
+                    && self.cgroups.as_ref().is_none_or(|pod| !pod.is_at(&dir))
+                {
+                    memory.locate(dir.kubepods());
+                    self.cgroups = Some(Pod::new(PodCgroup::open(dir, watcher, self.tokens)?));
+                }
+            }
+            CgroupSource::Neighbours if self.cgroups.is_none() => {
+                self.cgroups = Some(Pod::new(PodCgroup::neighbours()));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// An unreadable pod stays open: its watches, and a sidecar's sums of kills, outlast the error.
+    fn handle_error(&mut self, error: Error) -> (Reading, Option<String>) {
+        let mut failures = self.release();
+        // What is gone may be only a container, or one file.
+        let reading = if error.is_gone() && self.cgroups.as_ref().is_none_or(Pod::is_gone) {
+            self.cgroups = None;
+            Reading::NoCgroup
+        } else {
+            failures.push(error);
+            Reading::Unreadable
+        };
+        let message = failures
+            .first()
+            .map(Error::to_string)
+            .filter(|message| self.last_error.as_ref() != Some(message));
+        self.last_error = message.clone().or(self.last_error.take());
+        (reading, message)
+    }
+
+    /// Returns the releases that failed.
+    fn release(&mut self) -> Vec<Error> {
+        self.cgroups.as_mut().map(Pod::release).unwrap_or_default()
+    }
+}
+
 pub struct Tracker {
-    reach: Reach,
+    source: CgroupSource,
     watcher: Watcher,
     pods: BTreeMap<PodUid, Tracked>,
     by_token: BTreeMap<Tokens, PodUid>,
@@ -33,27 +96,27 @@ pub struct Tracker {
 }
 
 impl Tracker {
-    pub fn new(reach: Reach, watcher: Watcher) -> Self {
+    pub fn new(source: CgroupSource, watcher: Watcher, memory: NodeMemory) -> Self {
         let mut tracker = Self {
-            reach,
+            source,
             watcher,
             pods: BTreeMap::new(),
             by_token: BTreeMap::new(),
             last_tokens: Tokens::default(),
             parents: BTreeMap::new(),
-            memory: NodeMemory::default(),
+            memory,
         };
         tracker.watch_parents();
         tracker
     }
 
     pub fn tree(&self) -> Option<&Tree> {
-        self.reach.tree()
+        self.source.tree()
     }
 
     /// A parent that cannot be watched only means that its pods are found at the next sample.
     fn watch_parents(&mut self) {
-        for parent in self.reach.tree().into_iter().flat_map(Tree::pod_parents) {
+        for parent in self.source.tree().into_iter().flat_map(Tree::pod_parents) {
             if !self.parents.contains_key(&parent)
                 && let Ok(watch) = self.watcher.watch_subdirectories(&parent, POD_PARENTS)
             {
@@ -62,27 +125,27 @@ impl Tracker {
         }
     }
 
-    /// Sleeps for at most `timeout`, and returns each pod's most urgent news.
-    pub fn wait(&mut self, timeout: Duration) -> Result<BTreeMap<PodUid, News>, Error> {
+    /// Sleeps for at most `timeout`, and returns each pod's most urgent notification.
+    pub fn wait(&mut self, timeout: Duration) -> Result<BTreeMap<PodUid, Notification>, Error> {
         let tokens = self.watcher.wait(timeout)?;
         let decode = |token: &u64| {
-            let (pod, news) = Tokens::decode(*token);
-            Some((self.by_token.get(&pod)?.clone(), news))
+            let (pod, notification) = Tokens::decode(*token);
+            Some((self.by_token.get(&pod)?.clone(), notification))
         };
-        let mut stirred: Vec<(PodUid, News)> = tokens.iter().filter_map(decode).collect();
+        let mut notified: Vec<(PodUid, Notification)> = tokens.iter().filter_map(decode).collect();
         if tokens.contains(&POD_PARENTS) {
             self.watch_parents();
-            let unplaced = self
+            let awaited = self
                 .pods
                 .iter()
                 .filter(|(_, tracked)| tracked.cgroups.as_ref().is_none_or(Pod::is_empty));
-            stirred.extend(unplaced.map(|(uid, _)| (uid.clone(), News::Changed)));
+            notified.extend(awaited.map(|(uid, _)| (uid.clone(), Notification::Subdirectories)));
         }
         let mut pods = BTreeMap::new();
-        for (uid, news) in stirred {
-            self.note(&uid, news);
-            let most = pods.entry(uid).or_insert(news);
-            *most = news.max(*most);
+        for (uid, notification) in notified {
+            self.notify(&uid, notification);
+            let most = pods.entry(uid).or_insert(notification);
+            *most = notification.max(*most);
         }
         Ok(pods)
     }
@@ -91,18 +154,18 @@ impl Tracker {
         self.pods.contains_key(uid)
     }
 
-    fn note(&mut self, uid: &PodUid, news: News) {
+    fn notify(&mut self, uid: &PodUid, notification: Notification) {
         if let Some(pod) = self
             .pods
             .get_mut(uid)
             .and_then(|tracked| tracked.cgroups.as_mut())
         {
-            pod.note(news);
+            pod.notify(notification);
         }
     }
 
-    /// Also returns an error that is new. A pod that cannot be read loses its brakes.
-    pub fn sample(&mut self, now: Moment, uid: &PodUid) -> (Option<PodSample>, Option<String>) {
+    /// Also returns an error that is new.
+    pub fn sample(&mut self, now: Moment, uid: &PodUid) -> (Reading, Option<String>) {
         let tracked = self.pods.entry(uid.clone()).or_insert_with(|| {
             self.last_tokens = self.last_tokens.next();
             self.by_token.insert(self.last_tokens, uid.clone());
@@ -112,43 +175,17 @@ impl Tracker {
                 last_error: None,
             }
         });
-        let mut read = || {
-            // An empty directory may be the stale twin that another cgroup driver left.
-            if tracked.cgroups.as_ref().is_none_or(Pod::is_empty)
-                && let Some(dir) = self.reach.tree().and_then(|tree| tree.find_pod(&uid.0))
-                && tracked.cgroups.as_ref().is_none_or(|pod| !pod.is_at(&dir))
-            {
-                self.memory.locate(dir.kubepods());
-                tracked.cgroups = Some(Pod::new(Source::in_tree(
-                    dir,
-                    &self.watcher,
-                    tracked.tokens,
-                )?));
-            }
-            if matches!(self.reach, Reach::Neighbours) {
-                tracked
-                    .cgroups
-                    .get_or_insert_with(|| Pod::new(Source::neighbours()));
-            }
-            let pod = tracked.cgroups.as_mut();
-            pod.map(|pod| pod.sample(now, &self.watcher, tracked.tokens))
-                .transpose()
-        };
-        match read() {
-            Ok(sample) => (sample, None),
-            Err(error) => {
-                let unreleased = tracked.cgroups.take().map(Pod::release).unwrap_or_default();
-                let errors = unreleased
-                    .iter()
-                    .chain([&error])
-                    .filter(|error| !error.is_gone());
-                let message = errors
-                    .map(Error::to_string)
-                    .next()
-                    .filter(|message| tracked.last_error.as_ref() != Some(message));
-                tracked.last_error = message.clone().or(tracked.last_error.take());
-                (None, message)
-            }
+        let sample = tracked
+            .locate(uid, &self.source, &self.watcher, &mut self.memory)
+            .and_then(|()| {
+                let pod = tracked.cgroups.as_mut();
+                pod.map(|pod| pod.sample(now, &self.watcher, tracked.tokens))
+                    .transpose()
+            });
+        match sample {
+            Ok(Some(sample)) => (Reading::Sample(sample), None),
+            Ok(None) => (Reading::NoCgroup, None),
+            Err(error) => tracked.handle_error(error),
         }
     }
 
@@ -166,11 +203,11 @@ impl Tracker {
 
     /// Returns the releases that failed.
     pub fn untrack(&mut self, uid: &PodUid) -> Vec<Error> {
-        let Some(tracked) = self.pods.remove(uid) else {
+        let Some(mut tracked) = self.pods.remove(uid) else {
             return Vec::new();
         };
         self.by_token.remove(&tracked.tokens);
-        tracked.cgroups.map(Pod::release).unwrap_or_default()
+        tracked.release()
     }
 
     /// Returns the releases that failed.

@@ -3,7 +3,7 @@ use std::io::Write;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use memlift_cgroup::{Error, Watcher};
+use memlift_cgroup::Watcher;
 use nix::sys::stat::Mode;
 use nix::unistd::mkfifo;
 
@@ -37,7 +37,7 @@ fn a_waker_ends_one_wait() {
 }
 
 #[test]
-fn subdirectories_stir_and_files_do_not() {
+fn subdirectories_notify_and_files_do_not() {
     let (node, watcher) = (Node::new(), Watcher::new().unwrap());
     let _watch = watcher.watch_subdirectories(&node.mkdir("pod"), 7).unwrap();
     node.mkdir("pod/a");
@@ -66,7 +66,7 @@ fn two_watches_of_one_directory_end_separately() {
 }
 
 #[test]
-fn writes_to_limits_stir_and_nothing_else_does() {
+fn writes_to_limits_notify_and_nothing_else_does() {
     let (node, watcher) = (Node::new(), Watcher::new().unwrap());
     let cgroup = node.cgroup("c");
     let _watch = watcher.watch_limits(&cgroup, u64::MAX).unwrap();
@@ -94,21 +94,28 @@ fn cruns_leaf_is_watched_whether_it_comes_early_or_late() {
 }
 
 #[test]
-fn an_ordinary_file_and_a_missing_one_have_their_own_errors() {
+fn a_missing_file_is_gone() {
     let (node, watcher) = (Node::new(), Watcher::new().unwrap());
     let cgroup = node.cgroup("c");
     assert!(watcher.watch_events(&cgroup, 1).unwrap_err().is_gone());
     let missing = watcher.watch_subdirectories(&node.path("missing"), 1);
     assert!(missing.unwrap_err().is_gone());
+}
+
+#[test]
+fn an_ordinary_events_file_notifies_when_it_is_written() {
+    let (node, watcher) = (Node::new(), Watcher::new().unwrap());
     node.write("c", "memory.events", "high 0\n");
-    let ordinary = watcher.watch_events(&cgroup, 1);
-    assert!(matches!(ordinary, Err(Error::NotPollable { .. })));
+    let _watch = watcher.watch_events(&node.cgroup("c"), 7).unwrap();
+    assert_eq!(tokens(&watcher), QUIET);
+    node.write("c", "memory.events", "high 1\n");
+    assert_eq!(tokens(&watcher), [7]);
 }
 
 /// A FIFO that lost its writer acts like the file of a removed cgroup: it is ready for ever, and
 /// reading it from the start fails.
 #[test]
-fn a_dead_events_file_stirs_once() {
+fn a_dead_events_file_notifies_once() {
     let (node, watcher) = (Node::new(), Watcher::new().unwrap());
     let cgroup = node.cgroup("c");
     let fifo = node.path("c/memory.events");
@@ -121,7 +128,7 @@ fn a_dead_events_file_stirs_once() {
 }
 
 #[test]
-fn an_overflow_stirs_every_watch() {
+fn an_overflow_notifies_every_watch() {
     let (node, watcher) = (Node::new(), Watcher::new().unwrap());
     let _noisy = watcher.watch_limits(&node.cgroup("c"), 1).unwrap();
     let _lost = watcher.watch_subdirectories(&node.mkdir("pod"), 2).unwrap();

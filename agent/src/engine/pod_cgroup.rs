@@ -1,25 +1,28 @@
-//! Where a pod's containers and its counters of kills come from.
+//! The pod's own cgroup, or what stands in for it in a sidecar: it lists the containers, and has
+//! the pod's limit, usage and `memory.events`.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use memlift_cgroup::{self as cgroup, Cgroup, Error, MemoryEvents, PodDir, Watch, Watcher};
+use memlift_cgroup::{
+    self as cgroup, Cgroup, Error, MemoryEvents, PodDir, Watch, Watcher, unless_gone,
+};
 use memlift_policy::{Bytes, PodSample, RunId, RunSample, Stray};
 
-use super::container::{Container, Stir, unless_gone};
-use super::tokens::{News, Slot, Tokens};
+use super::container::{Container, RisenEvents};
+use super::tokens::{CgroupIndex, Notification, Tokens};
 
 /// The pause container and the kernel always take a little.
-const NOTICEABLE: Bytes = Bytes::mib(12);
+const LEAST_POD_LEVEL_USAGE: Bytes = Bytes::mib(12);
 
 pub type Containers = BTreeMap<RunId, Container>;
 
-pub enum Source {
+pub enum PodCgroup {
     Tree {
         dir: PodDir,
         cgroup: Cgroup,
-        /// As of the last stir, before its containers were read.
+        /// As of the last notification, before its containers were read.
         counts: MemoryEvents,
         _watches: [Watch; 3],
     },
@@ -30,14 +33,17 @@ pub enum Source {
     },
 }
 
-impl Source {
-    pub fn in_tree(dir: PodDir, watcher: &Watcher, tokens: Tokens) -> Result<Self, Error> {
+impl PodCgroup {
+    pub fn open(dir: PodDir, watcher: &Watcher, tokens: Tokens) -> Result<Self, Error> {
         let cgroup = Cgroup::open(dir.path())?;
         let _watches = [
-            watcher.watch_subdirectories(dir.path(), tokens.of(News::Changed))?,
-            watcher.watch_limits(&cgroup, tokens.of(News::Written(Slot::POD)))?,
+            watcher.watch_subdirectories(dir.path(), tokens.of(Notification::Subdirectories))?,
+            watcher.watch_limits(
+                &cgroup,
+                tokens.of(Notification::LimitWritten(CgroupIndex::POD)),
+            )?,
             // The pod's counters include its containers', and the kernel signals both.
-            watcher.watch_events(&cgroup, tokens.of(News::Counted))?,
+            watcher.watch_events(&cgroup, tokens.of(Notification::MemoryEvents))?,
         ];
         Ok(Self::Tree {
             dir,
@@ -58,6 +64,11 @@ impl Source {
         matches!(self, Self::Tree { dir, .. } if dir == other)
     }
 
+    /// Whether the pod's own cgroup has been removed. A sidecar's lasts as long as the sidecar.
+    pub fn is_gone(&self) -> bool {
+        matches!(self, Self::Tree { cgroup, .. } if cgroup.read_memory_max().is_err_and(|error| error.is_gone()))
+    }
+
     /// Bounds what the kernel's notifications can miss.
     pub fn read_in_full_every(&self) -> Duration {
         match self {
@@ -68,7 +79,7 @@ impl Source {
     }
 
     /// Brings `containers` up to date.
-    pub fn list(
+    pub fn list_containers(
         &mut self,
         containers: &mut Containers,
         watcher: &Watcher,
@@ -85,25 +96,37 @@ impl Source {
         for dir in present {
             let id = RunId(dir.id.into());
             if !containers.contains_key(&id) {
-                let last = containers.values().map(Container::slot).max();
-                let slot = last.unwrap_or(Slot::POD).next();
+                let last = containers.values().map(Container::index).max();
+                let index = last.unwrap_or(CgroupIndex::POD).next();
                 let opened =
-                    unless_gone(Container::open(id.clone(), dir.path, watcher, tokens, slot))?;
-                if let (Self::Neighbours { runs, .. }, Some(container)) = (&mut *self, &opened) {
-                    let watch =
-                        watcher.watch_events(container.cgroup(), tokens.of(News::Counted))?;
-                    runs.insert(id.clone(), (watch, MemoryEvents::default()));
-                }
+                    unless_gone(self.open_container(&id, dir.path, watcher, tokens, index))?;
                 containers.extend(opened.map(|container| (id, container)));
             }
         }
         Ok(())
     }
 
-    /// What is behind a [`News::Counted`].
-    pub fn stir(&mut self) -> Result<Stir, Error> {
+    fn open_container(
+        &mut self,
+        id: &RunId,
+        path: PathBuf,
+        watcher: &Watcher,
+        tokens: Tokens,
+        index: CgroupIndex,
+    ) -> Result<Container, Error> {
+        let container = Container::open(id.clone(), path, watcher, tokens, index)?;
+        if let Self::Neighbours { runs, .. } = self {
+            let token = tokens.of(Notification::MemoryEvents);
+            let watch = watcher.watch_events(container.cgroup(), token)?;
+            runs.insert(id.clone(), (watch, MemoryEvents::default()));
+        }
+        Ok(container)
+    }
+
+    /// What is behind a [`Notification::MemoryEvents`].
+    pub fn risen_events(&mut self) -> Result<RisenEvents, Error> {
         let Self::Tree { cgroup, counts, .. } = self else {
-            return Ok(Stir::Any);
+            return Ok(RisenEvents::Any);
         };
         let before = std::mem::replace(counts, cgroup.read_memory_events()?);
         let only_high = *counts
@@ -111,7 +134,11 @@ impl Source {
                 high: counts.high,
                 ..before
             };
-        Ok(if only_high { Stir::HighOnly } else { Stir::Any })
+        Ok(if only_high {
+            RisenEvents::HighOnly
+        } else {
+            RisenEvents::Any
+        })
     }
 
     /// The pod's whole usage, which a sidecar cannot see.
@@ -122,22 +149,24 @@ impl Source {
         }
     }
 
+    /// What the pod is charged for beyond its containers.
+    ///
     /// `before` is [`Self::usage`] from before `runs` were read. The lesser of then and now keeps
-    /// what a container took or freed meanwhile from passing for stray.
-    pub fn stray(&self, before: Bytes, runs: &[RunSample]) -> Result<Stray, Error> {
+    /// what a container took or freed meanwhile from passing for the pod's own.
+    pub fn pod_level_usage(&self, before: Bytes, runs: &[RunSample]) -> Result<Stray, Error> {
         let (usage, pinned) = (
             runs.iter().map(|run| run.usage).sum(),
             runs.iter().map(|run| run.pinned).sum(),
         );
         let noticeable = |size: Bytes| {
-            if size < NOTICEABLE {
+            if size < LEAST_POD_LEVEL_USAGE {
                 Bytes::ZERO
             } else {
                 size.floor_mib()
             }
         };
         match self {
-            Self::Tree { cgroup, .. } if before - usage >= NOTICEABLE => {
+            Self::Tree { cgroup, .. } if before - usage >= LEAST_POD_LEVEL_USAGE => {
                 let pod = cgroup.read_usage()?;
                 let usage = before.min(Bytes(pod.current.0)) - usage;
                 Ok(Stray {
@@ -149,8 +178,10 @@ impl Source {
         }
     }
 
-    /// The pod's limit and counters.
-    pub fn sample(&mut self, containers: &mut Containers) -> Result<PodSample, Error> {
+    pub fn read_limit_and_events(
+        &mut self,
+        containers: &mut Containers,
+    ) -> Result<PodSample, Error> {
         let (limit, events) = match self {
             Self::Tree { cgroup, .. } => (
                 cgroup.read_memory_max()?.bytes(),
