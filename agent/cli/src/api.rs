@@ -1,17 +1,16 @@
 //! The API server, with a deadline on every call and lists in pages.
 
 use std::fmt::Debug;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use k8s_openapi::NamespaceResourceScope;
 use kube::api::ListParams;
-use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
-use kube::{Api, Client, Config, Resource};
+use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
 use crate::failure::Failure;
+use crate::kubeconfig;
 use crate::options::Connection;
 
 const PAGE: u32 = 500;
@@ -26,21 +25,9 @@ pub struct Server {
 
 impl Server {
     pub async fn connect(options: &Connection) -> Result<Self, Failure> {
-        let file = kubeconfig(options)?;
-        let choice = KubeConfigOptions {
-            context: options.context.clone(),
-            ..KubeConfigOptions::default()
-        };
-        let mut config = Config::from_custom_kubeconfig(file, &choice)
-            .await
-            .map_err(unusable)?;
-        // The proxy answers 503 for an agent that is down, which is an answer.
-        config.default_retry = false;
-        let url = config.cluster_url.to_string();
-        let url = url.trim_end_matches('/').to_owned();
+        let (client, url) = kubeconfig::connect(options).await?;
         Ok(Self {
-            client: Client::try_from(config)
-                .map_err(|error| Failure::of_call(error, "use the kubeconfig", &url))?,
+            client,
             url,
             deadline: options.request_timeout,
         })
@@ -105,36 +92,6 @@ impl Server {
             }
         }
     }
-}
-
-fn kubeconfig(options: &Connection) -> Result<Kubeconfig, Failure> {
-    if let Some(path) = &options.kubeconfig {
-        return Kubeconfig::read_from(path).map_err(unusable);
-    }
-    let list = std::env::var_os("KUBECONFIG").unwrap_or_default();
-    // kubectl skips the missing files of the list, where kube fails on them.
-    let present: Vec<PathBuf> = std::env::split_paths(&list)
-        .filter(|path| !matches!(path.try_exists(), Ok(false)))
-        .collect();
-    if present.is_empty() {
-        return Kubeconfig::read().map_err(unusable);
-    }
-    present
-        .iter()
-        .try_fold(Kubeconfig::default(), |all, path| {
-            all.merge(Kubeconfig::read_from(path)?)
-        })
-        .map_err(unusable)
-}
-
-fn unusable(error: KubeconfigError) -> Failure {
-    Failure::NoCluster(match error {
-        KubeconfigError::ReadConfig(cause, path) => format!(
-            "cannot read the kubeconfig {}: {cause}; name another with --kubeconfig or KUBECONFIG",
-            path.display()
-        ),
-        error => format!("cannot use the kubeconfig: {error}"),
-    })
 }
 
 pub fn labelled(selector: Option<&str>) -> ListParams {

@@ -2,6 +2,8 @@
 
 use std::error::Error;
 
+use kube::client::AuthError;
+
 /// Scripts depend on these numbers. clap exits with 2 for bad usage.
 #[derive(Clone, Copy, Debug)]
 pub enum Exit {
@@ -37,14 +39,40 @@ impl Failure {
                 404 => Self::NotFound(format!("cannot {action}: {}", status.message)),
                 _ => Self::Other(format!("cannot {action}: {}", status.message)),
             },
-            kube::Error::Auth(error) => {
-                Self::NoPermission(format!("cannot get your credentials: {error}"))
+            kube::Error::Auth(error) => Self::of_credentials(&error),
+            // A token that is renewed on the way fails inside the service.
+            kube::Error::Service(ref cause) if let Some(error) = cause.downcast_ref() => {
+                Self::of_credentials(error)
             }
             kube::Error::Service(_) | kube::Error::HyperError(_) => {
                 Self::NoCluster(format!("cannot reach {server}: {}", root_cause(&error)))
             }
             error => Self::Other(format!("cannot {action}: {error}")),
         }
+    }
+
+    /// In our own words: kube's quote the kubeconfig, and what a credential plugin printed.
+    pub fn of_credentials(error: &AuthError) -> Self {
+        use AuthError::*;
+        let cause = match error {
+            ReadTokenFile(cause, _) => format!("cannot read the file in tokenFile: {cause}"),
+            AuthExecStart(cause) => format!("cannot start the credential plugin: {cause}"),
+            AuthExecRun { out, .. } => format!("the credential plugin failed ({})", out.status),
+            AuthExecParse(_) | ParseTokenKey(_) | MalformedTokenExpirationDate(_) => {
+                "the credential plugin printed no valid credential".into()
+            }
+            AuthExec(_) => "the kubeconfig's auth-provider failed, or is not supported".into(),
+            InvalidBasicAuth(_) | InvalidBearerToken(_) => {
+                "the token or password has a character that HTTP does not allow".into()
+            }
+            // These carry no data.
+            UnrefreshableTokenResponse
+            | ExecPluginFailed
+            | MissingCommand
+            | ExecMissingClusterInfo => error.to_string(),
+            _ => "the kubeconfig's user is not valid".into(),
+        };
+        Self::NoPermission(format!("cannot get your credentials: {cause}"))
     }
 
     pub fn exit(&self) -> Exit {

@@ -11,6 +11,7 @@ mod doctor;
 mod explain;
 mod failure;
 mod install;
+mod kubeconfig;
 mod live;
 mod options;
 mod page;

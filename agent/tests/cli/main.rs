@@ -3,6 +3,7 @@
 mod doctor;
 mod explain;
 mod habits;
+mod kubeconfig;
 mod objects;
 mod run;
 mod status;
