@@ -24,8 +24,16 @@ pub(crate) enum Event {
     ApiRecovers,
     Relist,
     Deliver(u64, Input),
-    /// The kernel's notification for this pod reaches the agent.
-    Notify(usize),
+    /// The kernel may signal this pod's `memory.events`.
+    Signal(usize),
+    /// The engine's write to the run with this serial may have returned.
+    WorkerEnds(Slot, u64),
+    /// The kubelet reads this pod's usage.
+    Measure(usize),
+    /// A pod's grace period is over.
+    Delete(usize),
+    /// The grace period of the run with this serial is over.
+    Kill(Slot, u64),
     AgentReturns,
     KeeperReturns,
     KeeperLooks,
@@ -39,7 +47,12 @@ pub(crate) enum Chore {
     Prepare(usize),
     Apply(usize),
     Publish(usize),
+    /// Begins a start that takes this long to reach the cgroup.
+    Launch(Slot, Duration),
     Start(Slot),
+    /// The `postStart` hook of the run with this serial has returned.
+    EndHook(Slot, u64),
+    PassStartupProbe(Slot, u64),
     BackOff(Slot),
     /// The probe's verdict on a stall that began at this time.
     Probe(Slot, Duration),

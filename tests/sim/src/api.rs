@@ -59,7 +59,7 @@ impl World<'_> {
         if fault == ApiFault::Down {
             self.after(
                 ONE_WAY,
-                Event::Deliver(self.engine.incarnation, Input::WatchFailed),
+                Event::Deliver(self.agent.incarnation, Input::WatchFailed),
             );
         }
     }
@@ -94,12 +94,12 @@ impl World<'_> {
     }
 
     pub(crate) fn broadcast(&mut self, input: Input) {
-        if self.api.watch == Watch::Live && self.engine.exists() {
+        if self.api.watch == Watch::Live && self.agent.exists() {
             let at = self.now + self.delay("watch", 0, millis(2)..=millis(40));
             self.api.last_delivery = self.api.last_delivery.max(at);
             self.after(
                 self.api.last_delivery - self.now,
-                Event::Deliver(self.engine.incarnation, input),
+                Event::Deliver(self.agent.incarnation, input),
             );
         }
     }
@@ -111,7 +111,7 @@ impl World<'_> {
         }
         self.api.revision += 1;
         self.pods[pod].object.revision = self.api.revision;
-        if self.engine.exists() {
+        if self.agent.exists() {
             self.broadcast(Input::Pod(self.pods[pod].view(self.cluster.version)));
         }
         self.read_ledger(pod);
@@ -127,7 +127,7 @@ impl World<'_> {
 
     pub(crate) fn send(&mut self, pod: usize, call: Call) {
         self.record.pods[pod].calls.push((self.now, call.kind()));
-        let incarnation = self.engine.incarnation;
+        let incarnation = self.agent.incarnation;
         let mut dice = self.dice("call", pod);
         let (failure, delay) = match self.api.fault {
             Some((ApiFault::Down, _)) => ("connection refused", ONE_WAY),

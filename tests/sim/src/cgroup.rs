@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use memlift_policy::{BrakeReading, Bytes, Occupancy, RunId, RunSample, Swap};
+use memlift_policy::{Occupancy, RunId};
 
-use crate::scenario::{Cluster, Psi};
-use crate::units::{MIB, amount, millis, secs};
+use crate::units::{MIB, PAGE, amount, millis, secs, time_for};
 use crate::workload::Files;
 
 /// How fast a working set is read while none of it is cached.
@@ -31,6 +30,14 @@ pub(crate) enum Motion {
     },
 }
 
+/// `memory.events`, as far as the engine tells its counts apart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Counts {
+    pub(crate) high: u64,
+    /// `max`, `oom` and `oom_kill` together.
+    pub(crate) at_limit: u64,
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Cgroup {
     pub(crate) id: RunId,
@@ -39,10 +46,12 @@ pub(crate) struct Cgroup {
     pub(crate) max: u64,
     pub(crate) high: Option<u64>,
     pub(crate) marked: bool,
+    pub(crate) arm_failed_at: Option<Duration>,
     pub(crate) pinned: u64,
     pub(crate) cache: u64,
     pub(crate) motion: Motion,
     pub(crate) high_events: u64,
+    pub(crate) max_events: u64,
     pub(crate) oom: u64,
     pub(crate) oom_kill: u64,
     pub(crate) refaulted: u64,
@@ -50,6 +59,8 @@ pub(crate) struct Cgroup {
     pub(crate) stalled: Duration,
     pub(crate) updated: Duration,
     pub(crate) created: Duration,
+    /// Its usage when the kubelet last measured it.
+    pub(crate) measured: u64,
     /// Since when the brake has kept it from answering a probe.
     pub(crate) unresponsive_since: Option<Duration>,
 }
@@ -118,6 +129,8 @@ impl Cgroup {
         let over = self.pinned > before && self.pinned > self.reclaim_line();
         if self.reclaim_line() < self.max && (evicted > 0 || over) {
             self.high_events += 1 + evicted / MIB;
+        } else if evicted > 0 {
+            self.max_events += 1;
         }
         match files {
             Files::Rescan(_) if evicted > 0 => {
@@ -134,30 +147,16 @@ impl Cgroup {
         }
     }
 
-    pub(crate) fn sample(&self, cluster: &Cluster) -> RunSample {
-        RunSample {
-            id: self.id.clone(),
-            occupancy: self.occupancy,
-            limit: Bytes(self.max),
-            usage: Bytes(self.usage()),
-            pinned: Bytes(self.pinned),
-            brake: match (self.high, self.marked) {
-                (None, false) => BrakeReading::Off,
-                (None, true) => BrakeReading::Reset,
-                (Some(line), true) => BrakeReading::Armed(Bytes(line)),
-                (Some(_), false) => BrakeReading::Foreign,
-            },
-            swap: Swap::Off,
-            kill_scope: cluster.kill_scope,
-            high: self.high_events,
-            oom: self.oom,
-            oom_kill: self.oom_kill,
-            refaulted: Bytes(self.refaulted),
-            evicted: Bytes(self.refaulted),
-            reactivated: Bytes(self.reactivated),
-            restored: Bytes::ZERO,
-            stalled: (cluster.psi == Psi::On).then_some(self.stalled),
-        }
+    /// When reading files will next make the kernel reclaim, if pinned memory stays as it is.
+    pub(crate) fn next_reclaim(&self, files: Files) -> Option<Duration> {
+        let room = self.reclaim_line().saturating_sub(self.usage());
+        let rate = match files {
+            _ if !self.is_populated() => return None,
+            Files::Stream(rate) | Files::Rescan(rate) => rate,
+            Files::WorkingSet(size) if size > self.cache + room => WORKING_SET_READS,
+            Files::WorkingSet(_) | Files::None => return None,
+        };
+        Some(self.updated + time_for(room + PAGE, rate))
     }
 }
 

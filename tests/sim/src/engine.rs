@@ -1,22 +1,26 @@
-//! The agent's shell around the real policy, and the keeper.
+//! The agent's loop around the real policy, turn for turn as in `agent/src/engine`.
+//!
+//! ```text
+//! a turn: the kernel's news ─▶ the mailbox ─▶ Timeout ─▶ the lease
+//! ```
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::mem::take;
 use std::time::Duration;
 
-use memlift_invariants::Agent;
-use memlift_policy::{Action, Bytes, Call, Config, Input, Moment, Node, PodUid, RunId, Snapshot};
+use memlift_policy::{
+    Action, Bytes, Call, Config, Input, Lease, Moment, Node, PodUid, RunId, Snapshot,
+};
 
-use crate::agenda::Event;
+use crate::arming::Worker;
+use crate::news::News;
 use crate::pod::Slot;
-use crate::units::{millis, secs};
+use crate::sampling::Tracked;
+use crate::scenario::Cluster;
 use crate::view::{EXCLUDED_NAMESPACE, pod_index};
-use crate::world::{Install, World};
+use crate::world::World;
 
-const LONGEST_LEASE: Duration = secs(3);
-const LEASE_WITH_NO_BRAKE: Duration = secs(15);
-const LEASE_MARGIN: Duration = millis(250);
-/// How late the keeper may wake on a busy node.
-const KEEPER_DELAY: Duration = millis(500);
+const MESSAGES_PER_TURN: usize = 64;
 /// More inputs than this at one instant mean that the real engine would spin.
 const MOST_INPUTS_AT_ONCE: u32 = 100_000;
 
@@ -37,275 +41,170 @@ impl Default for Saboteur {
     }
 }
 
-pub(crate) struct Engine {
-    install: Install,
-    process: Option<Process>,
-    /// Counts the agent's starts, so that nothing reaches a successor by mistake.
-    pub(crate) incarnation: u64,
-    down_until: Duration,
-    keeper_down_until: Duration,
-    /// When the last lease of an agent that is not running ends.
-    lease: Duration,
+#[derive(Debug)]
+pub(crate) enum Message {
+    Input(Input),
+    /// A worker has ended its write to this container.
+    Written(Slot),
 }
 
-struct Process {
+/// What one process of the agent holds in memory.
+pub(crate) struct Engine {
     policy: Node,
-    timer: Option<Duration>,
-    tracked: BTreeSet<usize>,
-    /// Pods whose notification has not been read yet.
-    stirred: BTreeSet<usize>,
-    /// What has arrived since SIGSTOP; `None` while it runs.
-    backlog: Option<Vec<Input>>,
+    saboteur: Saboteur,
+    lease: Lease,
+    inbox: VecDeque<Message>,
+    /// Each pod's most urgent news since the last turn.
+    pub(crate) news: BTreeMap<usize, News>,
+    /// When the thread wakes for its news or its mail.
+    pub(crate) roused_at: Option<Duration>,
+    pub(crate) tracked: BTreeMap<usize, Tracked>,
+    /// By the serial of the run that they write to.
+    pub(crate) workers: BTreeMap<u64, Worker>,
     /// The latest instant, and how many inputs it has seen.
-    burst: (Duration, u32),
+    inputs: (Duration, u32),
 }
 
 impl Engine {
-    pub(crate) fn new(install: Install) -> Self {
+    pub(crate) fn new(cluster: &Cluster, saboteur: Saboteur) -> Self {
+        let config = Config {
+            excluded_namespaces: BTreeSet::from([EXCLUDED_NAMESPACE.into()]),
+            mode: cluster.mode,
+            cap: cluster.cap.map(Bytes),
+            reserve: Bytes(cluster.reserve),
+            ..Config::default()
+        };
         Self {
-            install,
-            process: None,
-            incarnation: 0,
-            down_until: Duration::ZERO,
-            keeper_down_until: Duration::ZERO,
-            lease: Duration::ZERO,
+            policy: Node::new(config),
+            saboteur,
+            lease: Lease::default(),
+            inbox: VecDeque::new(),
+            news: BTreeMap::new(),
+            roused_at: None,
+            tracked: BTreeMap::new(),
+            workers: BTreeMap::new(),
+            inputs: (Duration::ZERO, 0),
         }
     }
 
-    pub(crate) fn exists(&self) -> bool {
-        self.process.is_some()
+    pub(crate) fn snapshot(&self) -> Snapshot {
+        self.policy.snapshot()
     }
 
-    fn running(&self) -> Option<&Process> {
-        self.process
-            .as_ref()
-            .filter(|process| process.backlog.is_none())
+    pub(crate) fn next_turn(&self) -> Duration {
+        let timeout = self.policy.poll_timeout().map(|Moment(at)| at);
+        let sooner = [timeout, self.roused_at].into_iter().flatten();
+        sooner.fold(self.lease.renew_at.0, Duration::min)
     }
 
-    pub(crate) fn snapshot(&self) -> Option<Snapshot> {
-        Some(self.running()?.policy.snapshot())
-    }
-
-    pub(crate) fn timer(&self) -> Option<Duration> {
-        self.running()?.timer
-    }
-
-    pub(crate) fn health(&self, now: Duration) -> Agent {
-        match self.running() {
-            Some(_) => Agent::Running,
-            None if now < self.keeper_down_until => Agent::DownWithKeeper,
-            None => Agent::Down,
-        }
+    pub(crate) fn post(&mut self, now: Duration, message: Message) {
+        self.inbox.push_back(message);
+        self.roused_at = Some(now);
     }
 }
 
 impl World<'_> {
-    pub(crate) fn revive_agent(&mut self) {
-        let due = self.now >= self.engine.down_until.max(self.cluster.installed_at);
-        if !due || matches!(self.engine.install, Install::Without) {
-            return;
-        }
-        match &mut self.engine.process {
-            None => self.start_agent(),
-            Some(process) => {
-                let (backlog, stirred) = (process.backlog.take(), process.stirred.clone());
-                stirred.into_iter().for_each(|pod| self.wake_agent(pod));
-                backlog
-                    .into_iter()
-                    .flatten()
-                    .for_each(|input| self.handle(input));
+    pub(crate) fn engine(&mut self) -> &mut Engine {
+        let engine = self.agent.engine.as_mut();
+        engine.expect("only an agent that exists takes turns")
+    }
+
+    pub(crate) fn take_turn(&mut self) {
+        let now = Moment(self.now);
+        let engine = self.engine();
+        engine.roused_at = (engine.inbox.len() > MESSAGES_PER_TURN).then_some(now.0);
+        for (pod, news) in take(&mut engine.news) {
+            match news {
+                News::Changed | News::Written => self.look_at(pod),
+                News::Counted => self.feed(Input::PodStirred(self.pods[pod].id.uid.clone())),
             }
         }
-        self.observe_all();
+        for _ in 0..MESSAGES_PER_TURN {
+            match self.engine().inbox.pop_front() {
+                Some(Message::Input(input)) => self.feed(input),
+                Some(Message::Written(slot)) => {
+                    self.forget_reading(slot);
+                    self.look_at(slot.pod);
+                }
+                None => break,
+            }
+        }
+        let timeout = self.engine().policy.poll_timeout();
+        if timeout.is_some_and(|at| now >= at) {
+            self.feed(Input::Timeout);
+        }
+        if now >= self.engine().lease.renew_at {
+            self.beat();
+        }
     }
 
-    fn start_agent(&mut self) {
-        self.note(None, || "the agent starts".into());
-        self.release_all();
-        let config = Config {
-            excluded_namespaces: BTreeSet::from([EXCLUDED_NAMESPACE.into()]),
-            mode: self.cluster.mode,
-            cap: self.cluster.cap.map(Bytes),
-            reserve: Bytes(self.cluster.reserve),
-            ..Config::default()
-        };
-        self.engine.incarnation += 1;
-        self.engine.process = Some(Process {
-            policy: Node::new(config),
-            timer: None,
-            tracked: BTreeSet::new(),
-            stirred: BTreeSet::new(),
-            backlog: None,
-            burst: (self.now, 0),
-        });
-        self.relist();
+    fn look_at(&mut self, pod: usize) {
+        if self.engine().tracked.contains_key(&pod) {
+            self.sample(pod);
+            self.act();
+        }
     }
 
-    /// Takes the heartbeat to have come at the last moment, which gives the longest lease.
-    fn lose_heartbeat(&mut self, span: Duration) {
+    fn feed(&mut self, input: Input) {
+        self.handle(input);
+        self.act();
+    }
+
+    fn sample(&mut self, pod: usize) {
+        let sample = self.sample_pod(pod);
+        self.handle(Input::PodSampled(self.pods[pod].id.uid.clone(), sample));
+    }
+
+    fn handle(&mut self, mut input: Input) {
         let now = self.now;
-        if let Some(process) = self.engine.running() {
-            let hold = process.policy.shortest_hold(Moment(now));
-            let lease = hold.map_or(LEASE_WITH_NO_BRAKE, |hold| {
-                LONGEST_LEASE.min(hold + LEASE_MARGIN)
-            });
-            self.engine.lease = now + lease;
-            let late = self.delay("keeper", 0, Duration::ZERO..=KEEPER_DELAY);
-            self.after(lease + late, Event::KeeperLooks);
-        }
-        self.engine.down_until = self.engine.down_until.max(now + span);
-        self.after(span, Event::AgentReturns);
-    }
-
-    pub(crate) fn kill_agent(&mut self, span: Duration) {
-        self.lose_heartbeat(span);
-        self.engine.process = None;
-    }
-
-    pub(crate) fn stop_agent(&mut self, span: Duration) {
-        self.lose_heartbeat(span);
-        if let Some(process) = &mut self.engine.process {
-            process.backlog.get_or_insert_default();
-        }
-    }
-
-    pub(crate) fn shut_agent_down(&mut self, span: Duration) {
-        let orderly = self.engine.running().is_some();
-        self.kill_agent(span);
-        if orderly {
-            self.release_all();
-        }
-    }
-
-    pub(crate) fn kill_keeper(&mut self, span: Duration) {
-        self.engine.keeper_down_until = self.engine.keeper_down_until.max(self.now + span);
-        self.after(span, Event::KeeperReturns);
-    }
-
-    pub(crate) fn revive_keeper(&mut self) {
-        self.keeper_looks();
-        self.after(
-            self.engine.lease.saturating_sub(self.now),
-            Event::KeeperLooks,
+        let (at, count) = self.engine().inputs;
+        let count = if at == now { count + 1 } else { 0 };
+        assert!(
+            count < MOST_INPUTS_AT_ONCE,
+            "seed {}: the policy spins at {now:?} on {input:?}\n{}",
+            self.scenario.seed,
+            self.record.history(None, now, 30)
         );
-        self.observe_all();
+        let engine = self.engine();
+        engine.inputs = (now, count);
+        (engine.saboteur.input)(&mut input);
+        engine.policy.handle(Moment(now), input);
     }
 
-    pub(crate) fn keeper_looks(&mut self) {
-        if self.engine.health(self.now) == Agent::Down && self.now >= self.engine.lease {
-            self.record.keeper_releases += self.release_all();
-        }
-    }
-
-    /// Returns how many brakes there were.
-    fn release_all(&mut self) -> u64 {
-        let mut marked = self.slots();
-        marked.retain(|slot| {
-            self.container(*slot)
-                .cgroup
-                .as_ref()
-                .is_some_and(|it| it.marked)
-        });
-        for slot in &marked {
-            self.write_brake(*slot, None);
-        }
-        marked.len() as u64
-    }
-
-    /// Something has stirred in the pod's cgroups.
-    pub(crate) fn notify(&mut self, pod: usize) {
-        if let Some(process) = &mut self.engine.process
-            && process.tracked.contains(&pod)
-            && process.stirred.insert(pod)
-        {
-            let latency = self.delay("notify", pod, Duration::from_micros(200)..=millis(5));
-            self.after(latency, Event::Notify(pod));
-        }
-    }
-
-    pub(crate) fn wake_agent(&mut self, pod: usize) {
-        if let Some(process) = &mut self.engine.process
-            && process.backlog.is_none()
-            && process.stirred.remove(&pod)
-        {
-            let sample = self.sample_pod(pod);
-            self.handle(Input::PodSampled(self.pods[pod].id.uid.clone(), sample));
-        }
-    }
-
-    pub(crate) fn deliver(&mut self, incarnation: u64, input: Input) {
-        match &mut self.engine.process {
-            _ if incarnation != self.engine.incarnation => {}
-            Some(Process {
-                backlog: Some(backlog),
-                ..
-            }) => backlog.push(input),
-            _ => self.handle(input),
-        }
-    }
-
-    pub(crate) fn fire_timer(&mut self) {
-        self.handle(Input::Timeout);
-    }
-
-    fn handle(&mut self, input: Input) {
-        let Install::With(saboteur) = self.engine.install else {
-            return;
-        };
-        let now = self.now;
-        let mut inputs = VecDeque::from([input]);
-        while let (Some(mut input), Some(process)) = (inputs.pop_front(), &mut self.engine.process)
-        {
-            process.burst = (
-                now,
-                if process.burst.0 == now {
-                    process.burst.1 + 1
-                } else {
-                    0
-                },
-            );
-            assert!(
-                process.burst.1 < MOST_INPUTS_AT_ONCE,
-                "seed {}: the policy spins at {now:?} on {input:?}\n{}",
-                self.scenario.seed,
-                self.record.history(None, now, 30)
-            );
-            (saboteur.input)(&mut input);
-            process.policy.handle(Moment(now), input);
-            while let Some(action) = self
-                .engine
-                .process
-                .as_mut()
-                .and_then(|it| it.policy.poll_action())
-            {
-                inputs.extend((saboteur.action)(action).and_then(|action| self.act(action)));
+    fn act(&mut self) {
+        while let Some(action) = self.engine().policy.poll_action() {
+            if let Some(action) = (self.engine().saboteur.action)(action) {
+                self.carry_out(action);
             }
         }
-        if let Some(process) = &mut self.engine.process {
-            process.timer = process.policy.poll_timeout().map(|Moment(at)| at);
-        }
     }
 
-    /// Carries an action out, and returns its answer if that is immediate.
-    fn act(&mut self, action: Action) -> Option<Input> {
+    fn carry_out(&mut self, action: Action) {
+        let now = Moment(self.now);
         match action {
-            Action::SamplePod(uid) => {
-                let pod = pod_index(&uid);
-                self.engine.process.as_mut()?.tracked.insert(pod);
-                return Some(Input::PodSampled(uid, self.sample_pod(pod)));
-            }
-            Action::SampleNode => return Some(Input::NodeSampled(self.sample_node())),
+            Action::SamplePod(uid) => self.sample(pod_index(&uid)),
+            Action::SampleNode => self.handle(Input::NodeSampled(self.sample_node())),
             Action::Untrack(uid) => {
-                let (pod, process) = (pod_index(&uid), self.engine.process.as_mut()?);
-                process.tracked.remove(&pod);
-                process.stirred.remove(&pod);
-                self.slots_of(pod)
-                    .for_each(|slot| self.write_brake(slot, None));
+                let pod = pod_index(&uid);
+                self.engine().tracked.remove(&pod);
+                self.slots_of(pod).for_each(|slot| self.release(slot));
             }
             Action::Arm(uid, run, line) => {
-                self.write_brake(self.find_run(&uid, &run)?, Some(line.0))
+                let engine = self.engine();
+                if !engine.lease.covers(now, engine.policy.lease(now)) {
+                    self.beat();
+                }
+                let slot = self.find_run(&uid, &run);
+                if let Some(Err(failure)) = slot.map(|slot| self.arm(slot, line.0)) {
+                    self.handle(*failure);
+                }
             }
-            Action::Release(uid, run) => self.write_brake(self.find_run(&uid, &run)?, None),
+            Action::Release(uid, run) => {
+                self.engine().lease.renew_at = now;
+                if let Some(slot) = self.find_run(&uid, &run) {
+                    self.release(slot);
+                }
+            }
             Action::Call(id, call) => {
                 let pod = pod_index(&id.uid);
                 if let Call::Resize(steps) = &call {
@@ -328,7 +227,13 @@ impl World<'_> {
                 });
             }
         }
-        None
+    }
+
+    fn beat(&mut self) {
+        let now = Moment(self.now);
+        let engine = self.engine();
+        engine.lease = engine.policy.lease(now);
+        self.keeper.lease = engine.lease.until.0;
     }
 
     fn find_run(&self, uid: &PodUid, run: &RunId) -> Option<Slot> {

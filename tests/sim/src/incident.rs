@@ -25,6 +25,8 @@ pub enum Incident {
     AgentShutDown(Duration),
     /// The keeper is back after the first span, the agent after the second.
     AgentAndKeeperKilled(Duration, Duration),
+    /// Every write that sets a brake fails. Releases still work.
+    ArmsFail(Duration),
     Api(ApiFault, Duration),
     /// The agent's watch delivers nothing, and reports no error until the end.
     WatchDead(Duration),
@@ -40,8 +42,19 @@ pub enum Incident {
         pod: usize,
         container: usize,
     },
+    /// The kubelet runs the container's `preStop` hook and waits out its grace period, then kills it.
+    Stop {
+        pod: usize,
+        container: usize,
+        takes: Duration,
+    },
     Delete {
         pod: usize,
+    },
+    /// A deletion that waits for the containers' `preStop` hooks.
+    Terminate {
+        pod: usize,
+        takes: Duration,
     },
     OptOut {
         pod: usize,
@@ -94,6 +107,7 @@ impl World<'_> {
                 self.kill_keeper(keeper);
                 self.kill_agent(agent);
             }
+            Incident::ArmsFail(span) => self.agent.arms_fail_until = now + span,
             Incident::Api(fault, span) => self.break_api(fault, span),
             Incident::WatchDead(span) => self.break_watch(span),
             Incident::KubeletStopped(span) => {
@@ -117,6 +131,12 @@ impl World<'_> {
             Incident::Sigkill { pod, container } => {
                 self.end_run(Slot { pod, container }, Some(Death::Sigkill))
             }
+            Incident::Stop {
+                pod,
+                container,
+                takes,
+            } => self.stop(Slot { pod, container }, takes),
+            Incident::Terminate { pod, takes } => self.terminate(pod, takes),
             Incident::Delete { pod } => self.delete_pod(pod),
             Incident::OptOut { pod } => {
                 self.pods[pod]

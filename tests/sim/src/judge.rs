@@ -1,9 +1,11 @@
 //! Runs a scenario with memlift and without, and compares.
 
+use std::fmt;
 use std::time::Duration;
 
-use memlift_invariants::{Fate, Invariant, Violation, check_survival};
+use memlift_invariants::{Fate, Invariant, check_survival};
 
+use crate::checks::{Check, Failure};
 use crate::engine::Saboteur;
 use crate::record::{ContainerRecord, Death, Record};
 use crate::scenario::Scenario;
@@ -15,8 +17,30 @@ const HISTORY_LINES: usize = 30;
 pub struct Verdict<'a> {
     pub with: Record,
     pub without: Record,
-    scenario: &'a Scenario,
+    pub losses: Vec<Loss>,
+    pub(crate) scenario: &'a Scenario,
     saboteur: Saboteur,
+}
+
+/// A container that dies with memlift and lives without it, whether or not memlift is to blame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Loss {
+    pub pod: usize,
+    pub container: usize,
+    pub at: Duration,
+    pub death: Death,
+}
+
+impl fmt::Display for Loss {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            pod,
+            container,
+            at,
+            death,
+        } = self;
+        write!(f, "p{pod} c{container} at {at:.3?}: {death}")
+    }
 }
 
 pub fn judge(scenario: &Scenario) -> Verdict<'_> {
@@ -26,26 +50,39 @@ pub fn judge(scenario: &Scenario) -> Verdict<'_> {
 pub fn judge_sabotaged(scenario: &Scenario, saboteur: Saboteur) -> Verdict<'_> {
     let mut with = run(scenario, Install::With(saboteur), Tracing::Off);
     let without = run(scenario, Install::Without, Tracing::Off);
-    for (pod, control) in with
-        .pods
-        .iter_mut()
-        .zip(&without.pods)
-        .filter(|(_, it)| it.scheduled)
-    {
-        for (container, control) in pod.containers.iter_mut().zip(&control.containers) {
-            let breach = compare_fates(control, container).err();
-            container.violations.extend(breach);
+    let mut losses = Vec::new();
+    for (pod, (record, control)) in with.pods.iter_mut().zip(&without.pods).enumerate() {
+        let pairs = record.containers.iter_mut().zip(&control.containers);
+        for (container, (record, control)) in pairs.enumerate() {
+            if !lives(control) {
+                continue;
+            }
+            let first = record.deaths.iter().find(|(_, it)| *it != Death::Sigkill);
+            losses.extend(first.map(|&(at, death)| Loss {
+                pod,
+                container,
+                at,
+                death,
+            }));
+            let breach = check_survival(Fate::Lived, blamed_fate(record)).err();
+            record.violations.extend(breach);
         }
     }
     Verdict {
         with,
         without,
+        losses,
         scenario,
         saboteur,
     }
 }
 
-/// Whatever lives without memlift lives with it.
+/// One that never ran, because its pod found no room or its sidecar never started, has not lived.
+fn lives(record: &ContainerRecord) -> bool {
+    record.peak > 0 && record.deaths.iter().all(|(_, it)| *it == Death::Sigkill)
+}
+
+/// Whatever lives without memlift lives with it. What is excused here is still a [`Loss`].
 ///
 /// This covers every container on the node, opted in or not, that is never killed in the run
 /// without memlift, and every way to die: at its own limit or its pod's, by its liveness probe, by
@@ -61,11 +98,7 @@ pub fn judge_sabotaged(scenario: &Scenario, saboteur: Saboteur) -> Verdict<'_> {
 /// A raise also takes room in the scheduler's books. A pod that then goes to another node has not
 /// died. Nor is a probe failure counted while agent and keeper are both dead, when nothing can
 /// release a brake; [`Invariant::NoDisruption`] catches every other one.
-fn compare_fates(without: &ContainerRecord, with: &ContainerRecord) -> Result<(), Violation> {
-    let fate = |record: &ContainerRecord, counts: &dyn Fn(Death) -> bool| {
-        let first = record.deaths.iter().find(|(_, death)| counts(*death));
-        first.map_or(Fate::Lived, |(at, _)| Fate::Killed(*at))
-    };
+fn blamed_fate(with: &ContainerRecord) -> Fate {
     let blamed = |death: Death| match death {
         Death::Sigkill => false,
         Death::Node { raises_backed } | Death::Evicted { raises_backed } => !raises_backed,
@@ -75,10 +108,8 @@ fn compare_fates(without: &ContainerRecord, with: &ContainerRecord) -> Result<()
             .any(|it| it.invariant == Invariant::NoDisruption),
         Death::OwnLimit | Death::PodLimit => true,
     };
-    check_survival(
-        fate(without, &|death| death != Death::Sigkill),
-        fate(with, &blamed),
-    )
+    let first = with.deaths.iter().find(|(_, death)| blamed(*death));
+    first.map_or(Fate::Lived, |(at, _)| Fate::Killed(*at))
 }
 
 impl Verdict<'_> {
@@ -90,25 +121,32 @@ impl Verdict<'_> {
             .collect()
     }
 
-    /// The earliest violation and what led up to it.
-    pub fn check(&self) -> Result<(), String> {
-        let violations = self.with.pods.iter().enumerate().flat_map(|(pod, record)| {
+    pub(crate) fn violations(&self) -> impl Iterator<Item = Failure> {
+        self.with.pods.iter().enumerate().flat_map(|(pod, record)| {
             let containers = record.containers.iter().enumerate();
-            containers
-                .flat_map(move |(index, it)| it.violations.iter().map(move |it| (pod, index, it)))
-        });
-        match violations.min_by_key(|(_, _, violation)| violation.at) {
-            Some((pod, index, violation)) => {
-                Err(self.explain(pod, violation.at, &format!("c{index}: {violation}")))
-            }
-            None => Ok(()),
-        }
+            containers.flat_map(move |(index, container)| {
+                container.violations.iter().map(move |violation| Failure {
+                    check: Check::Invariant(violation.invariant),
+                    pod,
+                    at: violation.at,
+                    complaint: format!("c{index}: {violation}"),
+                })
+            })
+        })
     }
 
-    /// A complaint about a pod, with the seed and the pod's history up to `at`.
-    pub fn explain(&self, pod: usize, at: Duration, complaint: &str) -> String {
-        let history = self.replay().history(Some(pod), at, HISTORY_LINES);
-        format!("seed {}: p{pod} {complaint}\n{history}", self.scenario.seed)
+    /// The earliest violation and what led up to it.
+    pub fn check(&self) -> Result<(), String> {
+        let earliest = self.violations().min_by_key(|failure| failure.at);
+        earliest.map_or(Ok(()), |failure| Err(self.explain(&failure)))
+    }
+
+    /// The failure, with the seed and the pod's history up to then.
+    pub fn explain(&self, failure: &Failure) -> String {
+        let history = self
+            .replay()
+            .history(Some(failure.pod), failure.at, HISTORY_LINES);
+        format!("seed {}: {failure}\n{history}", self.scenario.seed)
     }
 
     /// Everything that happened with memlift.

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use memlift_policy::{Bytes, ContainerKind, KillScope, NodeSample, PodSample};
+use memlift_policy::{Bytes, ContainerKind, KillScope};
 
 use crate::agenda::{Chore, Event};
 use crate::cgroup::Motion;
+use crate::news::News;
 use crate::pod::{Pod, Slot};
 use crate::record::Death;
 use crate::scenario::Driver;
@@ -14,7 +15,7 @@ use crate::workload::{AfterKill, Phase};
 use crate::world::World;
 
 /// What the node's own daemons use.
-const SYSTEM: u64 = 512 * MIB;
+pub(crate) const SYSTEM: u64 = 512 * MIB;
 pub(crate) const EVICTION_THRESHOLD: u64 = 100 * MIB;
 /// What a thread charges between two sleeps.
 const BATCH: u64 = 64 * PAGE;
@@ -30,15 +31,13 @@ impl World<'_> {
     /// Plans a workload's next move. Anything that changes its limits calls this again.
     pub(crate) fn step(&mut self, slot: Slot) {
         let now = self.now;
-        let container = self.container(slot);
-        let Some(cgroup) = container
-            .advance(now)
-            .filter(|cgroup| cgroup.is_populated())
-        else {
+        self.container(slot).advance(now);
+        self.pods[slot.pod].reclaim_at_limit();
+        let cgroup = self.container(slot).cgroup.as_mut();
+        let Some(cgroup) = cgroup.filter(|cgroup| cgroup.is_populated()) else {
             return self.observe(slot);
         };
         let moving = cgroup.motion != Motion::Still;
-        let reclaiming = cgroup.usage() >= cgroup.reclaim_line();
         let owed = match cgroup.motion {
             Motion::Growing { to, batches, .. } if cgroup.pinned == to => {
                 cgroup.penalty() * batches
@@ -64,10 +63,8 @@ impl World<'_> {
         }
         self.watch_stall(slot);
         self.observe(slot);
+        self.signal_counts(slot.pod);
         if moving {
-            if reclaiming {
-                self.notify(slot.pod);
-            }
             self.relieve_node();
         }
     }
@@ -90,7 +87,9 @@ impl World<'_> {
         if cgroup.pinned < phase.target {
             return self.allocate(slot, phase);
         }
-        cgroup.pinned = phase.target;
+        // Files in a tmpfs are not freed with the rest.
+        let files = container.plan.workload.tmpfs - container.left_tmpfs;
+        cgroup.pinned = phase.target.max(files.min(cgroup.pinned));
         let reached = *container.reached.get_or_insert(now);
         let following = container.resume_at.max(container.phase + 1);
         match phases
@@ -174,17 +173,32 @@ impl World<'_> {
         }
     }
 
-    /// The pod's largest container pays, whichever one asked.
     fn exhaust_pod(&mut self, asking: Slot) {
-        let containers = &self.pods[asking.pod].containers;
-        let largest = self
-            .slots_of(asking.pod)
-            .max_by_key(|slot| containers[slot.container].pinned());
-        let victim = largest.unwrap_or(asking);
-        self.oom_kill(victim, Death::PodLimit);
-        if victim != asking {
+        if self.kill_largest(asking.pod) != Some(asking) {
             self.step_after(asking, millis(1));
         }
+    }
+
+    /// The pod's largest container pays, whichever one asked.
+    fn kill_largest(&mut self, pod: usize) -> Option<Slot> {
+        let containers = &self.pods[pod].containers;
+        let victim = self
+            .slots_of(pod)
+            .filter(|slot| containers[slot.container].running().is_some())
+            .max_by_key(|slot| containers[slot.container].pinned())?;
+        self.oom_kill(victim, Death::PodLimit);
+        Some(victim)
+    }
+
+    pub(crate) fn write_pod_max(&mut self, index: usize, max: u64) {
+        let pod = &mut self.pods[index];
+        pod.advance(self.now);
+        let lowered = max < std::mem::replace(&mut pod.max, max);
+        pod.reclaim_at_limit();
+        if lowered && pod.pinned() > max {
+            self.kill_largest(index);
+        }
+        self.announce(index, News::Written);
     }
 
     fn oom_kill(&mut self, slot: Slot, death: Death) {
@@ -209,14 +223,15 @@ impl World<'_> {
         cgroup.oom += u64::from(death == Death::OwnLimit);
         cgroup.oom_kill += 1;
         if scope == KillScope::Container || !in_child {
-            return self.end_run(slot, Some(death));
+            self.end_run(slot, Some(death));
+        } else {
+            cgroup.pinned = parent;
+            cgroup.motion = Motion::Still;
+            cgroup.unresponsive_since = None;
+            self.step_after(slot, CHILD_RESPAWN);
+            self.witness_death(slot, death);
         }
-        cgroup.pinned = parent;
-        cgroup.motion = Motion::Still;
-        cgroup.unresponsive_since = None;
-        self.step_after(slot, CHILD_RESPAWN);
-        self.witness_death(slot, death);
-        self.notify(slot.pod);
+        self.signal_counts(slot.pod);
     }
 
     pub(crate) fn node_total(&self) -> u64 {
@@ -273,7 +288,7 @@ impl World<'_> {
         self.note(Some(slot.pod), || {
             format!("c{} memory.max = {}", slot.container, Bytes(max))
         });
-        self.notify(slot.pod);
+        self.announce_write(slot);
         self.observe(slot);
         if overfull {
             self.oom_kill(slot, Death::OwnLimit);
@@ -282,7 +297,8 @@ impl World<'_> {
         }
     }
 
-    /// Sets memlift's brake and mark, or with `None` removes both.
+    /// Sets memlift's brake and mark, or with `None` removes both. Whoever sets one announces it
+    /// when the write has returned.
     pub(crate) fn write_brake(&mut self, slot: Slot, line: Option<u64>) {
         let now = self.now;
         let Some(cgroup) = self.container(slot).advance(now) else {
@@ -303,7 +319,9 @@ impl World<'_> {
             ),
             None => format!("c{} brake off, pinned {pinned}", slot.container),
         });
-        self.notify(slot.pod);
+        if line.is_none() {
+            self.announce_write(slot);
+        }
         self.step(slot);
     }
 
@@ -314,36 +332,8 @@ impl World<'_> {
             && driver == Driver::Systemd
         {
             cgroup.high = None;
-            self.notify(slot.pod);
+            self.announce_write(slot);
             self.step(slot);
-        }
-    }
-
-    pub(crate) fn sample_pod(&mut self, pod: usize) -> Option<PodSample> {
-        let (now, cluster) = (self.now, self.cluster);
-        let pod = Some(&mut self.pods[pod]).filter(|pod| pod.is_present())?;
-        let cgroups = pod
-            .containers
-            .iter_mut()
-            .filter_map(|container| container.advance(now));
-        let runs = cgroups.map(|cgroup| cgroup.sample(cluster)).collect();
-        Some(PodSample {
-            limit: Some(Bytes(pod.max)),
-            oom: pod.oom,
-            oom_kill: pod.oom_kill,
-            runs,
-            ..PodSample::default()
-        })
-    }
-
-    pub(crate) fn sample_node(&self) -> NodeSample {
-        let (used, total) = (self.node_used(), self.node_total());
-        let pods_limit = self.cluster.allocatable + EVICTION_THRESHOLD;
-        let for_pods = pods_limit.saturating_sub(used - SYSTEM - self.hogged);
-        NodeSample {
-            total: Bytes(total),
-            available: Bytes(total.saturating_sub(used).min(for_pods)),
-            pods_limit: Some(Bytes(pods_limit)),
         }
     }
 }

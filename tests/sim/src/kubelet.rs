@@ -11,15 +11,20 @@ use memlift_policy::{Bytes, Input, NodeView, Pending, Readiness, Version};
 use rand::Rng;
 
 use crate::agenda::{Chore, Event};
+use crate::cgroup::Cgroup;
 use crate::kernel::EVICTION_THRESHOLD;
-use crate::pod::{Container, Pod, Slot};
+use crate::pod::{Actuation, Container, Pod, Slot, Stage};
 use crate::record::Death;
 use crate::scenario::Enrolment;
 use crate::units::{millis, secs, whole_pages};
 use crate::world::World;
 
 const DEFERRED_RETRY: Duration = secs(180);
+/// A sidecar is not resized before its startup probe has passed.
+const STARTUP_RETRY: Duration = secs(1);
 const HELD_BACK_RETRY: Duration = secs(10);
+/// How soon a chore that found its pod's worker busy is tried again.
+const WORKER_RETRY: Duration = millis(100);
 const EVICTION_PERIOD: Duration = secs(10);
 /// From the pod's cgroup to the containers'.
 const RUNTIME_CALL: Duration = millis(20);
@@ -50,13 +55,36 @@ impl World<'_> {
             | Chore::Prepare(pod)
             | Chore::Apply(pod)
             | Chore::Publish(pod)
+            | Chore::Launch(Slot { pod, .. }, _)
             | Chore::Start(Slot { pod, .. })
                 if !self.pods[pod].is_present() => {}
+            Chore::Admit(pod) | Chore::Prepare(pod) if self.pods[pod].is_worker_busy() => {
+                self.record.resizes_kept_waiting += 1;
+                self.after(WORKER_RETRY, Event::Kubelet(chore));
+            }
+            Chore::Start(Slot { pod, .. }) if self.pods[pod].is_worker_waiting() => {
+                self.after(WORKER_RETRY, Event::Kubelet(chore));
+            }
             Chore::Admit(pod) => self.admit(pod),
-            Chore::Prepare(pod) => self.prepare(pod),
+            Chore::Prepare(pod) => {
+                if matches!(self.pods[pod].actuation, Actuation::Due(at) if at <= self.now) {
+                    self.prepare(pod);
+                }
+            }
             Chore::Apply(pod) => self.apply(pod),
             Chore::Publish(pod) => self.publish(pod),
+            Chore::Launch(slot, takes) => {
+                // One pass of the worker resizes first, and then starts containers.
+                let pod = &self.pods[slot.pod];
+                if matches!(pod.actuation, Actuation::Due(_)) && !pod.is_worker_busy() {
+                    self.prepare(slot.pod);
+                }
+                self.container(slot).stage = Stage::Starting;
+                self.after(takes, Event::Kubelet(Chore::Start(slot)));
+            }
             Chore::Start(slot) => self.create_cgroup(slot),
+            Chore::EndHook(slot, serial) => self.report_running(slot, serial),
+            Chore::PassStartupProbe(slot, serial) => self.report_started(slot, serial),
             Chore::BackOff(slot) => self.report_back_off(slot),
             Chore::Probe(slot, since) => {
                 if self
@@ -82,8 +110,8 @@ impl World<'_> {
     }
 
     fn admit(&mut self, index: usize) {
-        if self.pods[index].actuating {
-            return self.after(millis(100), Event::Kubelet(Chore::Admit(index)));
+        if self.pods[index].actuation != Actuation::Idle {
+            return self.after(WORKER_RETRY, Event::Kubelet(Chore::Admit(index)));
         }
         let pending = self.objection(index);
         let pod = &mut self.pods[index];
@@ -98,12 +126,10 @@ impl World<'_> {
         }
 
         let freed = pod.total(|container| container.allocated.request) < before;
-        pod.actuating = pod.containers.iter().any(|it| it.allocated != it.actuated);
-        if pod.actuating {
-            self.after(
-                self.half_delay(index),
-                Event::Kubelet(Chore::Prepare(index)),
-            );
+        if pod.containers.iter().any(|it| it.allocated != it.actuated) {
+            let delay = self.half_delay(index);
+            self.pods[index].actuation = Actuation::Due(self.now + delay);
+            self.after(delay, Event::Kubelet(Chore::Prepare(index)));
         } else {
             pod.status.error = None;
         }
@@ -164,40 +190,51 @@ impl World<'_> {
         }
     }
 
+    pub(crate) fn measure_usage(&mut self, index: usize) {
+        let pod = &mut self.pods[index];
+        if !pod.is_present() {
+            return;
+        }
+        pod.advance(self.now);
+        pod.measured = pod.usage();
+        for cgroup in pod.containers.iter_mut().flat_map(|it| &mut it.cgroup) {
+            cgroup.measured = cgroup.usage();
+        }
+        let period = self.delay("usage", index, self.cluster.usage_period.clone());
+        self.after(period, Event::Measure(index));
+    }
+
     fn prepare(&mut self, index: usize) {
-        let now = self.now;
-        let checks = !self
-            .dice("stale", index)
-            .random_bool(self.cluster.stale_usage_chance);
         let forgets = self
             .dice("small", index)
             .random_bool(self.cluster.small_pod_chance);
         let pod = &mut self.pods[index];
-        let mut overfull = |container: &mut Container| {
-            let limit = whole_pages(container.allocated.limit);
-            container
-                .advance(now)
-                .is_some_and(|it| limit < it.max && it.usage() >= limit)
-        };
-        if checks && pod.containers.iter_mut().any(&mut overfull) {
-            pod.actuating = false;
+        let unready = |it: &Container| it.stage == Stage::Probing && it.allocated != it.actuated;
+        if pod.containers.iter().any(unready) {
+            pod.actuation = Actuation::Idle;
+            return self.after(STARTUP_RETRY, Event::Kubelet(Chore::Admit(index)));
+        }
+        if lowers_under(pod, pod.measured, |cgroup| cgroup.measured) {
+            pod.advance(self.now);
+            self.record.stale_refusals += u64::from(!lowers_under(pod, pod.usage(), Cgroup::usage));
+            pod.actuation = Actuation::Idle;
             pod.status.error =
                 Some("cannot decrease memory limits: usage is above the new limit".into());
             self.note(Some(index), || "lowering held back".into());
             self.publish_soon(index);
             return self.after(HELD_BACK_RETRY, Event::Kubelet(Chore::Admit(index)));
         }
+        pod.actuation = Actuation::Applying;
         let mut changed = pod
             .containers
             .iter()
             .filter(|it| it.allocated != it.actuated);
-        if forgets && changed.all(|container| container.running().is_none()) {
+        let grows = allocated_limit(pod) > pod.max;
+        if forgets && grows && changed.all(|container| container.running().is_none()) {
             self.note(Some(index), || "the pod's cgroup is forgotten".into());
         } else {
-            pod.max = pod.max.max(whole_pages(
-                pod.total(|container| container.allocated.limit),
-            ));
-            self.notify(index);
+            let max = pod.max.max(allocated_limit(pod));
+            self.write_pod_max(index, max);
         }
         self.after(RUNTIME_CALL, Event::Kubelet(Chore::Apply(index)));
     }
@@ -212,12 +249,12 @@ impl World<'_> {
             }
         }
         let pod = &mut self.pods[index];
-        pod.max = pod.max.min(whole_pages(
-            pod.total(|container| container.allocated.limit),
-        ));
-        pod.actuating = false;
+        pod.actuation = Actuation::Idle;
         pod.status.error = None;
-        self.notify(index);
+        let max = allocated_limit(pod);
+        if max < pod.max {
+            self.write_pod_max(index, max);
+        }
         self.publish_soon(index);
         self.observe_pod(index);
         self.review_books();
@@ -233,6 +270,12 @@ impl World<'_> {
         for (status, container) in pod.status.containers.iter_mut().zip(&pod.containers) {
             status.allocated = Some(Bytes(container.allocated.request));
         }
+        let unstarted = |index: &usize| {
+            let container = &pod.containers[*index];
+            container.plan.startup_probe.is_some()
+                && !matches!(container.stage, Stage::Up | Stage::Stopping)
+        };
+        pod.status.unstarted = (0..pod.containers.len()).filter(unstarted).collect();
         if pod.object.status != pod.status {
             let before = pod.published_request();
             pod.object.status = pod.status.clone();
@@ -295,4 +338,19 @@ impl World<'_> {
             self.relieve_node();
         }
     }
+}
+
+fn allocated_limit(pod: &Pod) -> u64 {
+    whole_pages(pod.total(|container| container.allocated.limit))
+}
+
+/// Whether the admitted resize takes the pod's limit, or a container's, down to its usage.
+fn lowers_under(pod: &Pod, pod_usage: u64, usage: fn(&Cgroup) -> u64) -> bool {
+    let overfull = |container: &Container| {
+        let limit = whole_pages(container.allocated.limit);
+        let cgroup = container.cgroup.as_ref();
+        cgroup.is_some_and(|it| limit < it.max && usage(it) >= limit)
+    };
+    let limit = allocated_limit(pod);
+    (limit < pod.max && pod_usage >= limit) || pod.containers.iter().any(overfull)
 }

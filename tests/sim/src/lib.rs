@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! Scenario ─▶ World ─▶ Record
-//!               ├─ kernel ◀─▶ engine (policy, keeper) ◀─▶ api ◀─▶ kubelet ─▶ kernel
+//!               ├─ kernel ◀─▶ engine (policy) ◀─▶ api ◀─▶ kubelet ─▶ kernel
 //!               └─ observer ─▶ memlift_invariants
 //! ```
 //!
@@ -12,35 +12,45 @@
 //! A failing history prints its seed. To replay it alone, with its whole trace:
 //!
 //! ```sh
-//! MEMLIFT_SEED=17 cargo test -p memlift-sim --test histories -- --nocapture
+//! MEMLIFT_SEED=17 cargo test -p memlift-sim --test histories seeded -- --nocapture
 //! ```
 //!
-//! `MEMLIFT_SEED=0..50000` runs a range instead of the usual one.
+//! `MEMLIFT_SEED=0..50000` runs a range instead of the usual one. `known-failures.txt` lists the
+//! histories that fail, and its first lines say how to write it anew.
 
 mod agenda;
+mod agent;
 mod api;
+mod arming;
 mod cgroup;
+mod checks;
 mod engine;
 mod generate;
 mod incident;
 mod judge;
+mod keeper;
 mod kernel;
 mod kubelet;
 mod lifecycle;
+mod news;
 mod observer;
 mod pod;
 mod record;
+mod sampling;
 mod scenario;
+mod survey;
 mod units;
 mod view;
 mod workload;
 mod world;
 
+pub use checks::{Check, Failure};
 pub use engine::Saboteur;
 pub use generate::{Climate, generate};
 pub use incident::{ApiFault, Incident};
-pub use judge::{Verdict, judge, judge_sabotaged};
+pub use judge::{Loss, Verdict, judge, judge_sabotaged};
 pub use record::{ContainerRecord, Death, Move, PodRecord, Record, Resize};
 pub use scenario::{Cluster, ContainerPlan, Driver, Enrolment, PodPlan, Psi, Scenario};
+pub use survey::{QUICK_SEEDS, Survey, WIDE_SEEDS, survey};
 pub use units::{GIB, MIB, millis, secs};
 pub use workload::{AfterKill, Files, Workload};

@@ -8,7 +8,8 @@ use memlift_policy::{
 
 use crate::agenda::{Chore, Event};
 use crate::cgroup::{Cgroup, Motion};
-use crate::pod::{Pod, Presence, Slot};
+use crate::news::News;
+use crate::pod::{Leftovers, Pod, Presence, Slot, Stage};
 use crate::record::Death;
 use crate::units::{millis, secs, whole_pages};
 use crate::world::World;
@@ -30,34 +31,34 @@ impl World<'_> {
         }
         pod.presence = Presence::Present;
         pod.max = whole_pages(pod.total(|container| container.spec.limit));
-        let (role, first) = (pod.plan.role, pod.plan.containers[0].kind);
+        let role = pod.plan.role;
         self.record.pods[index].scheduled = true;
         self.commit(index);
         self.publish_soon(index);
-        match (role, first) {
-            (Role::Reserve, _) => {}
-            (_, ContainerKind::Init) => self.start_soon(
-                Slot {
-                    pod: index,
-                    container: 0,
-                },
-                Duration::ZERO,
-            ),
-            _ => self.start_main_containers(index),
+        if role != Role::Reserve {
+            self.measure_usage(index);
+            self.start_queued(index);
         }
     }
 
-    fn start_main_containers(&mut self, pod: usize) {
+    /// Starts the next init container or sidecar, or after the last of them all the rest.
+    fn start_queued(&mut self, pod: usize) {
         for slot in self.slots_of(pod) {
-            if self.container(slot).plan.kind != ContainerKind::Init {
-                self.start_soon(slot, millis(150) * slot.container as u32);
+            let container = self.container(slot);
+            if container.stage != Stage::Queued {
+                continue;
             }
+            container.stage = Stage::Down;
+            if container.plan.kind != ContainerKind::App {
+                return self.start_soon(slot, Duration::ZERO);
+            }
+            self.start_soon(slot, millis(150) * slot.container as u32);
         }
     }
 
     fn start_soon(&mut self, slot: Slot, wait: Duration) {
-        let delay = self.delay("start", slot.pod, millis(400)..=millis(1200));
-        self.after(wait + delay, Event::Kubelet(Chore::Start(slot)));
+        let takes = self.delay("start", slot.pod, millis(400)..=millis(1200));
+        self.after(wait, Event::Kubelet(Chore::Launch(slot, takes)));
     }
 
     pub(crate) fn create_cgroup(&mut self, slot: Slot) {
@@ -88,7 +89,7 @@ impl World<'_> {
         self.note(Some(slot.pod), || {
             format!("c{} starts with {}", slot.container, Bytes(max))
         });
-        self.notify(slot.pod);
+        self.announce(slot.pod, News::Changed);
         self.observe_pod(slot.pod);
         let delay = self.delay("populate", slot.pod, self.cluster.start_delay.clone());
         self.after(delay, Event::Populate(slot, serial));
@@ -104,19 +105,80 @@ impl World<'_> {
             return;
         };
         cgroup.occupancy = Occupancy::Populated;
-        let running = RunState::Running(cgroup.id.clone());
+        let container = self.container(slot);
+        match container.plan.post_start {
+            Some(hook) => {
+                container.stage = Stage::PostStart;
+                self.after(hook, Event::Kubelet(Chore::EndHook(slot, serial)));
+            }
+            None => self.report_running(slot, serial),
+        }
+        self.step(slot);
+    }
+
+    fn live_run(&mut self, slot: Slot, serial: u64) -> Option<RunId> {
+        let cgroup = self.container(slot).running()?;
+        (cgroup.serial == serial).then(|| cgroup.id.clone())
+    }
+
+    fn set_state(&mut self, slot: Slot, state: RunState) {
         let status = &mut self.pods[slot.pod].status.containers[slot.container];
-        if let RunState::Exited(exit) = std::mem::replace(&mut status.state, running) {
+        if let RunState::Exited(exit) = std::mem::replace(&mut status.state, state) {
             status.last_exit = Some(exit);
         }
         self.publish_soon(slot.pod);
-        self.step(slot);
+    }
+
+    pub(crate) fn report_running(&mut self, slot: Slot, serial: u64) {
+        let Some(run) = self.live_run(slot, serial) else {
+            return;
+        };
+        self.set_state(slot, RunState::Running(run));
+        let container = self.container(slot);
+        container.stage = Stage::Probing;
+        match container.plan.startup_probe {
+            Some(wait) => self.after(wait, Event::Kubelet(Chore::PassStartupProbe(slot, serial))),
+            None => self.report_started(slot, serial),
+        }
+    }
+
+    pub(crate) fn report_started(&mut self, slot: Slot, serial: u64) {
+        if self.live_run(slot, serial).is_none() {
+            return;
+        }
+        let container = self.container(slot);
+        container.stage = Stage::Up;
+        let plan = container.plan;
+        if plan.startup_probe.is_some() {
+            self.publish_soon(slot.pod);
+        }
+        if plan.kind == ContainerKind::Sidecar {
+            self.start_queued(slot.pod);
+        }
+    }
+
+    pub(crate) fn stop(&mut self, slot: Slot, takes: Duration) {
+        let container = self.container(slot);
+        if let Some(serial) = container.running().map(|cgroup| cgroup.serial) {
+            if container.stage == Stage::Up {
+                container.stage = Stage::Stopping;
+            }
+            self.after(takes, Event::Kill(slot, serial));
+        }
+    }
+
+    pub(crate) fn finish_stop(&mut self, slot: Slot, serial: u64) {
+        if self.live_run(slot, serial).is_some() {
+            self.end_run(slot, Some(Death::Sigkill));
+        }
     }
 
     /// `None` is a clean exit.
     pub(crate) fn end_run(&mut self, slot: Slot, death: Option<Death>) {
         let now = self.now;
-        let container = self.container(slot);
+        let pod = &mut self.pods[slot.pod];
+        pod.advance(now);
+        let container = &mut pod.containers[slot.container];
         let Some(cgroup) = container
             .cgroup
             .as_mut()
@@ -124,6 +186,12 @@ impl World<'_> {
         else {
             return;
         };
+        let tmpfs = container.plan.workload.tmpfs - container.left_tmpfs;
+        let tmpfs = tmpfs.min(cgroup.pinned);
+        container.left_tmpfs += tmpfs;
+        pod.left.tmpfs += tmpfs;
+        pod.left.cache += cgroup.cache;
+        container.stage = Stage::Down;
         (cgroup.occupancy, cgroup.motion) = (Occupancy::Empty, Motion::Still);
         (cgroup.pinned, cgroup.cache, cgroup.unresponsive_since) = (0, 0, None);
         let (run, serial) = (cgroup.id.clone(), cgroup.serial);
@@ -138,15 +206,12 @@ impl World<'_> {
             Some(Death::OwnLimit | Death::PodLimit | Death::Node { .. }) => ExitKind::OomKilled,
             Some(Death::Probe | Death::Sigkill | Death::Evicted { .. }) => ExitKind::Sigkill,
         };
-        self.pods[slot.pod].status.containers[slot.container].state =
-            RunState::Exited(Exit { run, kind });
-        self.notify(slot.pod);
-        self.publish_soon(slot.pod);
+        self.set_state(slot, RunState::Exited(Exit { run, kind }));
         let linger = self.delay("linger", slot.pod, Duration::ZERO..=millis(30));
         self.after(linger, Event::RemoveCgroup(slot, serial));
         let Some(death) = death else {
             self.observe(slot);
-            return self.start_main_containers(slot.pod);
+            return self.start_queued(slot.pod);
         };
         self.witness_death(slot, death);
         self.start_soon(slot, wait);
@@ -156,23 +221,28 @@ impl World<'_> {
     }
 
     pub(crate) fn report_back_off(&mut self, slot: Slot) {
-        let status = &mut self.pods[slot.pod].status.containers[slot.container];
-        if let RunState::Exited(exit) = &status.state {
-            status.last_exit = Some(exit.clone());
-            status.state = RunState::Waiting;
-            self.publish_soon(slot.pod);
+        let status = &self.pods[slot.pod].status.containers[slot.container];
+        if let RunState::Exited(_) = status.state {
+            self.set_state(slot, RunState::Waiting);
         }
     }
 
     pub(crate) fn remove_cgroup(&mut self, slot: Slot, serial: u64) {
-        if self
-            .container(slot)
-            .cgroup
-            .take_if(|cgroup| cgroup.serial == serial)
-            .is_some()
-        {
-            self.notify(slot.pod);
+        let pod = &mut self.pods[slot.pod];
+        let cgroup = &mut pod.containers[slot.container].cgroup;
+        if let Some(cgroup) = cgroup.take_if(|cgroup| cgroup.serial == serial) {
+            pod.past_counts.high += cgroup.high_events;
+            pod.past_counts.at_limit += cgroup.max_events;
+            self.announce(slot.pod, News::Changed);
         }
+    }
+
+    pub(crate) fn terminate(&mut self, index: usize, takes: Duration) {
+        if self.pods[index].is_present() {
+            self.pods[index].presence = Presence::Terminating;
+            self.commit(index);
+        }
+        self.after(takes, Event::Delete(index));
     }
 
     pub(crate) fn delete_pod(&mut self, index: usize) {
@@ -182,8 +252,9 @@ impl World<'_> {
             self.observe(slot);
         }
         self.pods[index].presence = Presence::Deleted;
+        self.pods[index].left = Leftovers::default();
         if was_present {
-            self.notify(index);
+            self.announce(index, News::Changed);
             self.broadcast(Input::PodDeleted(self.pods[index].id.uid.clone()));
             self.retry_deferred();
             self.review_books();

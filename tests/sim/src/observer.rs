@@ -9,6 +9,7 @@ use memlift_invariants::{
 use memlift_policy::{BASELINE_KEY, Ledger, Owner, Role, Step};
 
 use crate::cgroup::{Cgroup, Motion};
+use crate::engine::Engine;
 use crate::kernel::EVICTION_THRESHOLD;
 use crate::pod::{Container, Pod, Slot};
 use crate::record::{Death, Move, Resize};
@@ -19,6 +20,8 @@ use crate::world::World;
 
 /// Longer than the policy looks back, plus a call's deadline.
 const CALM_AFTER: Duration = secs(12);
+/// How long a container goes without a brake once arming it has failed.
+const UNBRAKED_FOR: Duration = secs(60);
 /// Longer than any hold or rollback.
 const AT_REST_AFTER: Duration = secs(120);
 
@@ -141,7 +144,7 @@ impl World<'_> {
                 Growth::Unknown
             },
             faults: Faults {
-                agent: self.engine.health(self.now),
+                agent: self.agent_health(),
                 api_unusable: self.api.is_unusable(),
                 cannot_lower: self.cluster.version < 34,
             },
@@ -149,7 +152,8 @@ impl World<'_> {
     }
 
     fn demand(&self, slot: Slot, protection: Protection) -> Demand {
-        let container = &self.pods[slot.pod].containers[slot.container];
+        let pod = &self.pods[slot.pod];
+        let container = &pod.containers[slot.container];
         let (plan, files) = (container.plan, container.plan.workload.files);
         let Some(cgroup) = container.running() else {
             return Demand::Unknown;
@@ -157,8 +161,15 @@ impl World<'_> {
         if cgroup.miss_ratio(files) > 0.1 && cgroup.pinned > cgroup.max / 4 * 3 {
             return Demand::Thrashing;
         }
-        let limit = cgroup.max;
+        // Files left in a tmpfs can bring the pod's limit nearer than the container's own.
+        let limit = match pod.left.tmpfs {
+            0 => cgroup.max,
+            _ => (cgroup.pinned + pod.max.saturating_sub(pod.pinned())).min(cgroup.max),
+        };
         let braked = protection == Protection::Full
+            && cgroup
+                .arm_failed_at
+                .is_none_or(|at| self.now > at + UNBRAKED_FOR + CALM_AFTER)
             && plan.foreign_high.is_none()
             && plan.probe_tolerance.is_none();
         let line = limit - (limit / 10).max(32 * MIB).min(limit / 4);
@@ -279,7 +290,7 @@ impl World<'_> {
     }
 
     pub(crate) fn close_record(&mut self) {
-        self.record.snapshot = self.engine.snapshot();
+        self.record.snapshot = self.agent.running().map(Engine::snapshot);
         self.observe_all();
         for slot in self.slots() {
             let pod = &self.pods[slot.pod];

@@ -1,12 +1,13 @@
 //! A pod as the API server, the kubelet and the kernel each know it.
 
 use std::collections::BTreeMap;
+use std::iter::once;
 use std::time::Duration;
 
 use memlift_invariants::{Resources, Writer};
 use memlift_policy::{ContainerStatus, Owner, Pending, PodRef};
 
-use crate::cgroup::Cgroup;
+use crate::cgroup::{Cgroup, Counts};
 use crate::observer::Witness;
 use crate::scenario::{ContainerPlan, PodPlan};
 use crate::view;
@@ -21,7 +22,40 @@ pub(crate) struct Slot {
 pub(crate) enum Presence {
     Unscheduled,
     Present,
+    /// Deleted, while the kubelet is still stopping its containers.
+    Terminating,
     Deleted,
+}
+
+/// How far the kubelet is with a resize that it has admitted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Actuation {
+    Idle,
+    Due(Duration),
+    /// The pod's cgroup has grown, and the runtime has been called.
+    Applying,
+}
+
+/// Where the kubelet is with a container.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stage {
+    /// It waits for an init container or a sidecar ahead of it.
+    Queued,
+    Down,
+    Starting,
+    PostStart,
+    /// It runs, but its startup probe has not passed.
+    Probing,
+    Up,
+    /// In its `preStop` hook or its grace period.
+    Stopping,
+}
+
+/// What runs that have ended left charged to the pod's cgroup.
+#[derive(Debug, Default)]
+pub(crate) struct Leftovers {
+    pub(crate) cache: u64,
+    pub(crate) tmpfs: u64,
 }
 
 #[derive(Debug)]
@@ -33,12 +67,16 @@ pub(crate) struct Pod<'a> {
     pub(crate) object: Object,
     /// What the kubelet will publish next.
     pub(crate) status: Status,
-    /// Whether the kubelet is between admitting a resize and applying it.
-    pub(crate) actuating: bool,
+    pub(crate) actuation: Actuation,
     /// The pod cgroup's `memory.max`, `oom` and `oom_kill`.
     pub(crate) max: u64,
     pub(crate) oom: u64,
     pub(crate) oom_kill: u64,
+    /// The counts of cgroups that are gone, and of reclaim at the pod's own limit.
+    pub(crate) past_counts: Counts,
+    pub(crate) left: Leftovers,
+    /// Its usage when the kubelet last measured it.
+    pub(crate) measured: u64,
     pub(crate) containers: Vec<Container<'a>>,
 }
 
@@ -58,6 +96,8 @@ pub(crate) struct Status {
     pub(crate) pending: Option<Pending>,
     pub(crate) error: Option<String>,
     pub(crate) containers: Vec<ContainerStatus>,
+    /// The containers whose startup probe has yet to pass.
+    pub(crate) unstarted: Vec<usize>,
 }
 
 #[derive(Debug)]
@@ -71,7 +111,10 @@ pub(crate) struct Container<'a> {
     /// What the kubelet has admitted, and what it last told the runtime.
     pub(crate) allocated: Resources,
     pub(crate) actuated: Resources,
+    pub(crate) stage: Stage,
     pub(crate) back_off: Duration,
+    /// Its part of the tmpfs files that are left in the pod.
+    pub(crate) left_tmpfs: u64,
     pub(crate) cgroup: Option<Cgroup>,
     /// The workload's phase, and when it reached that phase's target.
     pub(crate) phase: usize,
@@ -88,6 +131,9 @@ impl<'a> Pod<'a> {
         let containers = plan.containers.iter().enumerate();
         let status = Status {
             containers: vec![ContainerStatus::default(); plan.containers.len()],
+            unstarted: (0..plan.containers.len())
+                .filter(|index| plan.containers[*index].startup_probe.is_some())
+                .collect(),
             ..Status::default()
         };
         Self {
@@ -101,10 +147,13 @@ impl<'a> Pod<'a> {
                 ..Object::default()
             },
             status,
-            actuating: false,
+            actuation: Actuation::Idle,
             max: 0,
             oom: 0,
             oom_kill: 0,
+            past_counts: Counts::default(),
+            left: Leftovers::default(),
+            measured: 0,
             containers: containers
                 .map(|(index, plan)| Container::new(index, plan))
                 .collect(),
@@ -112,7 +161,18 @@ impl<'a> Pod<'a> {
     }
 
     pub(crate) fn is_present(&self) -> bool {
-        self.presence == Presence::Present
+        matches!(self.presence, Presence::Present | Presence::Terminating)
+    }
+
+    /// One worker of the kubelet serves a pod, so a resize waits for whatever else it is doing.
+    pub(crate) fn is_worker_busy(&self) -> bool {
+        self.is_worker_waiting() || self.containers.iter().any(|it| it.stage == Stage::Starting)
+    }
+
+    /// Whether that worker waits for a hook or a stop, which holds up the next start too.
+    pub(crate) fn is_worker_waiting(&self) -> bool {
+        let waits = |it: &Container| matches!(it.stage, Stage::PostStart | Stage::Stopping);
+        self.presence == Presence::Terminating || self.containers.iter().any(waits)
     }
 
     pub(crate) fn total(&self, value: impl Fn(&Container<'a>) -> u64) -> u64 {
@@ -176,7 +236,53 @@ impl<'a> Pod<'a> {
     }
 
     pub(crate) fn pinned(&self) -> u64 {
-        self.containers.iter().map(Container::pinned).sum()
+        self.left.tmpfs + self.containers.iter().map(Container::pinned).sum::<u64>()
+    }
+
+    fn cgroups(&self) -> impl Iterator<Item = &Cgroup> {
+        self.containers.iter().filter_map(|it| it.cgroup.as_ref())
+    }
+
+    pub(crate) fn usage(&self) -> u64 {
+        self.left.cache + self.left.tmpfs + self.cgroups().map(Cgroup::usage).sum::<u64>()
+    }
+
+    /// The pod's counts include its containers'.
+    pub(crate) fn counts(&self) -> Counts {
+        let mut counts = self.past_counts;
+        counts.at_limit += self.oom + self.oom_kill;
+        for cgroup in self.cgroups() {
+            counts.high += cgroup.high_events;
+            counts.at_limit += cgroup.max_events;
+        }
+        counts
+    }
+
+    /// Brings all its cgroups up to `now`.
+    pub(crate) fn advance(&mut self, now: Duration) {
+        for container in &mut self.containers {
+            container.advance(now);
+        }
+        self.reclaim_at_limit();
+    }
+
+    /// Drops the cache that the pod's limit has no room for. What runs have left is the oldest, and
+    /// goes first.
+    pub(crate) fn reclaim_at_limit(&mut self) {
+        let excess = self.usage().saturating_sub(self.max);
+        let mut remaining = excess;
+        let cgroups = self.containers.iter_mut().flat_map(|it| &mut it.cgroup);
+        for cache in once(&mut self.left.cache).chain(cgroups.map(|it| &mut it.cache)) {
+            let dropped = remaining.min(*cache);
+            *cache -= dropped;
+            remaining -= dropped;
+        }
+        self.past_counts.at_limit += u64::from(remaining < excess);
+    }
+
+    pub(crate) fn next_reclaim(&self) -> Option<Duration> {
+        let next = |it: &Container| it.cgroup.as_ref()?.next_reclaim(it.plan.workload.files);
+        self.containers.iter().filter_map(next).min()
     }
 }
 
@@ -191,7 +297,9 @@ impl<'a> Container<'a> {
             resized_by: Writer::Other,
             allocated: plan.spec,
             actuated: plan.spec,
+            stage: Stage::Queued,
             back_off: Duration::ZERO,
+            left_tmpfs: 0,
             cgroup: None,
             phase: 0,
             reached: None,
@@ -214,5 +322,30 @@ impl<'a> Container<'a> {
         let cgroup = self.cgroup.as_mut()?;
         cgroup.advance(now, self.plan.workload.files);
         Some(cgroup)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::units::MIB;
+    use crate::workload::Workload;
+
+    #[test]
+    fn pod_limit_takes_the_cache_that_was_left_and_then_a_containers() {
+        let plan = PodPlan::running(Workload::steady(0));
+        let mut pod = Pod::new(0, &plan);
+        pod.left.cache = 30 * MIB;
+        pod.containers[0].cgroup = Some(Cgroup {
+            max: 300 * MIB,
+            pinned: 100 * MIB,
+            cache: 200 * MIB,
+            ..Cgroup::default()
+        });
+        for (max, left) in [(310 * MIB, 10 * MIB), (256 * MIB, 0)] {
+            pod.max = max;
+            pod.reclaim_at_limit();
+            assert_eq!((pod.usage(), pod.left.cache), (max, left));
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! What happened in one run.
 
+use std::fmt;
 use std::time::Duration;
 
 use memlift_invariants::{Cgroup, Resources, Violation};
@@ -16,6 +17,15 @@ pub struct Record {
     pub deferrals: u64,
     pub lost_replies: u64,
     pub keeper_releases: u64,
+    pub failed_arms: u64,
+    /// How often the kernel signalled a pod's `memory.events`.
+    pub stirs: u64,
+    /// Samples that showed memory of a pod outside its containers.
+    pub stray_samples: u64,
+    /// How often a resize found the pod's worker starting or stopping a container, or in a hook.
+    pub resizes_kept_waiting: u64,
+    /// How often the kubelet held a lowering back for a usage that no longer held.
+    pub stale_refusals: u64,
     /// How often the node's available memory fell under the eviction threshold.
     pub pressure_spells: u64,
     pub(crate) trace: Vec<Line>,
@@ -59,6 +69,29 @@ pub enum Death {
     Evicted { raises_backed: bool },
     Probe,
     Sigkill,
+}
+
+impl fmt::Display for Death {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::OwnLimit => "killed at its own limit",
+            Self::PodLimit => "killed at its pod's limit",
+            Self::Node {
+                raises_backed: true,
+            } => "the node ran out, after raises that it had room for",
+            Self::Node {
+                raises_backed: false,
+            } => "the node ran out",
+            Self::Evicted {
+                raises_backed: true,
+            } => "evicted, after raises that the node had room for",
+            Self::Evicted {
+                raises_backed: false,
+            } => "evicted",
+            Self::Probe => "failed its liveness probe",
+            Self::Sigkill => "killed by the scenario",
+        })
+    }
 }
 
 impl Death {

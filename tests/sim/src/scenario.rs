@@ -7,6 +7,7 @@ use memlift_invariants::{Ceiling, Protection, Resources, Terms};
 use memlift_policy::{ContainerKind, KillScope, LowerAfter, Mode, Role, Switch};
 
 use crate::incident::Incident;
+use crate::news::SIGNAL_PAUSE;
 use crate::units::{GIB, MIB, millis, secs};
 use crate::workload::Workload;
 
@@ -70,8 +71,11 @@ pub struct Cluster {
     /// How often a resize of a container that is not running leaves the pod's cgroup small
     /// (kubernetes#138760).
     pub small_pod_chance: f64,
-    /// How often the kubelet's check before a lowering passes on outdated usage.
-    pub stale_usage_chance: f64,
+    /// Between two of the kubelet's readings of usage, by which it checks a lowering.
+    pub usage_period: RangeInclusive<Duration>,
+    /// Between two signals for reclaim that only reading files causes. The kernel's 10 ms bring the
+    /// policy ten samples a second or more, so a longer pause makes a history much cheaper.
+    pub reclaim_signal_pause: Duration,
     /// A ResourceQuota on the sum of all limits.
     pub quota: Option<u64>,
     /// A LimitRange's maximum for one container.
@@ -95,7 +99,8 @@ impl Default for Cluster {
             kubelet_delay: millis(420)..=millis(650),
             start_delay: millis(30)..=millis(200),
             small_pod_chance: 0.0,
-            stale_usage_chance: 0.0,
+            usage_period: secs(10)..=secs(30),
+            reclaim_signal_pause: SIGNAL_PAUSE,
             quota: None,
             limit_range: None,
             mode: Mode::Enforce,
@@ -143,7 +148,7 @@ pub struct PodPlan {
     pub brake: Switch,
     pub hold: Duration,
     pub lower_after: LowerAfter,
-    /// A plain init container, if there is one, comes first.
+    /// A plain init container, if there is one, comes first, and sidecars before the rest.
     pub containers: Vec<ContainerPlan>,
 }
 
@@ -220,6 +225,10 @@ pub struct ContainerPlan {
     pub spec: Resources,
     /// The shortest stall that fails its liveness probe.
     pub probe_tolerance: Option<Duration>,
+    /// How long its `postStart` hook runs.
+    pub post_start: Option<Duration>,
+    /// How long after that its startup probe passes. Only a sidecar's makes a difference.
+    pub startup_probe: Option<Duration>,
     /// A `memory.high` that someone else keeps on it.
     pub foreign_high: Option<u64>,
     pub workload: Workload,
@@ -234,6 +243,8 @@ impl ContainerPlan {
                 limit,
             },
             probe_tolerance: None,
+            post_start: None,
+            startup_probe: None,
             foreign_high: None,
             workload,
         }

@@ -9,7 +9,7 @@ use memlift_policy::{
     Phase, PodRef, PodTrait, PodUid, PodView, Quantity, Spelling, Switch,
 };
 
-use crate::pod::Pod;
+use crate::pod::{Pod, Presence};
 use crate::scenario::{Enrolment, PodPlan};
 
 pub(crate) const ENABLED_KEY: &str = "memlift.io/enabled";
@@ -91,7 +91,10 @@ impl Pod<'_> {
         Box::new(PodView {
             id: self.id.clone(),
             revision: object.revision,
-            phase: Phase::Live,
+            phase: match self.presence {
+                Presence::Terminating => Phase::Terminating,
+                _ => Phase::Live,
+            },
             role: self.plan.role,
             annotations: object.annotations.clone(),
             labels: Vec::new(),
@@ -114,6 +117,12 @@ impl Pod<'_> {
         let is_app = |kind: ContainerKind| kind == ContainerKind::App;
         let earlier = self.plan.containers[..index].iter();
         let restarts = self.plan.enrolment == Enrolment::RestartsOnResize;
+        let starting = container.plan.kind == ContainerKind::Sidecar
+            && self.object.status.unstarted.contains(&index);
+        let traits = [
+            restarts.then_some(ContainerTrait::RestartsOnResize),
+            starting.then_some(ContainerTrait::StartingSidecar),
+        ];
         ContainerView {
             name: container.name.clone(),
             kind: container.plan.kind,
@@ -132,7 +141,7 @@ impl Pod<'_> {
                 request_owner: container.request_owner,
                 limit_owner: container.limit_owner,
             }),
-            traits: Vec::from_iter(restarts.then_some(ContainerTrait::RestartsOnResize)),
+            traits: traits.into_iter().flatten().collect(),
             probe_tolerance: container.plan.probe_tolerance,
             status: self.object.status.containers[index].clone(),
         }

@@ -9,6 +9,8 @@ pub struct Workload {
     pub(crate) phases: Vec<Phase>,
     pub threads: u64,
     pub files: Files,
+    /// How much of its pinned memory is files in a memory-backed `emptyDir`, which outlive the run.
+    pub tmpfs: u64,
     pub after_kill: AfterKill,
 }
 
@@ -56,6 +58,7 @@ impl Workload {
             }],
             threads: 1,
             files: Files::None,
+            tmpfs: 0,
             after_kill: AfterKill::MoveOn,
         }
     }

@@ -8,8 +8,10 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
 use crate::agenda::{Agenda, Event};
+use crate::agent::Agent;
 use crate::api::Api;
-use crate::engine::{Engine, Saboteur};
+use crate::engine::{Engine, Message, Saboteur};
+use crate::keeper::Keeper;
 use crate::kubelet::Kubelet;
 use crate::observer::Observer;
 use crate::pod::{Container, Pod, Slot};
@@ -35,7 +37,8 @@ pub(crate) struct World<'a> {
     pub(crate) pods: Vec<Pod<'a>>,
     pub(crate) api: Api,
     pub(crate) kubelet: Kubelet,
-    pub(crate) engine: Engine,
+    pub(crate) agent: Agent,
+    pub(crate) keeper: Keeper,
     pub(crate) observer: Observer,
     /// Memory taken by processes outside all pods, beyond the system's usual share.
     pub(crate) hogged: u64,
@@ -58,7 +61,8 @@ pub(crate) fn run(scenario: &Scenario, install: Install, tracing: Tracing) -> Re
             .collect(),
         api: Api::default(),
         kubelet: Kubelet::default(),
-        engine: Engine::new(install),
+        agent: Agent::new(install),
+        keeper: Keeper::default(),
         observer: Observer::default(),
         hogged: 0,
         record: Record::new(plans()),
@@ -80,13 +84,16 @@ impl<'a> World<'a> {
     fn play(&mut self) {
         loop {
             let event = self.agenda.next_time().unwrap_or(Duration::MAX);
-            let timer = self.engine.timer().unwrap_or(Duration::MAX);
+            let timer = self
+                .agent
+                .running()
+                .map_or(Duration::MAX, Engine::next_turn);
             if event.min(timer) > self.scenario.length {
                 break;
             }
             self.now = self.now.max(event.min(timer));
             if timer < event {
-                self.fire_timer();
+                self.take_turn();
             } else if let Some(event) = self.agenda.pop() {
                 self.dispatch(event);
             }
@@ -109,8 +116,12 @@ impl<'a> World<'a> {
             Event::Serve(incarnation, pod, call) => self.serve(incarnation, pod, call),
             Event::ApiRecovers => self.recover_api(),
             Event::Relist => self.relist(),
-            Event::Deliver(incarnation, input) => self.deliver(incarnation, input),
-            Event::Notify(pod) => self.wake_agent(pod),
+            Event::Deliver(incarnation, input) => self.deliver(incarnation, Message::Input(input)),
+            Event::Signal(pod) => self.send_signal(pod),
+            Event::WorkerEnds(slot, serial) => self.end_worker(slot, serial),
+            Event::Measure(pod) => self.measure_usage(pod),
+            Event::Delete(pod) => self.delete_pod(pod),
+            Event::Kill(slot, serial) => self.finish_stop(slot, serial),
             Event::AgentReturns => self.revive_agent(),
             Event::KeeperReturns => self.revive_keeper(),
             Event::KeeperLooks => self.keeper_looks(),

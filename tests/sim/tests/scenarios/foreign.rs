@@ -75,10 +75,12 @@ fn two_reverts_make_memlift_stand_down_across_its_restarts() {
         burst_to(400 * MIB)
             .burst(secs(40), 400 * MIB, GIB)
             .burst(secs(90), 400 * MIB, GIB);
-    let scenario = alone(150, workload)
+    let mut scenario = alone(150, workload)
         .with(secs(30), resize_to(LIMIT))
         .with(secs(60), resize_to(LIMIT))
         .with(secs(70), Incident::AgentKilled(secs(2)));
+    // On an older reading the kubelet would hold each revert back until after the next burst.
+    scenario.cluster.usage_period = secs(5)..=secs(5);
     let verdict = play(&scenario);
     let raises = verdict.with.app(0).moves(Move::Raise);
     assert!(

@@ -32,6 +32,7 @@ fn play(scenario: &Scenario) -> Verdict<'_> {
     if let Err(failure) = verdict.check() {
         panic!("{failure}");
     }
+    assert_eq!(verdict.losses, []);
     verdict
 }
 

@@ -172,7 +172,8 @@ fn crash_loop_that_needs_more_than_the_ceiling_stops_growing_there() {
 fn pod_cgroup_left_small_is_repaired_once_the_container_runs() {
     for ceiling in [2.0, 8.0] {
         let workload = Workload::starting(IDLE, 20 * MIB).then(secs(0), 400 * MIB, INSTANT);
-        let mut scenario = alone(900, workload.retrying());
+        // A first restart is immediate, and the raise would wait for it. A second one backs off.
+        let mut scenario = alone(900, workload.retrying()).with(secs(3), KILL_APP);
         scenario.pods[0].ceiling = Ceiling::Times(ceiling);
         scenario.pods[0].brake = Switch::Off;
         scenario.cluster.small_pod_chance = 1.0;

@@ -263,7 +263,7 @@ fn overlooked_thrashing_breaks_no_lowering_under_pressure() {
 #[test]
 fn lowering_under_pinned_memory_breaks_lowering_never_kills() {
     let mut scenario = alone(150, rise_to(1200 * MIB).then(secs(20), 400 * MIB, GIB));
-    scenario.cluster.stale_usage_chance = 1.0;
+    scenario.cluster.usage_period = scenario.length..=scenario.length;
     assert_breaks(
         &scenario,
         meddling(|action| lower_to(action, LIMIT)),

@@ -1,5 +1,7 @@
 //! Draws a scenario from a seed.
 
+mod details;
+
 use std::time::Duration;
 
 use memlift_invariants::Ceiling;
@@ -16,6 +18,8 @@ use crate::workload::{AfterKill, Files, Workload};
 const BUSY: Duration = secs(120);
 const LENGTH: Duration = secs(400);
 const MOST_CONTAINERS: usize = 250;
+/// Details have dice of their own, so that a new one leaves a seed its pods, workloads and incidents.
+const DETAILS_STREAM: u64 = 1 << 63;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Climate {
@@ -60,6 +64,8 @@ pub fn generate(seed: u64) -> Scenario {
     for _ in 0..incidents {
         draw.add_incident(&mut scenario);
     }
+    draw.rng = SmallRng::seed_from_u64(seed ^ DETAILS_STREAM);
+    draw.add_details(&mut scenario);
     scenario
 }
 

@@ -1,0 +1,144 @@
+//! The engine's readings of a pod and of the node. Like the real one, it reads a container again
+//! only if something says that it has changed.
+
+use memlift_policy::{BrakeReading, Bytes, NodeSample, Occupancy, PodSample, RunSample, Stray};
+
+use crate::cgroup::{Cgroup, Counts};
+use crate::kernel::{EVICTION_THRESHOLD, SYSTEM};
+use crate::news::Signal;
+use crate::pod::{Pod, Slot};
+use crate::scenario::{Cluster, Psi};
+use crate::units::MIB;
+use crate::world::World;
+
+/// Usage that has moved by less than this has not moved.
+const STILL: u64 = MIB / 2;
+/// Less than this is not reported as stray.
+const NOTICEABLE: u64 = 12 * MIB;
+
+#[derive(Debug)]
+pub(crate) struct Tracked {
+    pub(crate) signal: Signal,
+    /// The pod's counts at the last sample.
+    counts: Counts,
+    /// Each container's last reading, while it may still hold.
+    readings: Vec<Option<RunSample>>,
+}
+
+impl Tracked {
+    fn new(pod: &Pod) -> Self {
+        let mut signal = Signal::default();
+        signal.counts = pod.counts();
+        Self {
+            signal,
+            counts: pod.counts(),
+            readings: vec![None; pod.containers.len()],
+        }
+    }
+
+    pub(crate) fn forget_readings(&mut self) {
+        self.readings.fill(None);
+    }
+}
+
+impl World<'_> {
+    pub(crate) fn tracked(&mut self, pod: usize) -> Option<&mut Tracked> {
+        self.agent.engine.as_mut()?.tracked.get_mut(&pod)
+    }
+
+    pub(crate) fn forget_reading(&mut self, slot: Slot) {
+        if let Some(tracked) = self.tracked(slot.pod) {
+            tracked.readings[slot.container] = None;
+        }
+    }
+
+    /// Tracks the pod from now on.
+    pub(crate) fn sample_pod(&mut self, index: usize) -> Option<PodSample> {
+        let pod = &mut self.pods[index];
+        pod.advance(self.now);
+        let tracked = self.agent.engine.as_mut()?.tracked.entry(index);
+        let tracked = tracked.or_insert_with(|| Tracked::new(pod));
+        if !pod.is_present() {
+            return None;
+        }
+        let counts = pod.counts();
+        let before = std::mem::replace(&mut tracked.counts, counts);
+        for (reading, container) in tracked.readings.iter_mut().zip(&pod.containers) {
+            match (&reading, &container.cgroup) {
+                (Some(last), Some(cgroup)) if is_still(last, cgroup, before, counts) => {}
+                (_, cgroup) => *reading = cgroup.as_ref().map(|it| read(it, self.cluster)),
+            }
+        }
+        let sample = PodSample {
+            limit: Some(Bytes(pod.max)),
+            oom: pod.oom,
+            oom_kill: pod.oom_kill,
+            stray: Stray {
+                usage: noticeable(pod.left.cache + pod.left.tmpfs),
+                pinned: noticeable(pod.left.tmpfs),
+            },
+            runs: tracked.readings.iter().flatten().cloned().collect(),
+        };
+        self.record.stray_samples += u64::from(sample.stray != Stray::default());
+        self.foresee_reclaim(index);
+        Some(sample)
+    }
+
+    pub(crate) fn sample_node(&self) -> NodeSample {
+        let (used, total) = (self.node_used(), self.node_total());
+        let pods_limit = self.cluster.allocatable + EVICTION_THRESHOLD;
+        let for_pods = pods_limit.saturating_sub(used - SYSTEM - self.hogged);
+        NodeSample {
+            total: Bytes(total),
+            available: Bytes(total.saturating_sub(used).min(for_pods)),
+            pods_limit: Some(Bytes(pods_limit)),
+        }
+    }
+}
+
+fn noticeable(size: u64) -> Bytes {
+    Bytes(if size < NOTICEABLE {
+        0
+    } else {
+        size - size % MIB
+    })
+}
+
+/// Where the kernel reclaims, pinned memory can replace cache with no change in usage.
+fn is_still(last: &RunSample, cgroup: &Cgroup, before: Counts, now: Counts) -> bool {
+    let reclaimed = match last.brake {
+        _ if now.at_limit != before.at_limit => true,
+        _ if now.high == before.high => false,
+        BrakeReading::Off | BrakeReading::Reset => false,
+        BrakeReading::Armed(line) => last.usage.0 >= line.0 / 2,
+        BrakeReading::Foreign => true,
+    };
+    !reclaimed
+        && last.occupancy == Occupancy::Populated
+        && cgroup.usage().abs_diff(last.usage.0) < STILL
+}
+
+fn read(cgroup: &Cgroup, cluster: &Cluster) -> RunSample {
+    RunSample {
+        id: cgroup.id.clone(),
+        occupancy: cgroup.occupancy,
+        limit: Bytes(cgroup.max),
+        usage: Bytes(cgroup.usage()),
+        pinned: Bytes(cgroup.pinned),
+        brake: match (cgroup.high, cgroup.marked) {
+            (None, false) => BrakeReading::Off,
+            (None, true) => BrakeReading::Reset,
+            (Some(line), true) => BrakeReading::Armed(Bytes(line)),
+            (Some(_), false) => BrakeReading::Foreign,
+        },
+        kill_scope: cluster.kill_scope,
+        high: cgroup.high_events,
+        oom: cgroup.oom,
+        oom_kill: cgroup.oom_kill,
+        refaulted: Bytes(cgroup.refaulted),
+        evicted: Bytes(cgroup.refaulted),
+        reactivated: Bytes(cgroup.reactivated),
+        stalled: (cluster.psi == Psi::On).then_some(cgroup.stalled),
+        ..RunSample::default()
+    }
+}
