@@ -5,6 +5,7 @@ mod faults;
 mod foreign;
 mod giving_back;
 mod leaping;
+mod model;
 mod raising;
 mod recovery;
 mod sabotage;
