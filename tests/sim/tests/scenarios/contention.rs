@@ -108,3 +108,18 @@ fn an_hour_of_denied_resizes_brings_no_storm_of_calls_or_events() {
     );
     assert!(pod.events.len() <= 12, "{} Events", pod.events.len());
 }
+
+#[test]
+#[ignore = "the policy patches the reserve for each raise"]
+fn many_small_raises_share_their_hand_overs() {
+    let slow_rise = |index: u64| {
+        let workload = Workload::steady(IDLE).then(secs(5 + index), 240 * MIB, 20 * MIB);
+        PodPlan::running(workload)
+    };
+    let mut scenario = Scenario::new(secs(60), (0..30).map(slow_rise).collect());
+    scenario.cluster.reserve = 64 * GIB;
+    let scenario = scenario.leaving_room(0);
+    let verdict = play(&scenario);
+    assert!((0..30).all(|pod| verdict.with.app(pod).peak == 240 * MIB));
+    assert_eq!(verdict.storm(30), None);
+}

@@ -3,7 +3,7 @@
 use memlift_policy::Reason;
 use memlift_sim::*;
 
-use crate::{BASELINE, alone, assert_saved, assert_says, burst_to, play, rise_to};
+use crate::{BASELINE, LIMIT, alone, assert_saved, assert_says, burst_to, play, rise_to};
 
 #[test]
 fn peak_at_95_percent_passes_its_probe_while_no_resize_can_land() {
@@ -71,4 +71,16 @@ fn burst_survives_a_dead_watch() {
 fn burst_survives_a_daemon_reload_just_before() {
     let scenario = alone(60, burst_to(1200 * MIB)).with(millis(10_100), Incident::DaemonReload);
     assert_saved(&play(&scenario), 0, 1200 * MIB);
+}
+
+/// The outage keeps the containers' start out of the pod's status.
+#[test]
+#[ignore = "the policy takes a running container that no status names for a new one"]
+fn agent_that_starts_during_an_api_outage_leaves_a_flat_container_alone() {
+    let flat = ContainerPlan::new(LIMIT, Workload::steady(151 * MIB));
+    let needy = ContainerPlan::new(2 * LIMIT, Workload::steady(490 * MIB));
+    let mut scenario = Scenario::new(secs(60), vec![PodPlan::new(vec![flat, needy])])
+        .with(millis(1100), Incident::Api(ApiFault::Down, secs(30)));
+    scenario.cluster.installed_at = secs(20);
+    assert_eq!(play(&scenario).with.app(0).resizes, []);
 }

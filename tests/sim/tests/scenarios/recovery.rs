@@ -1,7 +1,7 @@
 //! After a kill: whose it was, why the rescue failed, and how a crash loop ends.
 
 use memlift_invariants::{Ceiling, PodCgroup};
-use memlift_policy::{KillScope, Reason, Switch};
+use memlift_policy::{KillScope, LowerAfter, Reason, Switch};
 use memlift_sim::*;
 
 use crate::{BASELINE, IDLE, KILL_APP, LIMIT, alone, assert_says, burst_to, play, rise_to};
@@ -186,4 +186,47 @@ fn pod_cgroup_left_small_is_repaired_once_the_container_runs() {
             Some((400 * MIB, PodCgroup::HasRoom))
         );
     }
+}
+
+/// Both containers are raised to their ceiling. The first is down when the kubelet acts, so the
+/// pod's cgroup stays small, and each of its later runs ends before a resize can land.
+fn small_pod_cgroup(sibling_reads: Files) -> Scenario {
+    let crashing = Workload::starting(IDLE, GIB).then(secs(15), 4 * GIB, GIB);
+    let sibling = Workload::steady(IDLE).then(secs(2), 230 * MIB, GIB);
+    let workloads = [crashing.retrying(), sibling.with_files(sibling_reads)];
+    let containers = workloads.map(|it| ContainerPlan::new(LIMIT, it));
+    let mut scenario = Scenario::new(secs(300), vec![PodPlan::new(containers.into())]);
+    scenario.pods[0].ceiling = Ceiling::Times(2.0);
+    scenario.pods[0].lower_after = LowerAfter::Never;
+    scenario.pods[0].hold = secs(3);
+    scenario.cluster.small_pod_chance = 1.0;
+    scenario.cluster.kubelet_delay = secs(12)..=secs(12);
+    scenario
+}
+
+#[track_caller]
+fn assert_repaired(verdict: &Verdict) {
+    assert!(verdict.trace().contains("the pod's cgroup is forgotten"));
+    let cgroup = verdict.with.pods[0].containers[1].cgroup;
+    assert_eq!(cgroup.map(|it| it.pod), Some(PodCgroup::HasRoom));
+}
+
+#[test]
+fn small_pod_cgroup_is_repaired_through_a_sibling() {
+    assert_repaired(&play(&small_pod_cgroup(Files::None)));
+}
+
+#[test]
+#[ignore = "the policy finds no repair in a container whose cache fills its ceiling"]
+fn small_pod_cgroup_is_repaired_through_a_sibling_full_of_cache() {
+    assert_repaired(&play(&small_pod_cgroup(Files::Stream(200 * MIB))));
+}
+
+#[test]
+#[ignore = "the policy repairs through the first container that runs, however briefly"]
+fn small_pod_cgroup_wastes_no_repair_on_the_container_that_keeps_dying() {
+    let scenario = small_pod_cgroup(Files::None);
+    let verdict = play(&scenario);
+    assert_repaired(&verdict);
+    assert_eq!(verdict.with.app(0).moves(Move::Repair), []);
 }
