@@ -5,6 +5,7 @@ mod faults;
 mod foreign;
 mod giving_back;
 mod leaping;
+mod model;
 mod raising;
 mod recovery;
 mod sabotage;
@@ -32,6 +33,7 @@ fn play(scenario: &Scenario) -> Verdict<'_> {
     if let Err(failure) = verdict.check() {
         panic!("{failure}");
     }
+    assert_eq!(verdict.losses, []);
     verdict
 }
 
