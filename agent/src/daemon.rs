@@ -114,14 +114,12 @@ async fn serve(options: &AgentOptions) -> anyhow::Result<()> {
                 // A held container is waiting for this call; the log lines behind it are not.
                 tokio::task::yield_now().await;
             }
-            Some(FromEngine::Event(pod, event)) => recorder.record(&pod, event),
-            Some(FromEngine::Count(pod, container, happening)) => {
-                metrics
-                    .lock()
-                    .await
-                    .count(Instant::now(), &pod, container, happening)
+            Some(FromEngine::Event(subject, event)) => recorder.record(&subject, &event),
+            Some(FromEngine::Count(subject, event)) => {
+                metrics.lock().await.count(Instant::now(), subject, event)
             }
-            Some(FromEngine::Log(note)) => log::note(&note),
+            Some(FromEngine::Log(subject, line)) => log::line(subject.as_ref(), &line),
+            Some(FromEngine::Note(note)) => log::note(&note),
             None => break,
         }
     }

@@ -3,8 +3,9 @@
 use std::sync::mpsc::Sender;
 use std::time::Instant;
 
+use memlift_api::Snapshot;
 use memlift_cgroup::Waker;
-use memlift_policy::{Call, Event, Happening, Input, Note, PodRef, PodUid, RunId, Snapshot};
+use memlift_policy::{ApiCall, Event, Input, LogLine, MetricEvent, PodRef, PodUid, RunId, Subject};
 use tokio::sync::oneshot;
 
 #[derive(Debug)]
@@ -18,10 +19,20 @@ pub enum ToEngine {
 
 #[derive(Debug)]
 pub enum FromEngine {
-    Call(PodRef, Call),
-    Event(PodRef, Event),
-    Count(PodRef, Option<String>, Happening),
-    Log(Note),
+    Call(PodRef, ApiCall),
+    Event(Subject, Event),
+    Count(Subject, MetricEvent),
+    Log(Option<Subject>, LogLine),
+    Note(Note),
+}
+
+/// What the engine has to say for itself.
+#[derive(Debug)]
+pub enum Note {
+    /// So many brakes that an earlier agent had left on.
+    ReleasedLeftovers(usize),
+    Stopped,
+    CgroupError(String),
 }
 
 /// The engine's sign of life, for the probes.

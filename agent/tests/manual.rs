@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use memlift_policy::{BASELINE_KEY, Settings};
+use memlift_api::{BASELINE_KEY, Settings};
 
 fn at(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
@@ -124,7 +124,7 @@ fn manual_chart_and_code_agree_on_the_defaults() {
 
 #[test]
 fn every_event_reason_is_documented() {
-    let source = read("agent/policy/src/message.rs");
+    let source = read("agent/api/src/codes/reason.rs");
     let (_, rest) = source.split_once("pub enum Reason {").unwrap();
     let reasons: Vec<&str> = rest
         .split('}')

@@ -20,8 +20,11 @@ use nix::fcntl::OFlag;
 use rustix::fs::{XattrFlags, fgetxattr, fremovexattr, fsetxattr};
 use rustix::io::Errno;
 
+use crate::error::{Error, Result};
+use crate::mark::MARK_XATTR;
 use crate::mark::{Lines, Mark};
-use crate::{Bytes, Cgroup, Error, Limit, MARK_XATTR, Result, page_size};
+use crate::read::Cgroup;
+use crate::units::{Bytes, Limit, page_size};
 
 #[cfg(test)]
 mod tests;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use nix::libc::{ENODEV, ENOENT};
 
-use crate::Bytes;
+use crate::units::Bytes;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

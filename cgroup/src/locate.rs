@@ -11,10 +11,12 @@ use std::collections::VecDeque;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::error::{Error, Result};
 use crate::names::{
     container_id, holds_processes, is_kubepods, is_pod, is_qos_level, name, pod_patterns,
 };
-use crate::{Cgroup, Error, Result, Tree};
+use crate::read::Cgroup;
+use crate::tree::Tree;
 
 /// How far below the mount a kubepods root may be, with room for a node inside a container.
 const MAX_DEPTH: usize = 8;

@@ -6,7 +6,7 @@
 
 use std::fmt;
 
-use crate::Bytes;
+use crate::units::Bytes;
 
 /// The extended attribute, on the cgroup's directory, that holds the mark.
 pub const MARK_XATTR: &str = "user.memlift.brake";

@@ -10,34 +10,46 @@ use std::{fs, io};
 use procfs::process::MountInfo;
 use procfs::{FromBufRead, ProcError, ProcessCGroups};
 
-use crate::{Access, Tree};
-
-const MOUNT_IT: &str = "mount the node's whole /sys/fs/cgroup into the pod as a hostPath volume";
-const BOOT_V2: &str = "memlift needs cgroup v2: use a node image that has it, or boot with \
-                       systemd.unified_cgroup_hierarchy=1";
+use crate::tree::{Access, Tree};
 
 /// Why the node's tree is out of reach. Retrying does not help.
 #[derive(Debug, thiserror::Error)]
 pub enum MountError {
-    #[error("cannot read {path}: {source}; check that /proc is mounted")]
+    #[error("cannot read {path}: {source}")]
     Read { path: PathBuf, source: io::Error },
     #[error("cannot parse /proc/self/cgroup: {0}")]
     Parse(#[source] ProcError),
-    #[error("this node uses cgroup v1; {BOOT_V2}")]
+    #[error("this node uses cgroup v1")]
     V1,
-    #[error("this node uses hybrid cgroups, with the memory controller on v1; {BOOT_V2}")]
+    #[error("this node uses hybrid cgroups, with the memory controller on v1")]
     Hybrid,
-    #[error("no cgroup2 file system is mounted; {MOUNT_IT}")]
+    #[error("no cgroup2 file system is mounted")]
     NotMounted,
-    #[error("{path} shows only this container's own cgroup; {MOUNT_IT}")]
+    #[error("{path} shows only this container's own cgroup")]
     OwnSubtree { path: PathBuf },
-    #[error("{path} shows a side branch of the cgroup tree ({branch}); {MOUNT_IT}")]
+    #[error("{path} shows a side branch of the cgroup tree ({branch})")]
     SideBranch { path: PathBuf, branch: PathBuf },
-    #[error(
-        "there is no kubepods cgroup below {path}; {MOUNT_IT}, and leave the kubelet's \
-         cgroupsPerQOS on"
-    )]
+    #[error("there is no kubepods cgroup below {path}")]
     NoKubepods { path: PathBuf },
+}
+
+impl MountError {
+    /// What to change.
+    pub fn cure(&self) -> String {
+        let mount_it = "mount the node's whole /sys/fs/cgroup into the pod as a hostPath volume";
+        match self {
+            Self::Read { .. } | Self::Parse(_) => "check that /proc is mounted".into(),
+            Self::V1 | Self::Hybrid => {
+                "memlift needs cgroup v2: use a node image that has it, or boot with \
+                                        systemd.unified_cgroup_hierarchy=1"
+                    .into()
+            }
+            Self::NotMounted | Self::OwnSubtree { .. } | Self::SideBranch { .. } => mount_it.into(),
+            Self::NoKubepods { .. } => {
+                format!("{mount_it}, and leave the kubelet's cgroupsPerQOS on")
+            }
+        }
+    }
 }
 
 impl Tree {

@@ -7,8 +7,10 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
+use crate::error::Result;
+use crate::locate;
+use crate::locate::ContainerDir;
 use crate::names::container_id;
-use crate::{ContainerDir, Result, locate};
 
 /// The containers, other than the caller's, whose cgroups it may read, in order of id.
 pub fn neighbours(proc: &Path) -> Result<Vec<ContainerDir>> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Bytes, Limit};
+use crate::units::{Bytes, Limit};
 
 pub(crate) type Parsed<'a, T> = Result<T, &'a str>;
 

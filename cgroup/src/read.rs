@@ -10,8 +10,11 @@ use nix::fcntl::{self, OFlag};
 use nix::libc::EOPNOTSUPP;
 use nix::sys::stat::Mode;
 
+use crate::error::{Error, Result};
+use crate::names;
 use crate::parse::{self, Parsed};
-use crate::{Bytes, Error, Limit, MemoryEvents, MemoryStat, Pressure, Result, names};
+use crate::parse::{MemoryEvents, MemoryStat, Pressure};
+use crate::units::{Bytes, Limit};
 
 /// The limit in the leaf that crun makes below a container's scope.
 pub(crate) const CRUN_LEAF_MAX: &str = "container/memory.max";

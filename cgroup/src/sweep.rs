@@ -2,9 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::brake::Release;
+use crate::error::{Error, Result};
 use crate::locate::{Search, subdirectories};
 use crate::names::{is_pod, name};
-use crate::{Bytes, Cgroup, Error, Release, Result, Tree};
+use crate::read::Cgroup;
+use crate::tree::Tree;
+use crate::units::Bytes;
 
 /// What [`Tree::release_all`] did.
 #[derive(Debug, Default)]

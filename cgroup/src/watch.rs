@@ -21,8 +21,9 @@ use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTime
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, InotifyEvent, WatchDescriptor};
 
+use crate::error::{Error, Result};
 use crate::read::CRUN_LEAF_MAX;
-use crate::{Cgroup, Error, Result};
+use crate::read::Cgroup;
 
 // Keys in epoll. Registrations count up from zero.
 const WAKER: u64 = u64::MAX;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
-use memlift_policy::Snapshot;
+use memlift_api::Snapshot;
 use tokio::time::{Instant, timeout_at};
 
 use crate::api::{CONCURRENCY, Server, labelled};

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use memlift_policy::{PodSnapshot, Snapshot};
+use memlift_api::{PodSnapshot, Snapshot};
 
 use crate::agents::{self, AgentPod, Health};
 use crate::api::Server;

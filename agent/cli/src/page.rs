@@ -3,7 +3,7 @@
 use std::io::{ErrorKind, Write};
 
 use anstyle::{AnsiColor, Style};
-use memlift_policy::{Bytes, printable};
+use memlift_api::{Bytes, printable};
 use serde::Serialize;
 use serde_json::Value;
 

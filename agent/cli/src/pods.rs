@@ -1,8 +1,9 @@
 //! Reduces a pod to the policy's verdict on it, under the settings that govern it.
 
 use k8s_openapi::api::core::v1::Pod;
+use memlift_api::{Mode, PodSnapshot, Switch};
 use memlift_convert::{is_memlift_sidecar, pod_view};
-use memlift_policy::{Config, Mode, PodSnapshot, PodView, Role, Scope, Switch, appraise};
+use memlift_policy::{Config, PodView, Role, Scope, appraise};
 
 use crate::agents::AgentPod;
 use crate::install::{Install, Settings};

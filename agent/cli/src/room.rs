@@ -6,8 +6,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::ResourceExt;
 use kube::api::ListParams;
+use memlift_api::Bytes;
 use memlift_convert::{node_view, pod_view};
-use memlift_policy::{Bytes, NodeView, PodView, Role, SMALLEST_STEP};
+use memlift_policy::{NodeView, PodView, Role, SMALLEST_STEP};
 
 use crate::api::{CONCURRENCY, Server};
 use crate::failure::Failure;

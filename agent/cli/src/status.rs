@@ -1,7 +1,7 @@
 //! `status`: one row for each container that concerns memlift.
 
 use k8s_openapi::api::core::v1::Pod;
-use memlift_policy::Bytes;
+use memlift_api::Bytes;
 use serde::Serialize;
 
 use crate::api::{Server, labelled};

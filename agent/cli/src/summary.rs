@@ -1,8 +1,7 @@
 //! Sums up each container: its sizes, one word for its state, and why.
 
-use memlift_policy::{
-    BrakeSnapshot, Bytes, Cause, ContainerSnapshot, Mode, Phase, PodSnapshot, Why,
-};
+use memlift_api::{Blocker, BrakeSnapshot, Bytes, ContainerSnapshot, Mode, PodSnapshot, Why};
+use memlift_policy::Phase;
 use serde::Serialize;
 
 use crate::live::LiveState;
@@ -106,11 +105,13 @@ fn blocker(pod: &CheckedPod, seen: &ContainerSnapshot, live: &LiveState) -> Opti
     let full = seen.ceiling.is_some() && live.is_on_full_node(pod);
     seen.cannot_grow
         .clone()
-        .or(full.then(|| Cause::NodeFull.into()))
+        .or(full.then(|| Blocker::NodeFull.into()))
 }
 
 fn uncovered(pod: &CheckedPod, snapshot: Option<&PodSnapshot>) -> (State, Option<String>) {
-    let fault = snapshot.and_then(|pod| pod.not_protected.clone());
+    let fault = snapshot
+        .filter(|pod| !pod.not_protected.is_empty())
+        .map(|pod| Why::join(&pod.not_protected));
     let opted_in = snapshot.is_some_and(|pod| pod.opted_in);
     match (fault, &pod.protector) {
         (Some(fault), _) if opted_in => (State::Unprotected, Some(fault)),

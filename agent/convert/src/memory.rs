@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
-use memlift_policy::Bytes;
+use memlift_api::Bytes;
 
 type ResourceList = BTreeMap<String, Quantity>;
 
@@ -12,7 +12,7 @@ pub fn memory_in(list: Option<&ResourceList>) -> Option<&Quantity> {
 }
 
 pub fn parse_bytes(text: &str) -> Option<Bytes> {
-    text.parse().map(memlift_policy::Quantity::bytes).ok()
+    text.parse().map(memlift_api::Quantity::bytes).ok()
 }
 
 pub fn memory_bytes(list: Option<&ResourceList>) -> Option<Bytes> {

@@ -1,7 +1,8 @@
 //! Reduces a `Node` to the policy's small view of it.
 
 use k8s_openapi::api::core::v1::Node;
-use memlift_policy::{Bytes, KubeletProgress, NodeView, PodView, Readiness, Version};
+use memlift_api::Bytes;
+use memlift_policy::{KubeletProgress, NodeView, PodView, Readiness, Version};
 
 use crate::memory::{memory_bytes, parse_bytes};
 

@@ -1,7 +1,8 @@
 //! Who last set a field, by the pod's `managedFields`.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use memlift_policy::{BASELINE_KEY, Owner};
+use memlift_api::BASELINE_KEY;
+use memlift_policy::Owner;
 
 /// The field manager of every write that memlift makes.
 pub const FIELD_MANAGER: &str = "memlift";

@@ -6,10 +6,10 @@ use k8s_openapi::api::core::v1::{
     self as core, Container, Pod, PodCondition, PodSpec, PodStatus, Probe,
 };
 use kube::ResourceExt;
+use memlift_api::{Bytes, LONGEST_BASELINE, Resources, is_memlift_key};
 use memlift_policy::{
-    Bytes, ContainerKind, ContainerStatus, ContainerTrait, ContainerView, Exit, ExitKind,
-    KubeletProgress, LONGEST_BASELINE, MemorySpec, Pending, Phase, PodRef, PodTrait, PodUid,
-    PodView, Resources, Role, RunId, RunState, Spelling, is_memlift_key,
+    ContainerKind, ContainerStatus, ContainerTrait, ContainerView, Exit, ExitKind, KubeletProgress,
+    MemorySpec, Pending, Phase, PodRef, PodTrait, PodUid, PodView, Role, RunId, RunState, Spelling,
 };
 
 use crate::memory::{memory_bytes, memory_in, parse_bytes};

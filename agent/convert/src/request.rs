@@ -1,7 +1,7 @@
 //! A pod's memory request, added up as the scheduler and the kubelet do.
 
 use k8s_openapi::api::core::v1::{Container, PodSpec};
-use memlift_policy::Bytes;
+use memlift_api::Bytes;
 
 use crate::memory::memory_bytes;
 

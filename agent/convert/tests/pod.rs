@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use memlift_api::*;
 use memlift_convert::pod_view;
 use memlift_mock_api::pods::{cart, container};
 use memlift_policy::*;

@@ -6,9 +6,8 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
-use memlift_policy::{
-    Bytes, CgroupAccess, Config, Hold, LowerAfter, Max, Mode, Scope, Settings, Switch, parse_size,
-};
+use memlift_api::{Bytes, Hold, LowerAfter, Max, Mode, Settings, Switch, parse_size};
+use memlift_policy::{CgroupAccess, Config, Scope};
 
 #[derive(Debug, Args)]
 pub struct AgentOptions {

@@ -2,10 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
-
-use crate::settings::Settings;
-use crate::units::Bytes;
+use memlift_api::{Bytes, Fault, Mode, Settings};
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -21,15 +18,6 @@ pub struct Config {
     pub cgroups: CgroupAccess,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Mode {
-    #[default]
-    Enforce,
-    /// Decides and reports for every container that has a limit, and changes nothing.
-    Observe,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
     Node,
@@ -42,8 +30,7 @@ pub enum CgroupAccess {
     ReadWrite,
     /// No brake anywhere on the node.
     ReadOnly,
-    /// The cause and the cure.
-    Unusable(String),
+    Unusable(Fault),
 }
 
 impl Default for Config {

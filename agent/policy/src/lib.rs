@@ -1,60 +1,32 @@
 //! Every decision that memlift makes, with no I/O and no clock.
 //!
-//! ```text
-//! Input ─▶ Node ─▶ Pod ─▶ Run (trend, demand, standby, brake)
-//!           │       └───▶ eligibility, baseline, resize, giveback, kills
-//!           └─▶ arbiter, reserve, link ─▶ Action
-//! ```
+//! Feed [`Node::handle`] an [`Input`], drain [`Node::poll_action`], and come back at
+//! [`Node::poll_timeout`]. Imports point down this list only:
 //!
-//! Feed [`Node::handle`], drain [`Node::poll_action`], and come back at [`Node::poll_timeout`].
+//! | Module | Decides, or holds |
+//! |---|---|
+//! | `node` | Who gets how much of the node's room; the reserve; the API server's health; the keeper's lease |
+//! | `pod` | Who is protected; which cgroup is whose; the baseline; the one resize; in `pod::plan`, what to do next |
+//! | `container` | The brake, the demand for memory, giving back, and what a kill earns |
+//! | `reporter`, `call`, `context` | Events that do not repeat; API calls that back off; the turn, and what holds for the whole node |
+//! | `io`, `config`, `time`, `tuning` | Inputs and actions; the install's settings; instants; every constant |
 
-mod arbiter;
-mod baseline;
-mod brake;
-mod cause;
+mod call;
 mod config;
-mod demand;
-mod eligibility;
-mod giveback;
-mod happening;
-mod kills;
-mod link;
-mod message;
+mod container;
+mod context;
+mod io;
 mod node;
-mod outbox;
-mod outlook;
 mod pod;
-mod poll;
-mod quantity;
-mod reserve;
-mod resize;
-mod retry;
-mod run;
-mod sample;
-mod settings;
-mod snapshot;
-mod standby;
-mod store;
-mod text;
-mod throttle;
-mod trend;
-mod units;
-mod values;
-mod view;
+mod reporter;
+#[cfg(test)]
+mod testing;
+mod time;
+mod tuning;
 
-pub use baseline::{BASELINE_KEY, LONGEST_BASELINE, Ledger, LedgerError};
-pub use cause::Cause;
 pub use config::*;
-pub use demand::SMALLEST_STEP;
-pub use happening::Happening;
-pub use message::*;
+pub use io::*;
 pub use node::{Lease, Node};
 pub use pod::appraise;
-pub use quantity::{NotAQuantity, Quantity};
-pub use sample::*;
-pub use settings::{Settings, is_memlift_key};
-pub use snapshot::*;
-pub use text::printable;
-pub use units::*;
-pub use values::*;
-pub use view::*;
+pub use time::Moment;
+pub use tuning::{POD_LEVEL_NOISE, SILENCE_TOLERATED, SMALLEST_STEP};

@@ -1,11 +1,10 @@
-//! The baseline annotation, which every later release has to read.
+//! What the policy makes of a baseline annotation.
 
 mod common;
 
 use common::pod;
+use memlift_api::*;
 use memlift_policy::*;
-
-const VERSION_1: &str = include_str!("data/baseline-v1.json").trim_ascii();
 
 /// A pod whose container memlift has raised to 256 MiB, and which carries `annotation`.
 fn raised(annotation: &str, config: Config) -> PodSnapshot {
@@ -20,14 +19,13 @@ fn with_limit(limit: &str) -> String {
 }
 
 #[test]
-fn version_1_opens_whole() {
-    let ledger = Ledger::parse(VERSION_1).unwrap();
-    let app = Resources {
-        request: Bytes::mib(128),
-        limit: Bytes(1_500_000_000),
-    };
-    assert_eq!(ledger.baseline("app"), Some(app));
-    assert_eq!(ledger.render(), VERSION_1);
+fn a_pod_that_release_82960d6_raised_keeps_its_baseline() {
+    let written = r#"{"version":1,"containers":{"app":{"request":"128Mi","limit":"128Mi","started":{"id":"780122ec","limit":"128Mi"},"lastMove":"down","doublings":2}}}"#;
+    let app = &raised(written, Config::default()).containers[0];
+    assert_eq!(
+        (app.baseline, app.limit),
+        (Bytes::mib(128), Bytes::mib(256))
+    );
 }
 
 #[test]
@@ -70,14 +68,14 @@ fn a_baseline_copied_from_another_pod_counts_for_nothing() {
 
 #[test]
 fn an_unreadable_baseline_of_a_raised_pod_is_reported_and_not_guessed_at() {
-    let oversized = " ".repeat(LONGEST_BASELINE) + VERSION_1;
+    let oversized = " ".repeat(LONGEST_BASELINE) + &with_limit("200Mi");
     for (annotation, cause) in [
         ("{", "not what memlift wrote"),
         (r#"{"version":2}"#, "newer"),
         (&oversized, "longer than"),
     ] {
         let snapshot = raised(annotation, Config::default());
-        assert!(snapshot.not_protected.unwrap().contains(cause), "{cause}");
+        assert!(snapshot.not_protected[0].message.contains(cause), "{cause}");
         assert_eq!(snapshot.containers[0].ceiling, None);
     }
 }

@@ -3,13 +3,14 @@
 mod common;
 
 use common::{container, pod};
+use memlift_api::*;
 use memlift_policy::*;
 
 const ON: (&str, &str) = ("memlift.io/enabled", "true");
 
 fn ceilings(view: PodView, config: Config) -> Vec<Option<u64>> {
     let snapshot = appraise(view, config).unwrap();
-    assert_eq!(snapshot.not_protected, None);
+    assert_eq!(snapshot.not_protected, []);
     snapshot
         .containers
         .iter()
@@ -130,7 +131,7 @@ fn each_fault_names_its_cause_and_its_cure() {
                 .iter()
                 .all(|container| container.ceiling.is_none())
         );
-        snapshot.not_protected.unwrap()
+        Why::join(&snapshot.not_protected)
     });
     insta::assert_snapshot!(messages.join("\n"));
 }

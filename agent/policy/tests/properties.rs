@@ -2,6 +2,7 @@
 
 mod common;
 
+use memlift_api::*;
 use memlift_policy::*;
 use proptest::prelude::*;
 use proptest::test_runner::{Config as Runs, RngSeed};
@@ -43,9 +44,9 @@ proptest! {
         let cap = Bytes::mib(4096);
         let view = common::pod(&[(&key, &value), ("memlift.io/enabled", "true")]);
         let snapshot = appraise(view, Config { cap: Some(cap), ..Config::default() }).unwrap();
-        match (snapshot.containers[0].ceiling, snapshot.not_protected) {
-            (Some(ceiling), None) => prop_assert!((Bytes::mib(256)..=cap).contains(&ceiling)),
-            (None, Some(why)) => prop_assert!(why.len() < 500 && !why.contains(char::is_control), "{why}"),
+        match (snapshot.containers[0].ceiling, Why::join(&snapshot.not_protected)) {
+            (Some(ceiling), why) if why.is_empty() => prop_assert!((Bytes::mib(256)..=cap).contains(&ceiling)),
+            (None, why) if !why.is_empty() => prop_assert!(why.len() < 500 && !why.contains(char::is_control), "{why}"),
             other => prop_assert!(false, "{other:?}"),
         }
     }
@@ -55,11 +56,11 @@ proptest! {
         let text = format!(
             r#"{{"version":1,"containers":{{"app":{{"request":"{request}","limit":"{limit}","doublings":{doublings}}}}}}}"#
         );
-        let ledger = Ledger::parse(&text);
-        prop_assert_eq!(ledger.is_ok(), request.parse::<Quantity>().is_ok());
-        if let Ok(ledger) = ledger {
-            prop_assert_eq!(ledger.baseline("app").unwrap().limit, Bytes(limit));
-            prop_assert_eq!(Ledger::parse(&ledger.render()), Ok(ledger));
+        let baselines = Baselines::parse(&text);
+        prop_assert_eq!(baselines.is_ok(), request.parse::<Quantity>().is_ok());
+        if let Ok(baselines) = baselines {
+            prop_assert_eq!(baselines.containers["app"].limit, Bytes(limit));
+            prop_assert_eq!(Baselines::parse(&baselines.render()), Ok(baselines));
         }
     }
 }

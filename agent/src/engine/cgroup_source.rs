@@ -2,30 +2,37 @@
 
 use std::path::Path;
 
+use memlift_api::Fault;
 use memlift_cgroup::{Access, MountError, Tree};
 use memlift_policy::{CgroupAccess, Scope};
-
-const ALONE: &str =
-    "the memlift sidecar sees no other container; set shareProcessNamespace: true on the pod";
 
 pub enum CgroupSource {
     Tree(Tree),
     /// The containers beside a sidecar.
     Neighbours,
-    /// The cause and the cure.
-    Unusable(String),
+    Unusable(Fault),
+}
+
+impl From<MountError> for CgroupSource {
+    fn from(error: MountError) -> Self {
+        Self::Unusable(Fault::Cgroups {
+            cause: error.to_string(),
+            cure: error.cure(),
+        })
+    }
 }
 
 impl CgroupSource {
     pub fn discover(scope: Scope) -> Self {
         match scope {
-            Scope::Node => {
-                Tree::discover().map_or_else(|why| Self::Unusable(why.to_string()), Self::Tree)
-            }
+            Scope::Node => Tree::discover().map_or_else(Self::from, Self::Tree),
             Scope::Pod if !Path::new("/sys/fs/cgroup/cgroup.controllers").exists() => {
-                Self::Unusable(MountError::V1.to_string())
+                MountError::V1.into()
             }
-            Scope::Pod if std::process::id() == 1 => Self::Unusable(ALONE.into()),
+            Scope::Pod if std::process::id() == 1 => Self::Unusable(Fault::Cgroups {
+                cause: "the memlift sidecar sees no other container".into(),
+                cure: "set shareProcessNamespace: true on the pod".into(),
+            }),
             Scope::Pod => Self::Neighbours,
         }
     }

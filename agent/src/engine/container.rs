@@ -3,12 +3,11 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use memlift_api::Bytes;
 use memlift_cgroup::{
     self as cgroup, Brake, Cgroup, Error, Gauge, Limit, Watch, Watcher, unless_gone,
 };
-use memlift_policy::{
-    BrakeReading, Bytes, Input, KillScope, Occupancy, PodUid, RunId, RunSample, Swap,
-};
+use memlift_policy::{BrakeReading, Input, KillScope, Occupancy, PodUid, RunId, RunSample, Swap};
 
 use super::node_memory::node_has_swap;
 use super::reclaim_worker::{self, ReclaimWorker};

@@ -22,16 +22,16 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use memlift_cgroup::{Access, Watcher};
-use memlift_policy::{Action, Input, Lease, Moment, Node, Note, PodUid, Topic};
+use memlift_policy::{Action, Input, Lease, Moment, Node, PodUid};
 use tokio::sync::{mpsc, watch};
 
 use crate::heartbeat::{self, Heartbeat};
-use crate::mailbox::{FromEngine, Mailbox, Pulse, Stage, ToEngine};
+use crate::mailbox::{FromEngine, Mailbox, Note, Pulse, Stage, ToEngine};
 pub use cgroup_source::CgroupSource;
 use node_memory::NodeMemory;
 pub use reclaim_worker::INTERRUPT;
 use tokens::Notification;
-use tracker::{Reading, Tracker};
+use tracker::Tracker;
 
 /// Messages taken in one turn, so that a long list of pods delays no hold.
 const MESSAGES_PER_TURN: usize = 64;
@@ -104,13 +104,10 @@ impl Engine {
         let result = self.turn_until_shutdown();
         let failures = self.tracker.untrack_all();
         if failures.is_empty() {
-            self.log(
-                Topic::Released,
-                "stopping, with every brake released".into(),
-            );
+            self.note(Note::Stopped);
         }
         for error in failures {
-            self.log(Topic::Failed, error.to_string());
+            self.note(Note::CgroupError(error.to_string()));
         }
         self.write_lease(Moment::default())?;
         result
@@ -141,7 +138,7 @@ impl Engine {
                 Notification::Subdirectories | Notification::LimitWritten(_) => {
                     self.sample_if_tracked(pod)?
                 }
-                Notification::MemoryEvents => self.handle(Input::PodStirred(pod))?,
+                Notification::MemoryEvents => self.handle(Input::MemoryEventsChanged(pod))?,
             }
         }
         let messages: Vec<ToEngine> = self
@@ -195,13 +192,9 @@ impl Engine {
         let now = self.now();
         let (reading, error) = self.tracker.sample(now, &pod);
         if let Some(error) = error {
-            self.log(Topic::Failed, error);
+            self.note(Note::CgroupError(error));
         }
-        let sample = match reading {
-            Reading::Sample(sample) => Some(sample),
-            Reading::NoCgroup | Reading::Unreadable => None,
-        };
-        self.policy.handle(now, Input::PodSampled(pod, sample));
+        self.policy.handle(now, Input::PodSampled(pod, reading));
     }
 
     fn run_actions(&mut self) -> anyhow::Result<()> {
@@ -212,7 +205,7 @@ impl Engine {
                 Action::SamplePod(pod) => self.sample(pod),
                 Action::Untrack(pod) => {
                     for error in self.tracker.untrack(&pod) {
-                        self.log(Topic::Failed, error.to_string());
+                        self.note(Note::CgroupError(error.to_string()));
                     }
                 }
                 Action::SampleNode => {
@@ -242,15 +235,13 @@ impl Engine {
                         .container_for_write(&pod, &run)
                         .map(|container| container.release())
                     {
-                        self.log(Topic::Failed, error.to_string());
+                        self.note(Note::CgroupError(error.to_string()));
                     }
                 }
                 Action::Call(pod, call) => self.send(FromEngine::Call(pod, call)),
-                Action::Event(pod, event) => reports.push(FromEngine::Event(pod, event)),
-                Action::Count(pod, container, happening) => {
-                    reports.push(FromEngine::Count(pod, container, happening))
-                }
-                Action::Log(note) => reports.push(FromEngine::Log(note)),
+                Action::Event(subject, event) => reports.push(FromEngine::Event(subject, event)),
+                Action::Count(subject, event) => reports.push(FromEngine::Count(subject, event)),
+                Action::Log(subject, line) => reports.push(FromEngine::Log(subject, line)),
             }
         }
         reports.into_iter().for_each(|report| self.send(report));
@@ -289,16 +280,10 @@ impl Engine {
         };
         let sweep = tree.release_all();
         if !sweep.released.is_empty() {
-            self.log(
-                Topic::Released,
-                format!(
-                    "released {} brakes left by an earlier agent",
-                    sweep.released.len()
-                ),
-            );
+            self.note(Note::ReleasedLeftovers(sweep.released.len()));
         }
         for error in sweep.failed {
-            self.log(Topic::Failed, error.to_string());
+            self.note(Note::CgroupError(error.to_string()));
         }
     }
 
@@ -306,8 +291,8 @@ impl Engine {
         (self.clock)()
     }
 
-    fn log(&self, topic: Topic, message: String) {
-        self.send(FromEngine::Log(Note::new(topic, message)));
+    fn note(&self, note: Note) {
+        self.send(FromEngine::Note(note));
     }
 
     fn send(&self, message: FromEngine) {

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use memlift_api::Bytes;
 use memlift_cgroup::{Cgroup, unless_gone};
-use memlift_policy::{Bytes, NodeSample};
+use memlift_policy::NodeSample;
 use procfs::{FromRead, Meminfo};
 
 pub struct NodeMemory {

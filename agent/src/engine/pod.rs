@@ -100,7 +100,7 @@ impl Pod {
         let mut sample = self.cgroup.read_limit_and_events(&mut self.containers)?;
         // Without a limit on the pod, some container has none, and is not among the runs.
         if sample.limit.is_some() {
-            sample.stray = self.cgroup.pod_level_usage(usage, &runs)?;
+            sample.pod_level = self.cgroup.pod_level_usage(usage, &runs)?;
         }
         sample.runs = runs;
         Ok(self.sample.insert(sample).clone())

@@ -5,16 +5,14 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use memlift_api::Bytes;
 use memlift_cgroup::{
     self as cgroup, Cgroup, Error, MemoryEvents, PodDir, Watch, Watcher, unless_gone,
 };
-use memlift_policy::{Bytes, PodSample, RunId, RunSample, Stray};
+use memlift_policy::{POD_LEVEL_NOISE, PodLevelUsage, PodSample, RunId, RunSample};
 
 use super::container::{Container, RisenEvents};
 use super::tokens::{CgroupIndex, Notification, Tokens};
-
-/// The pause container and the kernel always take a little.
-const LEAST_POD_LEVEL_USAGE: Bytes = Bytes::mib(12);
 
 pub type Containers = BTreeMap<RunId, Container>;
 
@@ -153,28 +151,32 @@ impl PodCgroup {
     ///
     /// `before` is [`Self::usage`] from before `runs` were read. The lesser of then and now keeps
     /// what a container took or freed meanwhile from passing for the pod's own.
-    pub fn pod_level_usage(&self, before: Bytes, runs: &[RunSample]) -> Result<Stray, Error> {
+    pub fn pod_level_usage(
+        &self,
+        before: Bytes,
+        runs: &[RunSample],
+    ) -> Result<PodLevelUsage, Error> {
         let (usage, pinned) = (
             runs.iter().map(|run| run.usage).sum(),
             runs.iter().map(|run| run.pinned).sum(),
         );
         let noticeable = |size: Bytes| {
-            if size < LEAST_POD_LEVEL_USAGE {
+            if size < POD_LEVEL_NOISE {
                 Bytes::ZERO
             } else {
                 size.floor_mib()
             }
         };
         match self {
-            Self::Tree { cgroup, .. } if before - usage >= LEAST_POD_LEVEL_USAGE => {
+            Self::Tree { cgroup, .. } if before - usage >= POD_LEVEL_NOISE => {
                 let pod = cgroup.read_usage()?;
                 let usage = before.min(Bytes(pod.current.0)) - usage;
-                Ok(Stray {
+                Ok(PodLevelUsage {
                     usage: noticeable(usage),
                     pinned: noticeable(usage.min(Bytes(pod.pinned.0) - pinned)),
                 })
             }
-            _ => Ok(Stray::default()),
+            _ => Ok(PodLevelUsage::default()),
         }
     }
 
@@ -188,16 +190,20 @@ impl PodCgroup {
                 cgroup.read_memory_events()?,
             ),
             Self::Neighbours { runs, ended } => {
-                for (id, (watch, last)) in std::mem::take(runs) {
+                // An error must leave every run in place, with its watch and its counts.
+                let mut gone = Vec::new();
+                for (id, (_, last)) in runs.iter_mut() {
                     let read = containers
-                        .get(&id)
+                        .get(id)
                         .map(|container| container.cgroup().read_memory_events());
-                    if let Some(events) = unless_gone(read.transpose())?.flatten() {
-                        runs.insert(id, (watch, events));
-                    } else {
-                        *ended = add(*ended, last);
-                        containers.remove(&id);
+                    match unless_gone(read.transpose())?.flatten() {
+                        Some(events) => *last = events,
+                        None => gone.push(id.clone()),
                     }
+                }
+                for (id, (_, last)) in runs.extract_if(.., |id, _| gone.contains(id)) {
+                    *ended = add(*ended, last);
+                    containers.remove(&id);
                 }
                 (
                     None,

@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::thread::{self, JoinHandle};
 
+use memlift_api::Bytes;
 use memlift_cgroup::{self as cgroup, Cgroup, Error, unless_gone};
-use memlift_policy::Bytes;
 use nix::sys::pthread::pthread_kill;
 use nix::sys::signal::Signal;
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use memlift_cgroup::{Error, Tree, Watch, Watcher};
-use memlift_policy::{Moment, NodeSample, PodSample, PodUid, RunId};
+use memlift_policy::{Moment, NodeSample, PodUid, Reading, RunId};
 
 use super::cgroup_source::CgroupSource;
 use super::container::Container;
@@ -13,17 +13,6 @@ use super::node_memory::NodeMemory;
 use super::pod::Pod;
 use super::pod_cgroup::PodCgroup;
 use super::tokens::{Notification, POD_PARENTS, Tokens};
-
-/// What came of reading a pod's cgroups.
-#[derive(Debug)]
-pub enum Reading {
-    Sample(PodSample),
-    /// The kubelet has not made the pod's cgroup yet, or has removed it.
-    NoCgroup,
-    /// A read failed, which says nothing of the pod's containers. Their brakes have been released,
-    /// and none goes on until the next sample.
-    Unreadable,
-}
 
 struct Tracked {
     tokens: Tokens,

@@ -5,8 +5,9 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Client};
+use memlift_api::{BASELINE_KEY, Quantity};
 use memlift_convert::{FIELD_MANAGER, pod_uid, pod_view, spec_field};
-use memlift_policy::{BASELINE_KEY, Call, Outcome, PodRef, Quantity, Step};
+use memlift_policy::{ApiCall, Outcome, PodRef, Step};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
@@ -14,7 +15,7 @@ use super::refusal;
 
 const DEADLINE: Duration = Duration::from_secs(5);
 
-pub async fn send(client: &Client, home_namespace: &str, pod: &PodRef, call: &Call) -> Outcome {
+pub async fn send(client: &Client, home_namespace: &str, pod: &PodRef, call: &ApiCall) -> Outcome {
     match timeout(DEADLINE, request(client, pod, call)).await {
         Ok(Ok(found)) if pod_uid(&found) == pod.uid => {
             Outcome::Done(Box::new(pod_view(&found, home_namespace)))
@@ -26,21 +27,21 @@ pub async fn send(client: &Client, home_namespace: &str, pod: &PodRef, call: &Ca
     }
 }
 
-async fn request(client: &Client, pod: &PodRef, call: &Call) -> kube::Result<Pod> {
+async fn request(client: &Client, pod: &PodRef, call: &ApiCall) -> kube::Result<Pod> {
     let pods: Api<Pod> = Api::namespaced(client.clone(), &pod.namespace);
     let params = PatchParams {
         field_manager: Some(FIELD_MANAGER.into()),
         ..PatchParams::default()
     };
     match call {
-        Call::Fetch => pods.get(&pod.name).await,
-        Call::Store(annotation) => {
+        ApiCall::Fetch => pods.get(&pod.name).await,
+        ApiCall::Store(annotation) => {
             // A uid cannot change, so this fails on a successor of the same name.
             let patch =
                 json!({"metadata": {"uid": *pod.uid.0, "annotations": {BASELINE_KEY: annotation}}});
             pods.patch(&pod.name, &params, &Patch::Merge(patch)).await
         }
-        Call::Resize(steps) => {
+        ApiCall::Resize(steps) => {
             let patch = serde_json::from_value(resize_patch(pod, steps))
                 .map_err(kube::Error::SerdeError)?;
             pods.patch_resize(&pod.name, &params, &Patch::<()>::Json(patch))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kube::Client;
-use memlift_policy::{Call, Outcome, PodRef};
+use memlift_policy::{ApiCall, Outcome, PodRef};
 
 use super::watch::{Target, Watches};
 use super::{calls, client};
@@ -30,7 +30,7 @@ impl Cluster {
         self.client.clone()
     }
 
-    pub async fn call(&self, pod: &PodRef, call: &Call) -> Outcome {
+    pub async fn call(&self, pod: &PodRef, call: &ApiCall) -> Outcome {
         calls::send(&self.client, &self.home_namespace, pod, call).await
     }
 

@@ -1,7 +1,8 @@
 //! What an error from the API server means, and how far over its bound a refused raise was.
 
+use memlift_api::Bytes;
 use memlift_convert::parse_bytes;
-use memlift_policy::{Bytes, Outcome};
+use memlift_policy::Outcome;
 
 pub fn outcome(code: u16, message: String) -> Outcome {
     match code {

@@ -1,5 +1,6 @@
 //! Records Events, one object for each, in order and with a bounded queue.
 
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
@@ -10,10 +11,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use k8s_openapi::jiff::Timestamp;
 use kube::api::PostParams;
 use kube::{Api, Client, ResourceExt};
-use memlift_policy::{Event, PodRef, Reason, printable};
+use memlift_api::{EVENT_CODE_KEY, EVENT_CONTAINER_KEY, EVENT_CURE_KEY, Reason, Why, relayed};
+use memlift_policy::{Event, Subject};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tracing::{info, warn};
+
+use super::wording;
 
 const COMPONENT: &str = "memlift";
 /// Room for one Event from every pod of a large node.
@@ -44,7 +48,7 @@ impl Recorder {
                         warn!(
                             "cannot record the Event {}: {}",
                             event.name_any(),
-                            printable(&error.to_string(), 400)
+                            relayed(&error.to_string())
                         );
                     }
                 }
@@ -53,21 +57,21 @@ impl Recorder {
         Self { node, queue }
     }
 
-    pub fn record(&self, pod: &PodRef, event: Event) {
-        info!(
-            event = event.reason.as_str(),
-            pod = pod.to_string(),
-            container = event.container,
-            "{}",
-            event.message
+    pub fn record(&self, subject: &Subject, event: &Event) {
+        let (object, pod) = (
+            object(subject, event, &self.node, Timestamp::now()),
+            subject.pod.to_string(),
         );
-        if self
-            .queue
-            .try_send(Box::new(object(pod, event, &self.node, Timestamp::now())))
-            .is_err()
-        {
+        let message = object.message.as_deref().unwrap_or_default();
+        info!(
+            event = event.reason().as_str(),
+            pod,
+            container = subject.container,
+            "{message}"
+        );
+        if self.queue.try_send(Box::new(object)).is_err() {
             warn!(
-                pod = pod.to_string(),
+                pod,
                 "too many Events are waiting, so that one is in this log only"
             );
         }
@@ -87,12 +91,30 @@ async fn create(client: Client, event: &core::Event) -> anyhow::Result<anyhow::R
     }
 }
 
-fn object(pod: &PodRef, event: Event, node: &str, now: Timestamp) -> core::Event {
+/// What programs read in place of the message.
+fn annotations(subject: &Subject, event: &Event) -> BTreeMap<String, String> {
+    let cure = match event {
+        Event::Killed(.., cause) => Some(Why::from(*cause).cure),
+        _ => None,
+    };
+    let all = [
+        (EVENT_CONTAINER_KEY, subject.container.clone()),
+        (EVENT_CODE_KEY, event.code().map(String::from)),
+        (EVENT_CURE_KEY, cure),
+    ];
+    all.into_iter()
+        .filter_map(|(key, value)| Some((key.into(), value?)))
+        .collect()
+}
+
+fn object(subject: &Subject, event: &Event, node: &str, now: Timestamp) -> core::Event {
+    let (pod, reason) = (&subject.pod, event.reason());
+    let message = wording::event(event, subject.container.as_deref().unwrap_or_default());
     // Names sort by time, but for NotProtected: there a restarted agent has to arrive at the same
     // name, so that the API server refuses the repeat.
-    let suffix = if event.reason == Reason::NotProtected {
+    let suffix = if reason == Reason::NotProtected {
         let mut hasher = DefaultHasher::new();
-        (&pod.uid.0, &event.message).hash(&mut hasher);
+        (&pod.uid.0, &message).hash(&mut hasher);
         hasher.finish()
     } else {
         now.as_nanosecond() as u64
@@ -103,6 +125,7 @@ fn object(pod: &PodRef, event: Event, node: &str, now: Timestamp) -> core::Event
         metadata: ObjectMeta {
             name: Some(format!("{prefix}.{suffix:016x}")),
             namespace: Some(pod.namespace.clone()),
+            annotations: Some(annotations(subject, event)),
             ..ObjectMeta::default()
         },
         involved_object: ObjectReference {
@@ -114,15 +137,15 @@ fn object(pod: &PodRef, event: Event, node: &str, now: Timestamp) -> core::Event
             ..ObjectReference::default()
         },
         type_: Some(
-            if event.reason.is_warning() {
+            if reason.is_warning() {
                 "Warning"
             } else {
                 "Normal"
             }
             .into(),
         ),
-        reason: Some(event.reason.as_str().into()),
-        message: Some(event.message),
+        reason: Some(reason.as_str().into()),
+        message: Some(message),
         count: Some(1),
         first_timestamp: Some(Time(now)),
         last_timestamp: Some(Time(now)),
@@ -138,35 +161,70 @@ fn object(pod: &PodRef, event: Event, node: &str, now: Timestamp) -> core::Event
 
 #[cfg(test)]
 mod tests {
+    use memlift_api::{Bytes, Fault, KillCause};
+    use memlift_policy::{KillScope, Move, PodRef};
+
     use super::*;
 
-    fn name(pod_name: &str, reason: Reason, second: i64) -> String {
+    const LOWERED: Event = Event::Lowered(
+        Move {
+            from: Bytes::MIB,
+            to: Bytes::ZERO,
+        },
+        None,
+    );
+
+    fn recorded(pod_name: &str, event: &Event, second: i64) -> core::Event {
         let pod = PodRef {
             name: pod_name.into(),
             ..PodRef::default()
         };
-        let event = Event {
-            reason,
-            container: None,
-            message: "text".into(),
+        let subject = Subject {
+            pod,
+            container: Some("app".into()),
         };
-        object(&pod, event, "node", Timestamp::from_second(second).unwrap()).name_any()
+        object(
+            &subject,
+            event,
+            "node",
+            Timestamp::from_second(second).unwrap(),
+        )
+    }
+
+    fn name(pod_name: &str, event: Event, second: i64) -> String {
+        recorded(pod_name, &event, second).name_any()
+    }
+
+    #[test]
+    fn programs_find_the_container_the_code_and_the_cure_in_annotations() {
+        let killed = Event::Killed(KillScope::Container, Bytes::MIB, KillCause::TooFast);
+        let expected = [
+            ("memlift.io/code", "too_fast"),
+            ("memlift.io/container", "app"),
+            ("memlift.io/cure", "Give it a higher limit to start from"),
+        ];
+        assert_eq!(
+            *recorded("cart", &killed, 1).annotations(),
+            expected
+                .map(|(key, value)| (key.into(), value.into()))
+                .into()
+        );
     }
 
     #[test]
     fn only_not_protected_gets_the_same_name_from_a_restarted_agent() {
         assert_eq!(
-            name("cart", Reason::NotProtected, 1),
-            name("cart", Reason::NotProtected, 2)
+            name("cart", Event::NotProtected(vec![Fault::Static]), 1),
+            name("cart", Event::NotProtected(vec![Fault::Static]), 2)
         );
-        assert!(name("cart", Reason::MemoryRaised, 1) < name("cart", Reason::MemoryRaised, 2));
+        assert!(name("cart", LOWERED, 1) < name("cart", LOWERED, 2));
     }
 
     #[test]
     fn the_longest_pod_name_still_makes_a_legal_name() {
         let name = name(
             &format!("{}-{}", "a".repeat(LONGEST_PREFIX - 1), "b".repeat(17)),
-            Reason::MemoryRaised,
+            LOWERED,
             1,
         );
         assert!(name.len() <= 253 && !name.contains("-."), "{name}");

@@ -7,13 +7,15 @@ use std::time::Duration;
 
 use anyhow::Context;
 use memlift_options::{LogFormat, LogOptions};
-use memlift_policy::{Note, Topic};
+use memlift_policy::{LogLine, Moment, Subject};
 use tracing::{Dispatch, Level, dispatcher, error, info, warn};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 use super::log_queue::LogQueue;
+use super::wording::{self, LogStep};
 use crate::heartbeat;
+use crate::mailbox::Note;
 
 /// How long an exit waits for a reader to take the last lines.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
@@ -72,25 +74,29 @@ fn format_into(queue: Arc<LogQueue>, options: &LogOptions) -> Dispatch {
     }
 }
 
+pub fn line(subject: Option<&Subject>, line: &LogLine) {
+    let (step, message) = wording::log_line(line);
+    let caught_at = match line {
+        LogLine::Patched(_, caught_at) => *caught_at,
+        _ => None,
+    };
+    write(step, subject, caught_at, &message);
+}
+
 pub fn note(note: &Note) {
-    let (step, pod) = (
-        note.topic.as_str(),
-        note.pod.as_ref().map(ToString::to_string),
-    );
-    let since_caught_us = note
-        .caught_at
-        .map(|at| heartbeat::now().since(at).as_micros() as u64);
-    match note.topic {
-        Topic::Failed | Topic::Node => {
-            warn!(step, pod, container = note.container, "{}", note.message)
-        }
+    let (step, message) = wording::note(note);
+    write(step, None, None, &message);
+}
+
+fn write(step: LogStep, subject: Option<&Subject>, caught_at: Option<Moment>, message: &str) {
+    let pod = subject.map(|subject| subject.pod.to_string());
+    let container = subject.and_then(|subject| subject.container.as_deref());
+    let since_caught_us = caught_at.map(|at| heartbeat::now().since(at).as_micros() as u64);
+    match step {
+        LogStep::Failed | LogStep::Node => warn!(step = step.code(), pod, container, "{message}"),
         _ => info!(
-            step,
-            pod,
-            container = note.container,
-            since_caught_us,
-            "{}",
-            note.message
+            step = step.code(),
+            pod, container, since_caught_us, "{message}"
         ),
     }
 }

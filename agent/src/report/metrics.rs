@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 
-use memlift_policy::{Happening, Mode, PodRef, PodSnapshot, Snapshot};
+use memlift_api::{Mode, PodSnapshot, Reason, Snapshot};
+use memlift_policy::{MetricEvent, Subject};
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -99,29 +100,30 @@ impl Default for Metrics {
 }
 
 impl Metrics {
-    pub fn count(
-        &mut self,
-        now: Instant,
-        pod: &PodRef,
-        container: Option<String>,
-        happening: Happening,
-    ) {
-        let (metric, detail, amount) = match happening {
-            Happening::Raised { trigger } => (RAISES, Some(("trigger", trigger)), 1.0),
-            Happening::WouldRaise { trigger } => (WOULD_RAISE, Some(("trigger", trigger)), 1.0),
-            Happening::Lowered => (LOWERINGS, None, 1.0),
-            Happening::Refused { reason } => (REFUSALS, Some(("reason", reason)), 1.0),
-            Happening::RolledBack { reason } => (ROLLBACKS, Some(("reason", reason)), 1.0),
-            Happening::Killed { cause } => (KILLS, Some(("cause", cause)), 1.0),
-            Happening::Held(span) => {
+    pub fn count(&mut self, now: Instant, Subject { pod, container }: Subject, event: MetricEvent) {
+        let (metric, detail, amount) = match event {
+            MetricEvent::Occurred(reason, code) => {
+                let (metric, label) = match reason {
+                    Reason::MemoryRaised => (RAISES, "trigger"),
+                    Reason::MemoryWouldRaise => (WOULD_RAISE, "trigger"),
+                    Reason::MemoryLowered => (LOWERINGS, "trigger"),
+                    Reason::MemoryNodeFull | Reason::ResizeRefused => (REFUSALS, "reason"),
+                    Reason::ResizeRolledBack => (ROLLBACKS, "reason"),
+                    Reason::MemoryOOMKilled => (KILLS, "cause"),
+                    // Gauges show these.
+                    Reason::MemoryAtCeiling | Reason::NotProtected => return,
+                };
+                (metric, code.map(|code| (label, code)), 1.0)
+            }
+            MetricEvent::Held(span) => {
                 self.holds.observe(span.as_secs_f64());
                 (HELD, None, span.as_secs_f64())
             }
-            Happening::Applied(span) => return self.applies.observe(span.as_secs_f64()),
+            MetricEvent::Applied(span) => return self.applies.observe(span.as_secs_f64()),
         };
         let mut labels = labels(&pod.namespace, &pod.workload, container);
         labels.extend(detail.map(|(name, value)| (name, value.into())));
-        let workload = (pod.namespace.clone(), pod.workload.clone());
+        let workload = (pod.namespace, pod.workload);
         let tally = self.tallies.entry(workload).or_insert(Tally {
             seen_at: now,
             counts: BTreeMap::new(),
@@ -222,7 +224,7 @@ fn node_gauges(snapshot: &Snapshot) -> [(Metric, Labels, u64); 4] {
 
 fn pod_gauges(pod: &PodSnapshot) -> Vec<(Metric, Labels, u64)> {
     let mut gauges = Vec::new();
-    if pod.not_protected.is_some() {
+    if !pod.not_protected.is_empty() {
         gauges.push((
             NOT_PROTECTED,
             labels(&pod.namespace, &pod.workload, None),
@@ -252,6 +254,8 @@ fn pod_gauges(pod: &PodSnapshot) -> Vec<(Metric, Labels, u64)> {
 
 #[cfg(test)]
 mod tests {
+    use memlift_policy::PodRef;
+
     use super::*;
 
     fn pod(name: &str) -> PodRef {
@@ -269,9 +273,11 @@ mod tests {
         for name in ["cart-a", "cart-b"] {
             metrics.count(
                 start,
-                &pod(name),
-                Some("app".into()),
-                Happening::Raised { trigger: "caught" },
+                Subject {
+                    pod: pod(name),
+                    container: Some("app".into()),
+                },
+                MetricEvent::Occurred(Reason::MemoryRaised, Some("caught")),
             );
         }
         let series = r#"memlift_raises_total{namespace="shop",workload="cart",container="app",trigger="caught"} 2"#;

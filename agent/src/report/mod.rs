@@ -5,3 +5,4 @@ pub mod http;
 pub mod log;
 mod log_queue;
 pub mod metrics;
+mod wording;

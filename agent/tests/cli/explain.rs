@@ -1,5 +1,6 @@
 //! `explain` tells the ways to die apart.
 
+use memlift_api::{Blocker, KillCause};
 use memlift_mock_api::Cluster;
 use serde_json::{Value, json};
 
@@ -59,11 +60,13 @@ fn kill_without_the_nodes_events_is_only_probably_at_the_limit() {
 
 #[test]
 fn memlifts_post_mortem_gives_the_cure() {
-    let message = "Container app was OOM-killed at its limit of 256.0 MiB: the node is full. \
-                   Set the chart's reserve, or leave more room on the node.";
-    let cluster = healthy()
-        .pods([restarted("Error", 137, 60)])
-        .list(EVENTS, [event("MemoryOOMKilled", message, 59)]);
+    let cluster = healthy().pods([restarted("Error", 137, 60)]).list(
+        EVENTS,
+        [kill_event(
+            KillCause::Unbraked(Blocker::NodeFull.into()),
+            59,
+        )],
+    );
     let text = dies_of(cluster, "limit", "app: Set the chart's reserve");
     assert_eq!(text.matches("was OOM-killed").count(), 1, "{text}");
 }
@@ -71,15 +74,13 @@ fn memlifts_post_mortem_gives_the_cure() {
 #[test]
 fn node_oom_is_told_by_the_node_by_memlift_or_by_the_lack_of_a_limit() {
     let killed = restarted("OOMKilled", 137, 60);
-    let message = "Container app was OOM-killed because the node ran out of memory, not at its own limit of \
-                   256.0 MiB, so a raise would not help. Set requests closer to real use, or reserve more for the system.";
     for cluster in [
         healthy()
             .pods([killed.clone()])
             .list(NODE_EVENTS, [node_oom(61)]),
         healthy()
             .pods([killed.clone()])
-            .list(EVENTS, [event("MemoryOOMKilled", message, 60)]),
+            .list(EVENTS, [kill_event(KillCause::NodeOutOfMemory, 60)]),
         healthy().pods([killed.with("spec/containers/0/resources", json!({}))]),
     ] {
         assert_has(
@@ -141,7 +142,7 @@ fn saved_burst_ends_with_a_limit_for_the_manifest() {
     let raised = "Raised the memory limit of container app from 256.0 MiB to 384.0 MiB";
     let events = [
         event("Later", "Second.", 10),
-        event("MemoryRaised", raised, 20),
+        own_event("MemoryRaised", raised, 20),
     ];
     let cluster = healthy()
         .list(EVENTS, events)

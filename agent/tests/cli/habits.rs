@@ -120,7 +120,7 @@ fn hostile_text_is_escaped_everywhere() {
             .body(
                 STATE,
                 state_with_usage()
-                    .with("pods/0/notProtected", hostile)
+                    .with("pods/0/notProtected", serde_json::json!([{"reason": hostile, "message": hostile, "cure": hostile}]))
                     .with("pods/0/containers/0/ceiling", ()),
             )
             .body("/version", serde_json::json!({"gitVersion": hostile}))

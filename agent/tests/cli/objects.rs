@@ -1,6 +1,7 @@
 //! A healthy cluster of one node, and the objects that scenarios change in it.
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use memlift_api::{KillCause, Why};
 use memlift_mock_api::Cluster;
 use serde_json::{Value, json};
 
@@ -110,7 +111,7 @@ pub fn state_with_usage() -> Value {
     });
     let pod = json!({
         "namespace": "shop", "name": "web", "uid": "web", "workload": "web", "resize": "idle",
-        "optedIn": true, "containers": [container],
+        "optedIn": true, "notProtected": [], "containers": [container],
     });
     state().with("pods", json!([pod]))
 }
@@ -120,6 +121,25 @@ pub fn event(reason: &str, message: &str, seconds_ago: i64) -> Value {
         "metadata": {}, "involvedObject": {"uid": "web", "name": "web"}, "reason": reason, "message": message,
         "firstTimestamp": ago(seconds_ago), "lastTimestamp": ago(seconds_ago),
     })
+}
+
+/// An Event of memlift's about the container `app`.
+pub fn own_event(reason: &str, message: &str, seconds_ago: i64) -> Value {
+    event(reason, message, seconds_ago).with(
+        "metadata/annotations",
+        json!({"memlift.io/container": "app"}),
+    )
+}
+
+pub fn kill_event(cause: KillCause, seconds_ago: i64) -> Value {
+    let why = Why::from(cause);
+    let annotations = json!({"memlift.io/container": "app", "memlift.io/code": why.reason, "memlift.io/cure": why.cure});
+    event(
+        "MemoryOOMKilled",
+        &format!("Container app was OOM-killed: {}.", why.message),
+        seconds_ago,
+    )
+    .with("metadata/annotations", annotations)
 }
 
 pub fn resources(names: &[&str]) -> Value {

@@ -4,8 +4,8 @@ mod recommender;
 mod workloads;
 
 use anyhow::Result;
+use memlift_api::{LowerAfter, Settings};
 use memlift_e2e::kit::background::ensure_not_interrupted;
-use memlift_policy::{LowerAfter, Settings};
 use memlift_sim::{ContainerPlan, MIB, PodPlan, Scenario, judge, secs};
 
 use crate::journal::Journal;

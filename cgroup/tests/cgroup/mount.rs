@@ -25,7 +25,7 @@ fn every_mountinfo_gets_its_verdict() {
         let name = &row.name;
         let found = Tree::candidates(&row.mountinfo, &row.self_cgroup)
             .map(|trees| (trees[0].root().to_owned(), trees[0].access()))
-            .map_err(|error| error.to_string());
+            .map_err(|error| format!("{error}; {}", error.cure()));
         match verdicts.remove(name) {
             Some(Verdict::ReadWrite(at)) => {
                 assert_eq!(found, Ok((at, Access::ReadWrite)), "{name}")

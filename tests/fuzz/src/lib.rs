@@ -2,10 +2,9 @@
 
 use std::fs;
 
+use memlift_api::{Baselines, Bytes, Quantity, Resources, Why};
 use memlift_cgroup::{Cgroup, Error, Tree};
-use memlift_policy::{
-    Bytes, Config, ContainerView, Ledger, MemorySpec, PodView, Quantity, Resources, appraise,
-};
+use memlift_policy::{Config, ContainerView, MemorySpec, PodView, appraise};
 
 const LIMIT: Bytes = Bytes::mib(256);
 const CAP: Bytes = Bytes::mib(4096);
@@ -32,8 +31,8 @@ fn quantity(text: &str) {
 }
 
 fn baseline(text: &str) {
-    if let Ok(ledger) = Ledger::parse(text) {
-        assert_eq!(Ledger::parse(&ledger.render()), Ok(ledger));
+    if let Ok(ledger) = Baselines::parse(text) {
+        assert_eq!(Baselines::parse(&ledger.render()), Ok(ledger));
     }
 }
 
@@ -72,11 +71,7 @@ fn annotation(text: &str) {
             .ceiling
             .is_none_or(|ceiling| ceiling <= CAP)
     );
-    assert!(
-        !pod.not_protected
-            .unwrap_or_default()
-            .contains(char::is_control)
-    );
+    assert!(!Why::join(&pod.not_protected).contains(char::is_control));
 }
 
 fn cgroup_files(content: &[u8]) {

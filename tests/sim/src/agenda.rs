@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use memlift_policy::{Call, Input};
+use memlift_policy::{ApiCall, Input};
 
 use crate::pod::Slot;
 
@@ -20,7 +20,7 @@ pub(crate) enum Event {
     Kubelet(Chore),
     NodeStatus,
     /// A call of the agent with this incarnation reaches the API server.
-    Serve(u64, usize, Call),
+    Serve(u64, usize, ApiCall),
     ApiRecovers,
     Relist,
     Deliver(u64, Input),

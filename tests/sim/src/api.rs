@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use memlift_api::{BASELINE_KEY, Bytes};
 use memlift_invariants::{Resources, Writer};
-use memlift_policy::{ApiServer, BASELINE_KEY, Bytes, Call, Input, Outcome, Owner, Step, Version};
+use memlift_policy::{ApiCall, ApiServer, Input, Outcome, Owner, Step, Version};
 use rand::Rng;
 
 use crate::agenda::Event;
@@ -114,7 +115,7 @@ impl World<'_> {
         if self.agent.exists() {
             self.broadcast(Input::Pod(self.pods[pod].view(self.cluster.version)));
         }
-        self.read_ledger(pod);
+        self.read_baselines(pod);
         self.observe_pod(pod);
         self.review_books();
     }
@@ -125,7 +126,7 @@ impl World<'_> {
         self.sync_soon(pod);
     }
 
-    pub(crate) fn send(&mut self, pod: usize, call: Call) {
+    pub(crate) fn send(&mut self, pod: usize, call: ApiCall) {
         self.record.pods[pod].calls.push((self.now, call.kind()));
         let incarnation = self.agent.incarnation;
         let mut dice = self.dice("call", pod);
@@ -148,15 +149,15 @@ impl World<'_> {
         );
     }
 
-    pub(crate) fn serve(&mut self, incarnation: u64, pod: usize, call: Call) {
+    pub(crate) fn serve(&mut self, incarnation: u64, pod: usize, call: ApiCall) {
         let verdict = match &call {
             _ if !self.pods[pod].is_present() => Err(Outcome::Gone),
-            Call::Fetch => Ok(()),
-            Call::Store(baseline) => {
+            ApiCall::Fetch => Ok(()),
+            ApiCall::Store(baseline) => {
                 self.store(pod, baseline.as_deref());
                 Ok(())
             }
-            Call::Resize(steps) => self.resize(pod, steps),
+            ApiCall::Resize(steps) => self.resize(pod, steps),
         };
         let flaky = matches!(self.api.fault, Some((ApiFault::Flaky, _)));
         let (outcome, delay) = match verdict {
@@ -177,7 +178,7 @@ impl World<'_> {
         &mut self,
         incarnation: u64,
         pod: usize,
-        call: &Call,
+        call: &ApiCall,
         outcome: Outcome,
         delay: Duration,
     ) {

@@ -3,8 +3,9 @@
 use std::fmt;
 use std::time::Duration;
 
+use memlift_api::LowerAfter;
 use memlift_invariants::{Invariant, Protection};
-use memlift_policy::{CallKind, LowerAfter};
+use memlift_policy::CallKind;
 
 use crate::generate::Climate;
 use crate::judge::Verdict;

@@ -8,8 +8,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem::take;
 use std::time::Duration;
 
+use memlift_api::{Bytes, Snapshot};
 use memlift_policy::{
-    Action, Bytes, Call, Config, Input, Lease, Moment, Node, PodUid, RunId, Snapshot,
+    Action, ApiCall, Config, Input, Lease, Moment, Node, PodUid, Reading, RunId, Subject,
 };
 
 use crate::arming::Worker;
@@ -116,7 +117,9 @@ impl World<'_> {
         for (pod, news) in take(&mut engine.news) {
             match news {
                 News::Changed | News::Written => self.look_at(pod),
-                News::Counted => self.feed(Input::PodStirred(self.pods[pod].id.uid.clone())),
+                News::Counted => {
+                    self.feed(Input::MemoryEventsChanged(self.pods[pod].id.uid.clone()))
+                }
             }
         }
         for _ in 0..MESSAGES_PER_TURN {
@@ -151,8 +154,10 @@ impl World<'_> {
     }
 
     fn sample(&mut self, pod: usize) {
-        let sample = self.sample_pod(pod);
-        self.handle(Input::PodSampled(self.pods[pod].id.uid.clone(), sample));
+        let reading = self
+            .sample_pod(pod)
+            .map_or(Reading::NoCgroup, Reading::Sample);
+        self.handle(Input::PodSampled(self.pods[pod].id.uid.clone(), reading));
     }
 
     fn handle(&mut self, mut input: Input) {
@@ -207,23 +212,21 @@ impl World<'_> {
             }
             Action::Call(id, call) => {
                 let pod = pod_index(&id.uid);
-                if let Call::Resize(steps) = &call {
+                if let ApiCall::Resize(steps) = &call {
                     self.weigh_raise(pod, steps);
                 }
                 self.send(pod, call);
             }
-            Action::Event(id, event) => {
-                let pod = pod_index(&id.uid);
-                self.note(Some(pod), || {
-                    format!("Event {:?}: {}", event.reason, event.message)
-                });
+            Action::Event(subject, event) => {
+                let pod = pod_index(&subject.pod.uid);
+                self.note(Some(pod), || format!("Event {}{event:?}", prefix(&subject)));
                 self.record.pods[pod].events.push((self.now, event));
             }
             Action::Count(..) => {}
-            Action::Log(note) => {
-                let pod = note.pod.as_ref().map(|id| pod_index(&id.uid));
+            Action::Log(subject, line) => {
+                let pod = subject.as_ref().map(|it| pod_index(&it.pod.uid));
                 self.note(pod, || {
-                    format!("log {}: {}", note.topic.as_str(), note.message)
+                    format!("log {}{line:?}", prefix(&subject.unwrap_or_default()))
                 });
             }
         }
@@ -245,4 +248,9 @@ impl World<'_> {
         let container = cgroups.position(|cgroup| cgroup.is_some_and(|it| it.id == *run))?;
         Some(Slot { pod, container })
     }
+}
+
+fn prefix(subject: &Subject) -> String {
+    let container = subject.container.as_ref();
+    container.map_or_else(String::new, |name| format!("{name}: "))
 }

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use memlift_api::BASELINE_KEY;
 use memlift_invariants::Writer;
-use memlift_policy::{BASELINE_KEY, Owner};
+use memlift_policy::Owner;
 
 use crate::agenda::Event;
 use crate::pod::Slot;

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use memlift_policy::{Bytes, ContainerKind, KillScope};
+use memlift_api::Bytes;
+use memlift_policy::{ContainerKind, KillScope};
 
 use crate::agenda::{Chore, Event};
 use crate::cgroup::Motion;

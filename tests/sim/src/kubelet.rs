@@ -7,7 +7,8 @@
 
 use std::time::Duration;
 
-use memlift_policy::{Bytes, Input, NodeView, Pending, Readiness, Version};
+use memlift_api::Bytes;
+use memlift_policy::{Input, NodeView, Pending, Readiness, Version};
 use rand::Rng;
 
 use crate::agenda::{Chore, Event};

@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use memlift_policy::{
-    Bytes, ContainerKind, Exit, ExitKind, Input, Occupancy, Role, RunId, RunState,
-};
+use memlift_api::Bytes;
+use memlift_policy::{ContainerKind, Exit, ExitKind, Input, Occupancy, Role, RunId, RunState};
 
 use crate::agenda::{Chore, Event};
 use crate::cgroup::{Cgroup, Motion};

@@ -99,7 +99,7 @@ impl World<'_> {
         match self.tracked(pod).map(|it| &mut it.signal) {
             Some(signal) if signal.counts != counts => {
                 (signal.sent_at, signal.counts) = (now, counts);
-                self.record.stirs += 1;
+                self.record.memory_events_signals += 1;
                 self.announce(pod, News::Counted);
             }
             _ => self.foresee_reclaim(pod),

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use memlift_api::{BASELINE_KEY, Baselines};
 use memlift_invariants::{
     self as invariants, Checker, Demand, Faults, Growth, Kill, Observation, PodCgroup, Protection,
     Resources, Tolerances, Violation, Writer, check_at_rest,
 };
-use memlift_policy::{BASELINE_KEY, Ledger, Owner, Role, Step};
+use memlift_policy::{Owner, Role, Step};
 
 use crate::cgroup::{Cgroup, Motion};
 use crate::engine::Engine;
@@ -192,18 +193,18 @@ impl World<'_> {
         }
     }
 
-    pub(crate) fn read_ledger(&mut self, pod: usize) {
+    pub(crate) fn read_baselines(&mut self, pod: usize) {
         let pod = &mut self.pods[pod];
-        let ledger = pod
+        let baselines = pod
             .object
             .annotations
             .get(BASELINE_KEY)
-            .and_then(|text| Ledger::parse(text).ok());
+            .and_then(|text| Baselines::parse(text).ok());
         for container in &mut pod.containers {
-            let baseline = ledger
+            let baseline = baselines
                 .as_ref()
-                .and_then(|ledger| ledger.baseline(&container.name));
-            container.witness.baseline = baseline.map(plain);
+                .and_then(|baselines| baselines.containers.get(&container.name));
+            container.witness.baseline = baseline.map(|it| plain(it.resources()));
         }
     }
 

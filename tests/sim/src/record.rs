@@ -3,8 +3,9 @@
 use std::fmt;
 use std::time::Duration;
 
+use memlift_api::{Reason, Snapshot};
 use memlift_invariants::{Cgroup, Resources, Violation};
-use memlift_policy::{CallKind, Event, Reason, Snapshot};
+use memlift_policy::{CallKind, Event};
 
 use crate::scenario::PodPlan;
 
@@ -19,9 +20,9 @@ pub struct Record {
     pub keeper_releases: u64,
     pub failed_arms: u64,
     /// How often the kernel signalled a pod's `memory.events`.
-    pub stirs: u64,
+    pub memory_events_signals: u64,
     /// Samples that showed memory of a pod outside its containers.
-    pub stray_samples: u64,
+    pub pod_level_samples: u64,
     /// How often a resize found the pod's worker starting or stopping a container, or in a hook.
     pub resizes_kept_waiting: u64,
     /// How often the kubelet held a lowering back for a usage that no longer held.
@@ -166,12 +167,9 @@ impl Record {
 }
 
 impl PodRecord {
-    pub fn messages(&self, reason: Reason) -> Vec<&str> {
-        let matching = self
-            .events
-            .iter()
-            .filter(|(_, event)| event.reason == reason);
-        matching.map(|(_, event)| event.message.as_str()).collect()
+    pub fn events_of(&self, reason: Reason) -> Vec<&Event> {
+        let events = self.events.iter().map(|(_, event)| event);
+        events.filter(|event| event.reason() == reason).collect()
     }
 }
 

@@ -1,7 +1,8 @@
 //! The engine's readings of a pod and of the node. Like the real one, it reads a container again
 //! only if something says that it has changed.
 
-use memlift_policy::{BrakeReading, Bytes, NodeSample, Occupancy, PodSample, RunSample, Stray};
+use memlift_api::Bytes;
+use memlift_policy::{BrakeReading, NodeSample, Occupancy, PodLevelUsage, PodSample, RunSample};
 
 use crate::cgroup::{Cgroup, Counts};
 use crate::kernel::{EVICTION_THRESHOLD, SYSTEM};
@@ -13,8 +14,6 @@ use crate::world::World;
 
 /// Usage that has moved by less than this has not moved.
 const STILL: u64 = MIB / 2;
-/// Less than this is not reported as stray.
-const NOTICEABLE: u64 = 12 * MIB;
 
 #[derive(Debug)]
 pub(crate) struct Tracked {
@@ -73,13 +72,13 @@ impl World<'_> {
             limit: Some(Bytes(pod.max)),
             oom: pod.oom,
             oom_kill: pod.oom_kill,
-            stray: Stray {
+            pod_level: PodLevelUsage {
                 usage: noticeable(pod.left.cache + pod.left.tmpfs),
                 pinned: noticeable(pod.left.tmpfs),
             },
             runs: tracked.readings.iter().flatten().cloned().collect(),
         };
-        self.record.stray_samples += u64::from(sample.stray != Stray::default());
+        self.record.pod_level_samples += u64::from(sample.pod_level != PodLevelUsage::default());
         self.foresee_reclaim(index);
         Some(sample)
     }
@@ -97,7 +96,7 @@ impl World<'_> {
 }
 
 fn noticeable(size: u64) -> Bytes {
-    Bytes(if size < NOTICEABLE {
+    Bytes(if size < memlift_policy::POD_LEVEL_NOISE.0 {
         0
     } else {
         size - size % MIB

@@ -3,8 +3,9 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use memlift_api::{LowerAfter, Mode, Switch};
 use memlift_invariants::{Ceiling, Protection, Resources, Terms};
-use memlift_policy::{ContainerKind, KillScope, LowerAfter, Mode, Role, Switch};
+use memlift_policy::{ContainerKind, KillScope, Role};
 
 use crate::incident::Incident;
 use crate::news::SIGNAL_PAUSE;

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use memlift_api::{Bytes, LowerAfter, Quantity, Switch};
 use memlift_invariants::{Ceiling, Resources};
-use memlift_policy as policy;
 use memlift_policy::{
-    Bytes, ContainerKind, ContainerTrait, ContainerView, KubeletProgress, LowerAfter, MemorySpec,
-    Phase, PodRef, PodTrait, PodUid, PodView, Quantity, Spelling, Switch,
+    ContainerKind, ContainerTrait, ContainerView, KubeletProgress, MemorySpec, Phase, PodRef,
+    PodTrait, PodUid, PodView, Spelling,
 };
 
 use crate::pod::{Pod, Presence};
@@ -65,7 +65,7 @@ pub(crate) fn spell(bytes: u64) -> String {
     Quantity::from(Bytes(bytes)).to_string()
 }
 
-pub(crate) fn plain(resources: policy::Resources) -> Resources {
+pub(crate) fn plain(resources: memlift_api::Resources) -> Resources {
     Resources {
         request: resources.request.0,
         limit: resources.limit.0,
@@ -130,7 +130,7 @@ impl Pod<'_> {
                 .filter(|other| is_app(other.kind) == is_app(container.plan.kind))
                 .count(),
             memory: Some(MemorySpec {
-                resources: policy::Resources {
+                resources: memlift_api::Resources {
                     request: Bytes(request),
                     limit: Bytes(limit),
                 },

@@ -13,7 +13,7 @@ use k8s_openapi::api::authorization::v1::{
 use k8s_openapi::api::core::v1::Namespace;
 use kube::ResourceExt;
 use kube::api::PostParams;
-use memlift_policy::Mode;
+use memlift_api::Mode;
 
 use super::findings::{Check, Findings, Verdict};
 use super::survey::Survey;

@@ -1,6 +1,7 @@
 //! Judges each node: its kubelet, its kernel and its room.
 
-use memlift_policy::{Readiness, Snapshot, Version};
+use memlift_api::Snapshot;
+use memlift_policy::{Readiness, Version};
 use serde_json::Value;
 
 use super::control_plane::of_version;

@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::apps::v1::DaemonSet;
 use kube::ResourceExt;
-use memlift_policy::{Mode, Snapshot};
+use memlift_api::{Mode, Snapshot};
 
 use super::findings::{Check, Findings, Verdict};
 use super::survey::Survey;
@@ -114,11 +114,10 @@ fn health(agent: &AgentPod, state: Option<&Result<Snapshot, Failure>>) -> Verdic
 
 fn of_state(state: &Snapshot) -> Verdict {
     if let Some(why) = &state.unsupported {
-        // The agent says "cause; cure".
-        let (cause, cure) = why
-            .split_once("; ")
-            .unwrap_or((why, "See the agent's log."));
-        Verdict::problem(format!("the agent changes nothing: {cause}"), cure)
+        Verdict::problem(
+            format!("the agent changes nothing: {}", why.message),
+            &why.cure,
+        )
     } else if let Some(outage) = &state.outage {
         Verdict::problem(
             format!("no resize can land: {}", outage.message),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
-use memlift_policy::{PodSnapshot, Snapshot};
+use memlift_api::{PodSnapshot, Snapshot};
 
 use super::kubelets::{self, Kubelet};
 use super::linux_node::LinuxNode;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use k8s_openapi::api::autoscaling::v2::{HorizontalPodAutoscaler, MetricSpec};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use kube::{Api, ResourceExt};
-use memlift_policy::PodSnapshot;
+use memlift_api::PodSnapshot;
 
 use super::findings::{Check, Findings, Verdict};
 use super::survey::Survey;
@@ -33,16 +33,17 @@ pub async fn check(server: &Server, survey: &Survey, findings: &mut Findings) {
     let mut opted_in = BTreeSet::new();
     for pod in pods {
         // Observe mode also finds fault with pods that never asked.
-        let faults = pod.not_protected.as_deref().filter(|_| pod.opted_in);
-        // The policy says "cause; cure. Also: cause; cure".
-        for fault in faults.iter().flat_map(|faults| faults.split(". Also: ")) {
-            let (cause, cure) = fault
-                .split_once("; ")
-                .unwrap_or((fault, "See memlift explain POD."));
-            let verdict = Verdict::warning(format!("not protected: {cause}"), cure);
+        let faults = if pod.opted_in {
+            &pod.not_protected[..]
+        } else {
+            &[]
+        };
+        for fault in faults {
+            let verdict =
+                Verdict::warning(format!("not protected: {}", fault.message), &fault.cure);
             findings.add_for(&workload(pod), Check::Workloads, verdict);
         }
-        if faults.is_some() || pod.containers.iter().any(|c| c.ceiling.is_some()) {
+        if !faults.is_empty() || pod.containers.iter().any(|c| c.ceiling.is_some()) {
             opted_in.insert(workload(pod));
         }
     }

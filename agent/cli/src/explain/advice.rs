@@ -1,8 +1,8 @@
 //! What to change, from how containers died and their present state.
 
-use memlift_policy::Reason;
+use memlift_api::Reason;
 
-use super::death::{Cause, Death, is_about};
+use super::death::{Cause, Death};
 use super::events::Events;
 use crate::page::quantity;
 use crate::summary::{ContainerSummary, State};
@@ -21,12 +21,13 @@ pub fn of(containers: &[ContainerSummary], deaths: &[Death], events: &Events) ->
                 .filter(|death| death.container.as_ref() == Some(name))
         };
         let killed = own().any(|death| death.cause == Cause::Limit);
-        let cured = own().any(|death| death.oom_message.is_some());
+        let cured = own().any(|death| death.cure.is_some());
         // A process may have been killed alone, or in a run that the status has forgotten.
         let other_kill = events
-            .with_reason(Reason::MemoryOOMKilled.as_str())
-            .find(|event| is_about(event, name) && !killed && !cured)
-            .map(|event| cure_in(name, &event.message));
+            .about(name, Reason::MemoryOOMKilled)
+            .find_map(|event| event.cure.as_ref())
+            .filter(|_| !killed && !cured)
+            .map(|cure| format!("{name}: {cure}."));
         let state = for_state(container).filter(|_| !cured || container.state != State::CannotGrow);
         // The peak of a run that was cut short understates its need.
         [
@@ -47,16 +48,10 @@ pub fn of(containers: &[ContainerSummary], deaths: &[Death], events: &Events) ->
     advice
 }
 
-/// The last sentence of a `MemoryOOMKilled` Event is its cure.
-fn cure_in(container: &str, oom_message: &str) -> String {
-    let cure = oom_message.rsplit(". ").next().unwrap_or(oom_message);
-    format!("{container}: {cure}")
-}
-
 fn after(death: &Death, victim: Option<&ContainerSummary>) -> String {
     let name = death.container.as_deref().unwrap_or("The pod");
-    if let Some(oom_message) = &death.oom_message {
-        return cure_in(name, oom_message);
+    if let Some(cure) = &death.cure {
+        return format!("{name}: {cure}.");
     }
     let cure = match death.cause {
         Cause::Limit => match victim.map(|victim| victim.state) {
@@ -100,11 +95,7 @@ fn for_state(container: &ContainerSummary) -> Option<String> {
             "Nothing protects the pod, because {why}. Run memlift doctor."
         )),
         State::CannotGrow => {
-            let cure = container
-                .cannot_grow
-                .as_ref()?
-                .cure()
-                .unwrap_or("Run memlift doctor");
+            let cure = &container.cannot_grow.as_ref()?.cure;
             Some(format!("{name}: It cannot grow, because {why}. {cure}."))
         }
         _ => None,
@@ -113,11 +104,7 @@ fn for_state(container: &ContainerSummary) -> Option<String> {
 
 fn for_size(container: &ContainerSummary, events: &Events) -> Option<String> {
     let (name, baseline) = (&container.container, container.baseline?);
-    let has = |reason: Reason| {
-        events
-            .with_reason(reason.as_str())
-            .any(|event| is_about(event, name))
-    };
+    let has = |reason: Reason| events.about(name, reason).next().is_some();
     if container.limit? <= baseline && !has(Reason::MemoryRaised) && !has(Reason::MemoryWouldRaise)
     {
         return None;

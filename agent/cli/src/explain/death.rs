@@ -3,8 +3,8 @@
 use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use memlift_api::{KillCause, Reason};
 use memlift_convert::pod_view;
-use memlift_policy::Reason;
 use serde::Serialize;
 
 use super::events::{EventSeries, Events};
@@ -42,7 +42,10 @@ pub struct Death {
     pub container: Option<String>,
     pub cause: Cause,
     pub message: String,
-    /// The message of memlift's `MemoryOOMKilled` Event.
+    /// From memlift's `MemoryOOMKilled` Event.
+    #[serde(skip)]
+    pub cure: Option<String>,
+    /// That Event's message.
     #[serde(skip)]
     pub oom_message: Option<String>,
 }
@@ -114,6 +117,7 @@ fn eviction(pod: &Pod, events: &Events) -> Option<Death> {
             "The pod was evicted, which is not a kill at its memory limit: {}",
             message.as_deref().unwrap_or("no reason was given").trim()
         ),
+        cure: None,
         oom_message: None,
     })
 }
@@ -127,8 +131,8 @@ fn of_run(pod: &Pod, name: &str, end: &ContainerStateTerminated, events: &Events
     // containerd sometimes misses the OOM, and then only the signal shows.
     let may_be_oom = is_oom || end.exit_code == SIGKILL_EXIT;
     let oom_event = events
-        .with_reason(Reason::MemoryOOMKilled.as_str())
-        .filter(|event| may_be_oom && is_near(event) && is_about(event, name))
+        .about(name, Reason::MemoryOOMKilled)
+        .filter(|event| may_be_oom && is_near(event))
         .min_by_key(distance);
     let probe = events.with_reason("Killing").find_map(|event| {
         let rest = event
@@ -144,7 +148,7 @@ fn of_run(pod: &Pod, name: &str, end: &ContainerStateTerminated, events: &Events
         .any(|event| is_near(&event));
 
     let (cause, what) = match (oom_event, probe) {
-        (Some(event), _) if event.message.contains("the node ran out") => {
+        (Some(event), _) if event.code.as_deref() == Some(KillCause::NodeOutOfMemory.code()) => {
             (Cause::NodeOom, OF_NODE.into())
         }
         (Some(_), _) => (Cause::Limit, AT_LIMIT.into()),
@@ -166,14 +170,9 @@ fn of_run(pod: &Pod, name: &str, end: &ContainerStateTerminated, events: &Events
         container: Some(name.to_owned()),
         cause,
         message: format!("Container {name} {what}"),
+        cure: oom_event.and_then(|event| event.cure.clone()),
         oom_message: oom_event.map(|event| event.message.clone()),
     })
-}
-
-/// memlift's Events name their container in the message alone.
-pub fn is_about(event: &EventSeries, container: &str) -> bool {
-    let message = event.message.to_lowercase();
-    message.contains(&format!("container {container} "))
 }
 
 fn can_rule_out_the_node(events: &Events, time: Timestamp) -> bool {

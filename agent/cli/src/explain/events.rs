@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::{Event, Pod};
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::ListParams;
+use memlift_api::{EVENT_CODE_KEY, EVENT_CONTAINER_KEY, EVENT_CURE_KEY, Reason};
 
 use crate::api::Server;
 use crate::failure::Failure;
@@ -16,6 +17,10 @@ pub struct EventSeries {
     pub last: Timestamp,
     pub count: i32,
     pub is_warning: bool,
+    /// These three are set in memlift's own Events alone.
+    pub container: Option<String>,
+    pub code: Option<String>,
+    pub cure: Option<String>,
 }
 
 impl EventSeries {
@@ -27,7 +32,11 @@ impl EventSeries {
         let series = event.series.unwrap_or_default();
         let last = (series.last_observed_time.map(|time| time.0))
             .or(event.last_timestamp.map(|time| time.0));
+        let mut annotations = event.metadata.annotations.unwrap_or_default();
         Some(Self {
+            container: annotations.remove(EVENT_CONTAINER_KEY),
+            code: annotations.remove(EVENT_CODE_KEY),
+            cure: annotations.remove(EVENT_CURE_KEY),
             reason: event.reason.unwrap_or_default(),
             message: event.message.unwrap_or_default(),
             first,
@@ -70,6 +79,16 @@ impl Events {
             node_ooms: node_ooms.ok(),
             notes,
         }
+    }
+
+    /// memlift's Events about one container, newest first.
+    pub fn about<'a>(
+        &'a self,
+        container: &'a str,
+        reason: Reason,
+    ) -> impl Iterator<Item = &'a EventSeries> {
+        self.with_reason(reason.as_str())
+            .filter(move |event| event.container.as_deref() == Some(container))
     }
 
     /// Newest first.

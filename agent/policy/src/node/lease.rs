@@ -3,13 +3,8 @@
 
 use std::time::Duration;
 
-use crate::units::Moment;
-
-/// How long the engine may be silent before the keeper steps in, while any brake is on.
-const LONGEST_LEASE: Duration = Duration::from_secs(3);
-const LEASE_WITH_NO_BRAKE: Duration = Duration::from_secs(15);
-/// So that the engine, not the keeper, ends a hold that runs out.
-const HEAD_START: Duration = Duration::from_millis(250);
+use crate::time::Moment;
+use crate::tuning::{HEAD_START, LEASE_WITH_NO_BRAKE, LONGEST_LEASE};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Lease {

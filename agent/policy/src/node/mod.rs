@@ -1,195 +1,149 @@
-//! The policy's entry point: routes each input to its pod and keeps the timers.
+//! The policy's entry point: routes each input to its pod, and starts the rounds.
 
-mod allocate;
+mod allocator;
+mod api_health;
 mod lease;
+mod pods;
+mod reserve;
+mod round;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::collections::BTreeSet;
 
-use crate::cause::Cause;
-use crate::config::{Config, Mode};
-use crate::eligibility;
-use crate::link::Link;
-use crate::message::{Action, CallKind, Input, Outcome};
-use crate::outbox::Outbox;
-use crate::outlook::{Outlook, Room, Support};
+use memlift_api::{Blocker, Bytes, Snapshot, Why};
+
+use crate::config::Config;
+use crate::context::{Support, Turn};
+use crate::io::{
+    Action, ApiServer, CallKind, Input, LogLine, NodeSample, NodeView, Outcome, Phase, PodUid,
+    PodView, Readiness, Role,
+};
 use crate::pod::Pod;
-use crate::reserve::Reserve;
-use crate::snapshot::Snapshot;
-use crate::units::{Bytes, Moment, PodUid};
-use crate::view::{ApiServer, NodeView, Phase, PodView, Readiness, Role};
+use crate::time::Moment;
+use api_health::ApiHealth;
 pub use lease::Lease;
+use pods::{Booking, Pods};
+use reserve::Reserve;
 
-/// What is kept of every pod on the node.
-#[derive(Clone, Copy, Debug)]
-struct Booking {
-    revision: u64,
-    booked: Bytes,
-}
-
-#[derive(Debug)]
-struct Managed {
-    pod: Pod,
-    wake_at: Option<Moment>,
-}
-
+/// A round begins with a reading of the node's memory.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Survey {
+enum NextRound {
     Due(Moment),
     Asked,
 }
 
+/// What has to be known before anything is done.
+#[derive(Debug, Default)]
+struct Cluster {
+    api_server: Option<ApiServer>,
+    node: Option<NodeView>,
+    pods_listed_at: Option<Moment>,
+}
+
 #[derive(Debug)]
 pub struct Node {
-    outlook: Outlook,
-    api: Option<ApiServer>,
-    view: Option<NodeView>,
-    /// `None` until the first full list.
-    listed_at: Option<Moment>,
-    bookings: BTreeMap<PodUid, Booking>,
-    pods: BTreeMap<PodUid, Managed>,
+    turn: Turn,
+    cluster: Cluster,
+    api_health: ApiHealth,
+    pods: Pods,
     reserve: Option<Reserve>,
-    timers: BTreeSet<(Moment, PodUid)>,
-    /// When the node's memory is next read and shared out.
-    survey: Survey,
-    /// Pods whose claims the last survey could not meet. They wait for the next.
+    next_round: NextRound,
+    /// Pods whose claims the last round could not meet. They wait for the next.
     waiting: BTreeSet<PodUid>,
+    /// What the last round left.
     room: Bytes,
-    link: Link,
-    now: Moment,
-    out: Outbox,
 }
 
 impl Node {
     pub fn new(config: Config) -> Self {
         Self {
-            outlook: Outlook {
-                config,
-                support: Support::Unknown,
-                outage: None,
-                room: Room::Full,
-                freed_at: None,
-            },
-            api: None,
-            view: None,
-            listed_at: None,
-            bookings: BTreeMap::new(),
-            pods: BTreeMap::new(),
+            turn: Turn::new(config, Support::Unknown),
+            cluster: Cluster::default(),
+            api_health: ApiHealth::default(),
+            pods: Pods::default(),
             reserve: None,
-            timers: BTreeSet::new(),
-            survey: Survey::Due(Moment::default()),
+            next_round: NextRound::Due(Moment::default()),
             waiting: BTreeSet::new(),
             room: Bytes::ZERO,
-            link: Link::default(),
-            now: Moment::default(),
-            out: Outbox::default(),
         }
     }
 
     pub fn handle(&mut self, now: Moment, input: Input) {
-        self.now = now;
+        self.turn.now = now;
+        let (pods, turn) = (&mut self.pods, &mut self.turn);
         match input {
-            Input::ApiServer(api) => self.api = Some(api),
-            Input::Node(view) => self.view = Some(view),
+            Input::ApiServer(api_server) => self.cluster.api_server = Some(api_server),
+            Input::Node(view) => self.cluster.node = Some(view),
             Input::Pod(view) => {
                 let uid = view.id.uid.clone();
                 self.handle_view(*view);
-                self.advance(&uid);
+                self.pods.step(&uid, &mut self.turn);
             }
             Input::PodDeleted(uid) => self.remove(&uid),
-            Input::PodsListed(uids) => {
-                let present: BTreeSet<PodUid> = uids.into_iter().collect();
-                let gone: Vec<PodUid> = self
-                    .bookings
-                    .keys()
-                    .filter(|uid| !present.contains(*uid))
-                    .cloned()
-                    .collect();
-                gone.iter().for_each(|uid| self.remove(uid));
-                self.listed_at = Some(now);
-            }
-            Input::WatchFailed => self.link.suspect(now),
+            Input::PodsListed(uids) => self.handle_list(&uids.into_iter().collect()),
+            Input::WatchFailed => self.api_health.suspect(now),
             Input::Reply { pod, call, outcome } => self.handle_reply(&pod, call, &outcome),
-            Input::PodStirred(uid) => self.handle_stir(&uid),
-            Input::PodSampled(uid, sample) => {
-                self.update(&uid, |pod, outlook, out| {
-                    pod.handle_sample(now, sample, outlook, out)
-                });
+            Input::MemoryEventsChanged(uid) => pods.handle_memory_events(&uid, turn),
+            Input::PodSampled(uid, reading) => {
+                pods.update(&uid, turn, |pod, turn| pod.handle_reading(reading, turn));
             }
-            Input::NodeSampled(memory) => self.allocate(memory),
+            Input::NodeSampled(memory) => self.run_round(memory),
             Input::ArmFailed(uid, run, error) => {
-                self.update(&uid, |pod, _, out| {
-                    pod.handle_arm_failure(now, &run, &error, out)
+                pods.update(&uid, turn, |pod, turn| {
+                    pod.handle_arm_failure(&run, error, turn)
                 });
             }
-            Input::Timeout => {
-                let due = self.timers.iter().take_while(|(at, _)| *at <= now);
-                let due: Vec<PodUid> = due.map(|(_, uid)| uid.clone()).collect();
-                due.iter().for_each(|uid| self.wake(uid));
-            }
+            Input::Timeout => pods.handle_timeout(turn),
         }
-        self.review_outlook();
-        self.probe_when_due();
-        if self.survey_at().is_some_and(|at| now >= at) {
-            self.survey = Survey::Asked;
-            self.out.push(Action::SampleNode);
+        self.review_context();
+        self.probe_if_due();
+        if !self.pods.claimants.is_subset(&self.waiting) {
+            self.hasten_round();
+        }
+        if self.round_at().is_some_and(|at| now >= at) {
+            self.next_round = NextRound::Asked;
+            self.turn.act(Action::SampleNode);
         }
     }
 
     pub fn poll_action(&mut self) -> Option<Action> {
-        self.out.pop()
+        self.turn.actions.pop_front()
     }
 
     pub fn poll_timeout(&self) -> Option<Moment> {
-        let pods = self.timers.first().map(|(at, _)| *at);
-        let probe = self.link.probe_at().filter(|at| *at > self.now);
-        [pods, probe, self.survey_at()].into_iter().flatten().min()
-    }
-
-    /// The least time for which any brake that is on may still hold its container.
-    pub fn shortest_hold(&self, now: Moment) -> Option<Duration> {
-        self.pods
-            .values()
-            .filter_map(|managed| managed.pod.shortest_hold(now))
-            .min()
+        let probe_at = self.api_health.probe_at.filter(|at| *at > self.turn.now);
+        let deadlines = [self.pods.wake_at(), probe_at, self.round_at()];
+        deadlines.into_iter().flatten().min()
     }
 
     /// The lease to give the keeper now.
     pub fn lease(&self, now: Moment) -> Lease {
-        Lease::new(now, self.shortest_hold(now), self.is_ready())
+        let pods = self.pods.managed.values();
+        let shortest_hold = pods.flat_map(|pod| pod.holds_left(now)).min();
+        Lease::new(now, shortest_hold, self.is_ready())
     }
 
     /// Whether the cluster, the node and its pods are known.
     pub fn is_ready(&self) -> bool {
-        self.outlook.support != Support::Unknown
+        self.turn.node.support != Support::Unknown
     }
 
     pub fn snapshot(&self) -> Snapshot {
-        let pods: Vec<_> = self
-            .pods
-            .values()
-            .map(|managed| managed.pod.snapshot(self.now, &self.outlook))
-            .collect();
+        let (node, pods) = (&self.turn.node, self.pods.managed.values());
+        let pods: Vec<_> = pods.map(|pod| pod.snapshot(&self.turn)).collect();
         let containers = pods.iter().flat_map(|pod| &pod.containers);
         Snapshot {
-            mode: self.outlook.config.mode,
-            outage: self.outlook.outage.map(Into::into),
-            unsupported: match &self.outlook.support {
-                Support::Lacking(why) => Some(why.clone()),
-                _ => None,
-            },
+            mode: node.config.mode,
+            outage: node.outage.map(Why::from),
+            unsupported: node.fault().map(Why::from),
             room: self.room,
             reserve: self.reserve.as_ref().map(Reserve::request),
-            unable_to_grow: containers
-                .filter(|container| container.cannot_grow.is_some())
-                .count(),
+            unable_to_grow: containers.flat_map(|c| &c.cannot_grow).count(),
             pods,
         }
     }
 
     fn handle_view(&mut self, mut view: PodView) {
-        let uid = view.id.uid.clone();
-        let before = self.bookings.get(&uid).copied();
+        let before = self.pods.bookings.get(&view.id.uid).copied();
         if before.is_some_and(|known| known.revision > view.revision) {
             return;
         }
@@ -200,183 +154,126 @@ impl Node {
             }
         }
         if before.is_none_or(|known| known.booked != view.booked) {
-            self.survey_now();
+            self.hasten_round();
         }
-        self.bookings.insert(
-            uid.clone(),
-            Booking {
-                revision: view.revision,
-                booked: view.booked,
-            },
-        );
-        if view.role == Role::Reserve && self.outlook.config.mode == Mode::Enforce {
-            match &mut self.reserve {
-                _ if view.phase != Phase::Live => {
-                    self.reserve = self
-                        .reserve
-                        .take()
-                        .filter(|known| known.view().id.uid != uid)
-                }
-                Some(reserve) if reserve.view().id.uid == uid => reserve.handle_view(view),
-                _ => self.reserve = Some(Reserve::new(view)),
+        let (revision, booked) = (view.revision, view.booked);
+        let booking = Booking { revision, booked };
+        self.pods.bookings.insert(view.id.uid.clone(), booking);
+        if view.role != Role::Reserve || self.turn.node.is_observing() {
+            return self.pods.handle_view(view, &self.turn);
+        }
+        match &mut self.reserve {
+            _ if view.phase != Phase::Live => {
+                _ = self.reserve.take_if(|reserve| reserve.is(&view.id.uid))
             }
-        } else if let Some(managed) = self.pods.get_mut(&uid) {
-            managed.pod.handle_view(self.now, view, &self.outlook);
-        } else if eligibility::concerns(&view, &self.outlook.config) {
-            let pod = Pod::new(self.now, view, &self.outlook);
-            self.pods.insert(uid, Managed { pod, wake_at: None });
+            Some(reserve) if reserve.is(&view.id.uid) => reserve.view = view,
+            _ => self.reserve = Some(Reserve::new(view, self.turn.node.config.reserve)),
         }
     }
 
-    fn handle_stir(&mut self, uid: &PodUid) {
-        if self
-            .pods
-            .get_mut(uid)
-            .is_some_and(|managed| managed.pod.handle_stir())
-        {
-            self.wake(uid);
-        }
-    }
-
-    /// A sample advances its pod, so where one is due, advancing now would only do the work twice.
-    fn wake(&mut self, uid: &PodUid) {
-        let managed = self.pods.get_mut(uid);
-        if !managed.is_some_and(|managed| managed.pod.sample_if_due(self.now, &mut self.out)) {
-            self.advance(uid);
-        }
+    fn handle_list(&mut self, present: &BTreeSet<PodUid>) {
+        let known: BTreeSet<PodUid> = self.pods.bookings.keys().cloned().collect();
+        known.difference(present).for_each(|uid| self.remove(uid));
+        self.cluster.pods_listed_at = Some(self.turn.now);
     }
 
     fn handle_reply(&mut self, uid: &PodUid, call: CallKind, outcome: &Outcome) {
-        let now = self.now;
-        self.link.handle_outcome(now, call, outcome);
+        let now = self.turn.now;
+        self.api_health.handle_outcome(now, call, outcome);
         match (call, outcome) {
-            _ if !self.bookings.contains_key(uid) => return,
+            _ if !self.pods.bookings.contains_key(uid) => return,
             (CallKind::Fetch, Outcome::Gone) => return self.remove(uid),
             (_, Outcome::Done(view)) => self.handle_view(PodView::clone(view)),
             _ => {}
         }
-        if let Some(reserve) = self
-            .reserve
-            .as_mut()
-            .filter(|reserve| reserve.view().id.uid == *uid)
-        {
-            reserve.handle_outcome(now, call, outcome, &mut self.out);
-            self.survey_now();
+        if let Some(reserve) = self.reserve.as_mut().filter(|reserve| reserve.is(uid)) {
+            reserve.handle_outcome(call, outcome, &mut self.turn);
+            self.hasten_round();
         }
-        self.update(uid, |pod, _, out| {
-            pod.handle_outcome(now, call, outcome, out)
+        self.pods.update(uid, &mut self.turn, |pod, turn| {
+            pod.handle_outcome(call, outcome, turn)
         });
     }
 
     fn remove(&mut self, uid: &PodUid) {
-        self.reserve = self
-            .reserve
-            .take()
-            .filter(|reserve| reserve.view().id.uid != *uid);
-        self.close(uid);
-        if self.bookings.remove(uid).is_some() {
+        self.reserve.take_if(|reserve| reserve.is(uid));
+        self.pods.close(uid, &mut self.turn);
+        if self.pods.bookings.remove(uid).is_some() {
             self.handle_room_freed();
-        }
-    }
-
-    fn close(&mut self, uid: &PodUid) {
-        if let Some(Managed { pod, wake_at }) = self.pods.remove(uid) {
-            self.timers
-                .remove(&(wake_at.unwrap_or_default(), uid.clone()));
-            pod.close(&mut self.out);
         }
     }
 
     fn handle_room_freed(&mut self) {
         self.pods
+            .managed
             .values_mut()
-            .for_each(|managed| managed.pod.handle_room_freed());
-        self.survey_now();
+            .for_each(Pod::handle_room_freed);
+        self.hasten_round();
     }
 
-    fn advance(&mut self, uid: &PodUid) {
-        self.update(uid, |_, _, _| {});
-    }
-
-    fn advance_all(&mut self) {
-        let uids: Vec<PodUid> = self.pods.keys().cloned().collect();
-        uids.iter().for_each(|uid| self.advance(uid));
-    }
-
-    /// Applies `change` to a pod, then works out what follows.
-    fn update(&mut self, uid: &PodUid, change: impl FnOnce(&mut Pod, &Outlook, &mut Outbox)) {
-        let Some(Managed { pod, wake_at }) = self.pods.get_mut(uid) else {
+    /// Works out anew which resizes the cluster allows, and whether any can land now.
+    fn review_context(&mut self) {
+        let Cluster {
+            api_server, node, ..
+        } = self.cluster;
+        let Some((api_server, view)) = self.cluster.pods_listed_at.and(api_server.zip(node)) else {
             return;
         };
-        change(pod, &self.outlook, &mut self.out);
-        if !pod.is_busy() && !eligibility::concerns(pod.view(), &self.outlook.config) {
-            return self.close(uid);
-        }
-        let next = pod.advance(self.now, &self.outlook, &mut self.out);
-        if next != *wake_at {
-            self.timers
-                .remove(&(wake_at.unwrap_or_default(), uid.clone()));
-            self.timers.extend(next.map(|at| (at, uid.clone())));
-            *wake_at = next;
-        }
-        if !self.waiting.contains(uid) && !pod.claims(self.now, &self.outlook).is_empty() {
-            self.survey_now();
-        }
-    }
-
-    fn review_outlook(&mut self) {
-        let (Some(api), Some(view), Some(_)) = (self.api, self.view, self.listed_at) else {
-            return;
-        };
-        let support = Support::of(&self.outlook.config, api, view);
-        let outage = (self.link.is_down().then_some(Cause::ApiUnreachable))
-            .or((view.readiness == Readiness::NotReady).then_some(Cause::NodeNotReady));
-        if (&support, outage) == (&self.outlook.support, self.outlook.outage) {
+        let turn = &mut self.turn;
+        let support = Support::of(&turn.node.config.cgroups, api_server, view);
+        let outage = (self.api_health.is_down().then_some(Blocker::ApiUnreachable))
+            .or((view.readiness == Readiness::NotReady).then_some(Blocker::NodeNotReady));
+        if (&support, outage) == (&turn.node.support, turn.node.outage) {
             return;
         }
-        if outage != self.outlook.outage {
-            self.outlook.outage = outage;
-            self.out.log_node(match outage {
-                Some(cause) => format!("every brake is off: {cause}"),
-                None => "resizes can land again, so the brakes go back on".into(),
-            });
+        if outage != std::mem::replace(&mut turn.node.outage, outage) {
+            turn.log(outage.map_or(LogLine::OutageEnded, LogLine::OutageBegan));
         }
-        if support != self.outlook.support {
-            if let Some(remark) = support.remark() {
-                self.out.log_node(remark);
+        if support != turn.node.support {
+            match &support {
+                Support::Lacking(fault) => turn.log(LogLine::Unsupported(fault.clone())),
+                Support::RaiseOnly => turn.log(LogLine::CannotLower),
+                Support::Unknown | Support::RaiseAndLower => {}
             }
-            self.outlook.support = support;
-            self.pods
-                .values_mut()
-                .for_each(|managed| managed.pod.assess(&self.outlook));
+            turn.node.support = support;
+            for pod in self.pods.managed.values_mut() {
+                pod.handle_support_changed(&turn.node);
+            }
         }
-        self.advance_all();
+        self.pods.step_all(turn);
     }
 
-    /// With no pod to read, the probe waits for one.
-    fn probe_when_due(&mut self) {
-        if self.link.probe_at().is_some_and(|at| self.now >= at)
-            && let Some(managed) = self
-                .pods
-                .values_mut()
-                .find(|managed| managed.pod.is_tracked())
+    /// With no pod to read, the probe waits for one. Its answer sets the next.
+    fn probe_if_due(&mut self) {
+        let probe_at = &mut self.api_health.probe_at;
+        if probe_at.is_some_and(|at| self.turn.now >= at)
+            && let Some(pod) = self.pods.managed.values_mut().find(|pod| pod.is_tracked())
         {
-            managed.pod.fetch(self.now, &mut self.out);
-            self.link.probe_sent();
+            pod.fetch(&mut self.turn);
+            *probe_at = None;
         }
     }
 
-    fn survey_now(&mut self) {
-        if let Survey::Due(at) = &mut self.survey {
-            *at = self.now;
+    fn run_round(&mut self, memory: NodeSample) {
+        if let Some(node) = self.cluster.node {
+            let (pods, reserve) = (&mut self.pods, self.reserve.as_mut());
+            let (room, next) = round::run(node, memory, pods, reserve, &mut self.turn);
+            (self.room, self.next_round) = (room, NextRound::Due(next));
+            self.waiting.clone_from(&self.pods.claimants);
         }
     }
 
-    fn survey_at(&self) -> Option<Moment> {
-        let needed = matches!(self.outlook.support, Support::Resizes(_))
-            && (!self.timers.is_empty() || self.reserve.is_some());
-        match self.survey {
-            Survey::Due(at) if needed => Some(at),
+    fn hasten_round(&mut self) {
+        if let NextRound::Due(at) = &mut self.next_round {
+            *at = self.turn.now;
+        }
+    }
+
+    fn round_at(&self) -> Option<Moment> {
+        let is_needed = self.turn.node.can_resize()
+            && (self.pods.wake_at().is_some() || self.reserve.is_some());
+        match self.next_round {
+            NextRound::Due(at) if is_needed => Some(at),
             _ => None,
         }
     }

@@ -1,3 +1,4 @@
+use memlift_api::*;
 use memlift_policy::*;
 
 pub fn container(name: &str, limit_mib: u64) -> ContainerView {

@@ -5,11 +5,12 @@ use std::cell::Cell;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
+use memlift_api::{BASELINE_KEY, Bytes, Resources};
 use memlift_cgroup::{Watcher, page_size};
 use memlift_policy::{
-    ApiServer, BASELINE_KEY, Bytes, Call, CallKind, Config, ContainerStatus, ContainerView,
-    Happening, Input, KillScope, MemorySpec, Moment, Node, NodeView, Outcome, Owner, PodRef,
-    PodSample, PodUid, PodView, Readiness, Resources, RunId, RunState, Topic, Version,
+    ApiCall, ApiServer, CallKind, Config, ContainerStatus, ContainerView, Input, KillScope,
+    LogLine, MemorySpec, MetricEvent, Moment, Node, NodeView, Outcome, Owner, PodRef, PodSample,
+    PodUid, PodView, Readiness, Reading, RunId, RunState, Version,
 };
 use nix::sys::signal::SigSet;
 use nix::sys::stat::Mode;
@@ -20,9 +21,9 @@ use tokio::sync::watch;
 
 use super::kernel::{Kernel, LIMIT, POD_UID};
 use super::node::id;
-use crate::engine::{CgroupSource, Channels, Engine, Host, INTERRUPT, Reading};
+use crate::engine::{CgroupSource, Channels, Engine, Host, INTERRUPT};
 use crate::heartbeat::Heartbeat;
-use crate::mailbox::{FromEngine, Mailbox, Pulse, Stage, ToEngine};
+use crate::mailbox::{FromEngine, Mailbox, Note, Pulse, Stage, ToEngine};
 
 const NAMESPACE: &str = "shop";
 /// Enough for the engine to see its own writes, and the replies to its calls.
@@ -184,7 +185,7 @@ impl Harness {
         }
     }
 
-    /// Waits for a write on a worker's thread, and lets the engine hear of it. Call it before the
+    /// Waits for a write on a worker's thread, and lets the engine hear of it. ApiCall it before the
     /// next turn: unlike a cgroup's, an ordinary file is empty in the middle of a write.
     pub fn finish_worker(&mut self) {
         let message = self.from_workers.recv_timeout(WORKER_TIMEOUT);
@@ -256,14 +257,20 @@ impl Harness {
     fn drain_outbox(&mut self) {
         while let Ok(message) = self.outbox.try_recv() {
             self.sent.push(match &message {
-                FromEngine::Call(_, Call::Resize(_)) => Sent::Resize,
+                FromEngine::Call(_, ApiCall::Resize(_)) => Sent::Resize,
                 FromEngine::Call(..) => Sent::OtherCall,
-                FromEngine::Count(_, _, Happening::Killed { .. }) => Sent::Kill,
-                FromEngine::Log(note) if note.topic == Topic::Failed => Sent::Failure,
+                FromEngine::Count(
+                    _,
+                    MetricEvent::Occurred(memlift_api::Reason::MemoryOOMKilled, _),
+                ) => Sent::Kill,
+                FromEngine::Note(Note::CgroupError(_))
+                | FromEngine::Log(_, LogLine::ArmFailed(_) | LogLine::CallFailed(..)) => {
+                    Sent::Failure
+                }
                 _ => Sent::OtherReport,
             });
             // No resize is sent before this is answered. Other calls stay in flight.
-            if let FromEngine::Call(_, Call::Store(Some(baseline))) = message {
+            if let FromEngine::Call(_, ApiCall::Store(Some(baseline))) = message {
                 self.pod.annotations.insert(BASELINE_KEY.into(), baseline);
                 self.pod.revision += 1;
                 self.send(Input::Reply {
@@ -324,8 +331,8 @@ fn in_mib(sample: PodSample) -> Sample {
     Sample {
         limit: sample.limit.map(mib),
         oom_kill: sample.oom_kill,
-        pod_level_usage: mib(sample.stray.usage),
-        pod_level_pinned: mib(sample.stray.pinned),
+        pod_level_usage: mib(sample.pod_level.usage),
+        pod_level_pinned: mib(sample.pod_level.pinned),
         containers: containers.collect(),
     }
 }

@@ -16,7 +16,6 @@ fn mend_reads(node: &Harness) {
 }
 
 #[test]
-#[ignore = "the policy still takes an unreadable pod for one with no cgroup"]
 fn an_old_kill_is_not_counted_again_after_a_read_error() {
     let mut node = Harness::with_pod(1);
     node.kernel.set_events(1, "oom 1\noom_kill 1");

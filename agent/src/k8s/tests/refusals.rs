@@ -1,4 +1,5 @@
-use memlift_policy::{Bytes, Outcome};
+use memlift_api::Bytes;
+use memlift_policy::Outcome;
 
 use crate::k8s::refusal::outcome;
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use memlift_api::*;
 use memlift_convert::{parse_bytes, pod_view};
 use memlift_mock_api::MockApi;
 use memlift_mock_api::pods::{cart, container};
@@ -67,7 +68,7 @@ async fn burst(cluster: &Cluster, pod: &Value, kubelet: u32) -> Vec<Reason> {
         };
         Input::PodSampled(
             uid.clone(),
-            Some(PodSample {
+            Reading::Sample(PodSample {
                 runs: vec![run],
                 ..PodSample::default()
             }),
@@ -115,7 +116,7 @@ async fn burst(cluster: &Cluster, pod: &Value, kubelet: u32) -> Vec<Reason> {
                         },
                     );
                 }
-                Action::Event(_, event) => events.push(event.reason),
+                Action::Event(_, event) => events.push(event.reason()),
                 _ => {}
             }
         }
@@ -182,7 +183,7 @@ async fn a_patch_lands_neither_on_a_successor_nor_over_someone_elses_change() {
         &view.containers[0],
         view.containers[0].memory.as_ref().unwrap(),
     );
-    let raise = Call::Resize(vec![Step::new(
+    let raise = ApiCall::Resize(vec![Step::new(
         app,
         memory,
         memory.resources.moved_to(Bytes::mib(512)),
@@ -197,7 +198,7 @@ async fn a_patch_lands_neither_on_a_successor_nor_over_someone_elses_change() {
             Outcome::Invalid(_)
         ));
         assert_eq!(
-            matches!(cluster.call(&view.id, &Call::Fetch).await, Outcome::Gone),
+            matches!(cluster.call(&view.id, &ApiCall::Fetch).await, Outcome::Gone),
             is_gone
         );
         assert_eq!(server.object(CART), pod);

@@ -4,8 +4,9 @@ mod details;
 
 use std::time::Duration;
 
+use memlift_api::{LowerAfter, Switch};
 use memlift_invariants::Ceiling;
-use memlift_policy::{ContainerKind, KillScope, LowerAfter, Switch};
+use memlift_policy::{ContainerKind, KillScope};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 

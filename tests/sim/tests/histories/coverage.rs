@@ -1,6 +1,6 @@
 //! Counts what the histories contain.
 
-use memlift_policy::Reason;
+use memlift_api::Reason;
 use memlift_sim::{ContainerRecord, Death, Move, Verdict};
 
 /// What the histories must contain between them to prove anything, and how often at least.
@@ -33,7 +33,12 @@ pub const COVERAGE: [(&str, usize); 22] = [
 pub fn count(verdict: &Verdict) -> [usize; COVERAGE.len()] {
     let with = &verdict.with;
     let moves = |kind: Move| with.containers().map(|it| it.moves(kind).len()).sum();
-    let events = |reason: Reason| with.pods.iter().map(|pod| pod.messages(reason).len()).sum();
+    let events = |reason: Reason| {
+        with.pods
+            .iter()
+            .map(|pod| pod.events_of(reason).len())
+            .sum()
+    };
     let deaths = || {
         with.containers()
             .flat_map(|it| &it.deaths)
@@ -74,9 +79,9 @@ pub fn count(verdict: &Verdict) -> [usize; COVERAGE.len()] {
         events(Reason::MemoryAtCeiling),
         events(Reason::MemoryNodeFull),
         events(Reason::ResizeRefused),
-        with.stirs as usize,
+        with.memory_events_signals as usize,
         with.failed_arms as usize,
-        with.stray_samples as usize,
+        with.pod_level_samples as usize,
         with.resizes_kept_waiting as usize,
         with.stale_refusals as usize,
         usize::from(with.containers().count() >= 250),

@@ -8,7 +8,8 @@ use std::io::{self, Write};
 use std::ops::Range;
 use std::sync::Mutex;
 
-use memlift_policy::{CallKind, Mode, Reason};
+use memlift_api::{Mode, Reason};
+use memlift_policy::CallKind;
 use memlift_sim::*;
 
 use coverage::COVERAGE;
@@ -56,7 +57,7 @@ fn observe_mode_writes_nothing_and_changes_no_fate() {
                 pod.calls.iter().all(|(_, kind)| *kind == CallKind::Fetch),
                 "seed {seed}"
             );
-            advice += pod.messages(Reason::MemoryWouldRaise).len();
+            advice += pod.events_of(Reason::MemoryWouldRaise).len();
         }
         for (with, without) in verdict.with.containers().zip(verdict.without.containers()) {
             assert_eq!(

@@ -1,9 +1,10 @@
 //! Too little memory: a crowded node, the reserve, quotas.
 
-use memlift_policy::{CallKind, Reason};
+use memlift_api::Reason;
+use memlift_policy::CallKind;
 use memlift_sim::*;
 
-use crate::{BASELINE, IDLE, LIMIT, alone, assert_saved, assert_says, burst_to, play, rise_to};
+use crate::{BASELINE, IDLE, LIMIT, alone, assert_code, assert_saved, burst_to, play, rise_to};
 
 fn twelve_bursts() -> Scenario {
     Scenario::new(
@@ -46,7 +47,7 @@ fn full_node_holds_nothing_and_says_so() {
         (secs(0), BASELINE)
     );
     assert_eq!(
-        verdict.with.pods[0].messages(Reason::MemoryNodeFull).len(),
+        verdict.with.pods[0].events_of(Reason::MemoryNodeFull).len(),
         1
     );
 }
@@ -95,7 +96,7 @@ fn an_hour_of_denied_resizes_brings_no_storm_of_calls_or_events() {
     let scenario = alone(3600, rise_to(250 * MIB)).with(secs(5), denied);
     let verdict = play(&scenario);
     let pod = &verdict.with.pods[0];
-    assert_says(pod, Reason::ResizeRefused, "denied");
+    assert_code(pod, Reason::ResizeRefused, "denied");
     let resizes = pod
         .calls
         .iter()
@@ -110,7 +111,6 @@ fn an_hour_of_denied_resizes_brings_no_storm_of_calls_or_events() {
 }
 
 #[test]
-#[ignore = "the policy patches the reserve for each raise"]
 fn many_small_raises_share_their_hand_overs() {
     let slow_rise = |index: u64| {
         let workload = Workload::steady(IDLE).then(secs(5 + index), 240 * MIB, 20 * MIB);

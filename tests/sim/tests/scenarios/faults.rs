@@ -1,9 +1,9 @@
 //! Whatever fails, the container is let go and spec and kernel meet again.
 
-use memlift_policy::Reason;
+use memlift_api::Reason;
 use memlift_sim::*;
 
-use crate::{BASELINE, LIMIT, alone, assert_saved, assert_says, burst_to, play, rise_to};
+use crate::{BASELINE, LIMIT, alone, assert_code, assert_saved, burst_to, play, rise_to};
 
 #[test]
 fn peak_at_95_percent_passes_its_probe_while_no_resize_can_land() {
@@ -45,7 +45,7 @@ fn deferred_raise_is_rolled_back() {
     let scenario = alone(75, burst_to(250 * MIB)).with(secs(5), Incident::DiskPressure(secs(100)));
     let verdict = play(&scenario);
     assert_eq!(verdict.with.app(0).spec, BASELINE);
-    assert_says(&verdict.with.pods[0], Reason::ResizeRolledBack, "deferred");
+    assert_code(&verdict.with.pods[0], Reason::ResizeRolledBack, "deferred");
 }
 
 #[test]
@@ -54,7 +54,7 @@ fn infeasible_raise_is_rolled_back() {
     scenario.pods[0].enrolment = Enrolment::Infeasible;
     let verdict = play(&scenario);
     assert_eq!(verdict.with.app(0).spec, BASELINE);
-    assert_says(
+    assert_code(
         &verdict.with.pods[0],
         Reason::ResizeRolledBack,
         "infeasible",
@@ -75,7 +75,6 @@ fn burst_survives_a_daemon_reload_just_before() {
 
 /// The outage keeps the containers' start out of the pod's status.
 #[test]
-#[ignore = "the policy takes a running container that no status names for a new one"]
 fn agent_that_starts_during_an_api_outage_leaves_a_flat_container_alone() {
     let flat = ContainerPlan::new(LIMIT, Workload::steady(151 * MIB));
     let needy = ContainerPlan::new(2 * LIMIT, Workload::steady(490 * MIB));

@@ -1,10 +1,11 @@
 //! Other people's resizes, brakes and baselines.
 
+use memlift_api::{Fault, Reason};
 use memlift_invariants::{Ceiling, Resources};
-use memlift_policy::Reason;
+use memlift_policy::Event;
 use memlift_sim::*;
 
-use crate::{BASELINE, IDLE, LIMIT, alone, assert_says, burst_to, play};
+use crate::{BASELINE, IDLE, LIMIT, alone, burst_to, play};
 
 fn resize_to(size: u64) -> Incident {
     Incident::Resize {
@@ -89,7 +90,8 @@ fn two_reverts_make_memlift_stand_down_across_its_restarts() {
             .is_some_and(|raise| (secs(40)..secs(50)).contains(&raise.at)),
         "{raises:?}"
     );
-    assert_says(&verdict.with.pods[0], Reason::NotProtected, "reverted");
+    let told = verdict.with.pods[0].events_of(Reason::NotProtected);
+    assert_eq!(*told[0], Event::NotProtected(vec![Fault::Reverted]));
 }
 
 #[test]

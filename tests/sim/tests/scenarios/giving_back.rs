@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use memlift_policy::{LowerAfter, Reason};
+use memlift_api::{LowerAfter, Reason};
 use memlift_sim::*;
 
 use crate::{BASELINE, IDLE, KILL_APP, LIMIT, alone, assert_saved, burst_to, play, rise_to};
@@ -19,7 +19,7 @@ fn idle_raise_returns_to_exactly_the_baseline_after_the_quiet_time() {
             assert_eq!(verdict.with.app(0).spec, container.spec, "{files:?}");
             assert!(verdict.with.app(0).moves(Move::Lowering)[0].at >= secs(70));
             assert_eq!(
-                verdict.with.pods[0].messages(Reason::MemoryLowered).len(),
+                verdict.with.pods[0].events_of(Reason::MemoryLowered).len(),
                 1
             );
         }
@@ -207,7 +207,7 @@ fn on_1_33_nothing_is_lowered_or_tried_and_that_is_said_once() {
         verdict
             .trace()
             .lines()
-            .filter(|line| line.contains("1.33"))
+            .filter(|line| line.contains("CannotLower"))
             .count(),
         1
     );

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use memlift_api::{LowerAfter, Reason};
 use memlift_invariants::Ceiling;
-use memlift_policy::{LowerAfter, Reason};
 use memlift_sim::*;
 
 use crate::{BASELINE, IDLE, LIMIT, alone, assert_saved, burst_to, play, rise_to};
@@ -87,7 +87,7 @@ fn unused_part_goes_back_after_half_a_minute_and_the_rest_after_the_quiet_time()
     assert!(last.at >= secs(620), "{last:?}");
     assert_eq!(last.to, BASELINE);
     assert_eq!(
-        verdict.with.pods[0].messages(Reason::MemoryLowered).len(),
+        verdict.with.pods[0].events_of(Reason::MemoryLowered).len(),
         2
     );
 }

@@ -10,8 +10,8 @@ mod raising;
 mod recovery;
 mod sabotage;
 
+use memlift_api::Reason;
 use memlift_invariants::Resources;
-use memlift_policy::Reason;
 use memlift_sim::*;
 
 /// The limit of [`PodPlan::running`].
@@ -62,12 +62,11 @@ fn assert_saved(verdict: &Verdict, pod: usize, peak: u64) {
 }
 
 #[track_caller]
-fn assert_says(pod: &PodRecord, reason: Reason, words: &str) {
-    let messages = pod.messages(reason);
-    assert!(
-        messages
-            .first()
-            .is_some_and(|message| message.contains(words)),
-        "the first {reason:?} does not say {words:?}: {messages:?}"
+fn assert_code(pod: &PodRecord, reason: Reason, code: &str) {
+    let events = pod.events_of(reason);
+    assert_eq!(
+        events.first().and_then(|event| event.code()),
+        Some(code),
+        "{events:?}"
     );
 }

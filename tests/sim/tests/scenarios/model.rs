@@ -72,6 +72,6 @@ fn brake_that_cannot_be_armed_is_reported_and_tried_again() {
     let workload = Workload::steady(IDLE).burst(secs(80), 600 * MIB, GIB);
     let scenario = alone(100, workload).with(secs(0), Incident::ArmsFail(secs(5)));
     let verdict = play(&scenario);
-    assert!(first(&verdict, "cannot arm the brake") < secs(5));
+    assert!(first(&verdict, "ArmFailed") < secs(5));
     assert_saved(&verdict, 0, 600 * MIB);
 }

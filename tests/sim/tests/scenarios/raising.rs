@@ -1,10 +1,11 @@
 //! What earns a raise and what does not.
 
+use memlift_api::{Reason, Switch};
 use memlift_invariants::Ceiling;
-use memlift_policy::{ContainerKind, Reason, Switch};
+use memlift_policy::ContainerKind;
 use memlift_sim::*;
 
-use crate::{IDLE, LIMIT, alone, assert_saved, burst_to, play, rise_to};
+use crate::{IDLE, LIMIT, alone, assert_code, assert_saved, burst_to, play, rise_to};
 
 #[test]
 fn burst_at_any_pace_survives_under_either_driver() {
@@ -61,7 +62,7 @@ fn thrashing_earns_a_raise_with_psi_on_or_off() {
         scenario.cluster.psi = psi;
         let verdict = play(&scenario);
         assert!(verdict.with.app(0).spec.limit >= 300 * MIB, "{psi:?}");
-        assert!(verdict.with.pods[0].messages(Reason::MemoryRaised)[0].contains("thrashing"));
+        assert_code(&verdict.with.pods[0], Reason::MemoryRaised, "thrashing");
     }
 }
 

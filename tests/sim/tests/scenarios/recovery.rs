@@ -1,10 +1,11 @@
 //! After a kill: whose it was, why the rescue failed, and how a crash loop ends.
 
+use memlift_api::{LowerAfter, Reason, Switch};
 use memlift_invariants::{Ceiling, PodCgroup};
-use memlift_policy::{KillScope, LowerAfter, Reason, Switch};
+use memlift_policy::KillScope;
 use memlift_sim::*;
 
-use crate::{BASELINE, IDLE, KILL_APP, LIMIT, alone, assert_says, burst_to, play, rise_to};
+use crate::{BASELINE, IDLE, KILL_APP, LIMIT, alone, assert_code, burst_to, play, rise_to};
 
 /// Faster than any sample.
 const INSTANT: u64 = 1000 * GIB;
@@ -39,11 +40,7 @@ fn kill_by_the_node_earns_nothing_and_is_named() {
         [(_, Death::Node { .. })]
     ));
     assert_eq!(verdict.with.app(0).resizes, []);
-    assert_says(
-        &verdict.with.pods[0],
-        Reason::MemoryOOMKilled,
-        "the node ran out",
-    );
+    assert_code(&verdict.with.pods[0], Reason::MemoryOOMKilled, "node_oom");
 }
 
 #[test]
@@ -65,59 +62,53 @@ fn killed_child_in_a_living_container_is_noticed_and_earns_more() {
     let verdict = play(&scenario);
     assert_eq!(verdict.with.app(0).cgroup.map(|cgroup| cgroup.run), Some(1));
     assert!(verdict.with.app(0).spec.limit > LIMIT);
-    assert_says(
-        &verdict.with.pods[0],
-        Reason::MemoryOOMKilled,
-        "A process in container",
-    );
+    let kills = verdict.with.pods[0].events_of(Reason::MemoryOOMKilled);
+    assert!(matches!(
+        kills[0],
+        memlift_policy::Event::Killed(memlift_policy::KillScope::Process, ..)
+    ));
 }
 
 #[track_caller]
-fn assert_post_mortem(scenario: &Scenario, cause: &str, cure: &str) {
-    let verdict = play(scenario);
-    assert_says(&verdict.with.pods[0], Reason::MemoryOOMKilled, cause);
-    assert_says(&verdict.with.pods[0], Reason::MemoryOOMKilled, cure);
+fn assert_post_mortem(scenario: &Scenario, cause: &str) {
+    assert_code(&play(scenario).with.pods[0], Reason::MemoryOOMKilled, cause);
 }
 
 #[test]
 fn kill_at_the_ceiling_says_so() {
-    assert_post_mortem(&alone(60, burst_to(3 * GIB)), "ceiling", "memlift.io/max");
+    assert_post_mortem(&alone(60, burst_to(3 * GIB)), "ceiling");
 }
 
 #[test]
 fn kill_on_a_full_node_says_so() {
-    assert_post_mortem(
-        &alone(60, burst_to(GIB)).leaving_room(0),
-        "node is full",
-        "reserve",
-    );
+    assert_post_mortem(&alone(60, burst_to(GIB)).leaving_room(0), "node_full");
 }
 
 #[test]
 fn kill_under_a_quota_says_so() {
     let mut scenario = alone(60, burst_to(GIB));
     scenario.cluster.quota = Some(LIMIT);
-    assert_post_mortem(&scenario, "quota", "ResizeRefused");
+    assert_post_mortem(&scenario, "refused");
 }
 
 #[test]
 fn kill_after_the_hold_ran_out_says_so() {
     let scenario = alone(60, burst_to(GIB)).with(secs(9), Incident::KubeletStopped(secs(30)));
-    assert_post_mortem(&scenario, "hold ran out", "memlift.io/hold");
+    assert_post_mortem(&scenario, "hold_ran_out");
 }
 
 #[test]
 fn kill_with_the_brake_off_says_so() {
     let mut scenario = alone(60, burst_to(GIB));
     scenario.pods[0].brake = Switch::Off;
-    assert_post_mortem(&scenario, "brake is off", "memlift.io/brake");
+    assert_post_mortem(&scenario, "brake_off");
 }
 
 #[test]
 fn kill_through_an_armed_brake_says_too_fast() {
     let mut scenario = instant_burst();
     scenario.pods[0].containers[0].workload.threads = 512;
-    assert_post_mortem(&scenario, "too fast", "higher limit");
+    assert_post_mortem(&scenario, "too_fast");
 }
 
 #[track_caller]
@@ -217,13 +208,11 @@ fn small_pod_cgroup_is_repaired_through_a_sibling() {
 }
 
 #[test]
-#[ignore = "the policy finds no repair in a container whose cache fills its ceiling"]
 fn small_pod_cgroup_is_repaired_through_a_sibling_full_of_cache() {
     assert_repaired(&play(&small_pod_cgroup(Files::Stream(200 * MIB))));
 }
 
 #[test]
-#[ignore = "the policy repairs through the first container that runs, however briefly"]
 fn small_pod_cgroup_wastes_no_repair_on_the_container_that_keeps_dying() {
     let scenario = small_pod_cgroup(Files::None);
     let verdict = play(&scenario);

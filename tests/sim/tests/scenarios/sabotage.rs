@@ -1,7 +1,8 @@
 //! Each invariant is broken on purpose, to see that its check fails.
 
+use memlift_api::Bytes;
 use memlift_invariants::{Ceiling, Invariant};
-use memlift_policy::{Action, Bytes, Call, Input, Outcome, PodView, RunSample, Step};
+use memlift_policy::{Action, ApiCall, Input, Outcome, PodView, RunSample, Step};
 use memlift_sim::*;
 
 use crate::{IDLE, KILL_APP, LIMIT, alone, burst_to, play, rise_to};
@@ -51,13 +52,13 @@ fn annotate(input: &mut Input, key: &str, value: &str) {
 }
 
 fn edit_samples(input: &mut Input, edit: impl Fn(&mut RunSample)) {
-    if let Input::PodSampled(_, Some(sample)) = input {
+    if let Input::PodSampled(_, memlift_policy::Reading::Sample(sample)) = input {
         sample.runs.iter_mut().for_each(edit);
     }
 }
 
 fn edit_steps(mut action: Action, edit: impl Fn(&mut Step)) -> Option<Action> {
-    if let Action::Call(_, Call::Resize(steps)) = &mut action {
+    if let Action::Call(_, ApiCall::Resize(steps)) = &mut action {
         steps.iter_mut().for_each(edit);
     }
     Some(action)
@@ -177,7 +178,7 @@ fn raising_the_limit_alone_breaks_move_together() {
 #[test]
 fn swallowed_rollback_breaks_no_drift() {
     let saboteur = meddling(|action| match &action {
-        Action::Call(_, Call::Resize(steps)) if steps[0].to.limit < steps[0].from.limit => None,
+        Action::Call(_, ApiCall::Resize(steps)) if steps[0].to.limit < steps[0].from.limit => None,
         _ => Some(action),
     });
     assert_breaks(&stuck_plateau(), saboteur, Invariant::NoDrift);
@@ -212,9 +213,9 @@ fn resize_before_the_annotation_is_written_breaks_baseline_stored() {
     let saboteur = Saboteur {
         input: |input| {
             let stored = r#"{"version":1,"containers":{"c0":{"request":"256Mi","limit":"256Mi"}}}"#;
-            annotate(input, memlift_policy::BASELINE_KEY, stored);
+            annotate(input, memlift_api::BASELINE_KEY, stored);
         },
-        action: |action| (!matches!(action, Action::Call(_, Call::Store(_)))).then_some(action),
+        action: |action| (!matches!(action, Action::Call(_, ApiCall::Store(_)))).then_some(action),
     };
     assert_breaks(
         &alone(30, burst_to(400 * MIB)),

@@ -1,0 +1,16 @@
+//! Why memlift did or did not do something. Programs read each enum's `code`, which is also its
+//! metric label. Its sentences are here too, because the agent and the command line both print them.
+
+mod blocker;
+mod brake_off;
+mod fault;
+mod kill_cause;
+mod reason;
+mod why;
+
+pub use blocker::Blocker;
+pub use brake_off::BrakeOff;
+pub use fault::{ContainerFault, Fault};
+pub use kill_cause::KillCause;
+pub use reason::*;
+pub use why::Why;

@@ -1,0 +1,27 @@
+//! The baseline annotation, which every later release has to read.
+
+use memlift_api::*;
+
+/// As release 82960d6 wrote it, with every field of version 1.
+const VERSION_1: &str = include_str!("data/baseline-v1.json").trim_ascii();
+
+#[test]
+fn version_1_opens_whole() {
+    let app = Baseline {
+        request: Bytes::mib(128),
+        limit: Bytes(1_500_000_000),
+        started: Some(Start {
+            id: "780122ec64471abb1f3c475ceaba6ae81d411225c97c43358283136d773e2d01".into(),
+            limit: Bytes::mib(2048),
+        }),
+        last_move: LastMove::Down,
+        doublings: 2,
+    };
+    let proxy = Baseline::new(Resources {
+        request: Bytes(1_288_490_189),
+        limit: Bytes(1_288_490_189),
+    });
+    let expected = Baselines::new([("app".into(), app), ("proxy".into(), proxy)].into(), 1);
+    assert_eq!(Baselines::parse(VERSION_1).as_ref(), Ok(&expected));
+    assert_eq!(expected.render(), VERSION_1);
+}

@@ -1,0 +1,70 @@
+//! Keeps a container's baseline true to what other people do to its memory.
+
+use memlift_api::{Baseline, Resources};
+
+use super::size::Author;
+use crate::io::{MemorySpec, Owner};
+
+/// A value that someone else set is the new baseline. So is one under the recorded baseline, which
+/// memlift cannot have set: that keeps a forged record from lifting the ceiling.
+///
+/// `presumed` made any change since `earlier` that `managedFields` name no author for. Returns
+/// whether someone else has taken a raise back.
+pub(crate) fn follow(
+    baseline: &mut Baseline,
+    spec: &MemorySpec,
+    earlier: Resources,
+    presumed: Author,
+) -> bool {
+    let Resources { request, limit } = spec.resources;
+    let is_foreign = |owner: Owner, changed: bool| {
+        owner == Owner::Other || (owner == Owner::Nobody && changed && presumed == Author::Other)
+    };
+    let foreign_limit = is_foreign(spec.limit_owner, limit != earlier.limit);
+    let reverted = foreign_limit && earlier.limit > baseline.limit && limit <= baseline.limit;
+    if is_foreign(spec.request_owner, request != earlier.request) || request < baseline.request {
+        baseline.request = request;
+    }
+    if foreign_limit || limit < baseline.limit {
+        baseline.limit = limit;
+    }
+    reverted
+}
+
+#[cfg(test)]
+mod tests {
+    use memlift_api::Bytes;
+
+    use super::*;
+    use crate::testing::{memory, mib};
+
+    /// The baseline of 256 MiB, and whether it was a revert, after a limit of 512 became `limit`.
+    fn after(limit: u64, owner: Owner, presumed: Author) -> (Bytes, bool) {
+        let resources = |size| memory(size, Owner::Memlift).resources;
+        let mut baseline = Baseline::new(resources(256));
+        let reverted = follow(
+            &mut baseline,
+            &memory(limit, owner),
+            resources(512),
+            presumed,
+        );
+        (baseline.limit, reverted)
+    }
+
+    #[test]
+    fn only_someone_elses_change_moves_the_baseline() {
+        assert_eq!(after(768, Owner::Memlift, Author::Other), (mib(256), false));
+        assert_eq!(after(768, Owner::Other, Author::Memlift), (mib(768), false));
+        assert_eq!(
+            after(768, Owner::Nobody, Author::Memlift),
+            (mib(256), false)
+        );
+        assert_eq!(after(768, Owner::Nobody, Author::Other), (mib(768), false));
+    }
+
+    #[test]
+    fn someone_elses_return_to_the_baseline_is_a_revert() {
+        assert_eq!(after(256, Owner::Other, Author::Other), (mib(256), true));
+        assert_eq!(after(256, Owner::Memlift, Author::Other), (mib(256), false));
+    }
+}

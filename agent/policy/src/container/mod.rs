@@ -1,0 +1,425 @@
+//! A container across its runs: its spec, its baseline, its cgroups and what it has to give back.
+//! Each of its parts decides one thing. This file hands them their facts, and tells `quiet` what
+//! starts the quiet time again or doubles it.
+
+mod allowance;
+mod arming_gate;
+mod baseline;
+pub(crate) mod brake;
+pub(crate) mod demand;
+pub(crate) mod give_back;
+pub(crate) mod kills;
+mod landing;
+pub(crate) mod line;
+pub(crate) mod lower_target;
+mod peaks;
+pub(crate) mod quiet;
+pub(crate) mod run;
+mod runtime_check;
+pub(crate) mod size;
+mod trend;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use memlift_api::{Baseline, Blocker, BrakeOff, Bytes, LowerAfter, Resources, Settings, Start};
+
+use crate::config::Config;
+use crate::context::Turn;
+use crate::io::{
+    ContainerTrait, ContainerView, Event, LogLine, MetricEvent, Move, PodLevelUsage, PodRef, RunId,
+    RunState, Trigger,
+};
+use crate::reporter::Reporter;
+use crate::time::Moment;
+use crate::tuning;
+use demand::Sensing;
+use give_back::{GiveBack, Guard, Kubelet};
+use kills::Kills;
+use landing::{Landing, LandingWatch};
+use quiet::Use;
+use run::{Life, Run};
+use runtime_check::{Cgroup, RuntimeCheck};
+use size::{Author, Drift, Size};
+
+/// A container's name, which is how plans and claims refer to it.
+pub(crate) type Name = Arc<str>;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Enrolment {
+    /// With its ceiling.
+    Enrolled(Settings, Bytes),
+    /// Not opted in. Whatever memlift lent it earlier goes back.
+    Leaving(Settings),
+    /// Opted in but ruled out. It keeps what it has.
+    #[default]
+    Unprotected,
+}
+
+/// What the rest of the pod means for one container.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Surroundings {
+    /// What the pod's cgroup leaves for it.
+    pub(crate) pod_allows: Bytes,
+    pub(crate) pod_level: PodLevelUsage,
+    pub(crate) kubelet: Kubelet,
+}
+
+#[derive(Debug)]
+pub(crate) struct Container {
+    pub(crate) name: Name,
+    pub(crate) view: ContainerView,
+    pub(crate) enrolment: Enrolment,
+    /// What the annotation should say; `None` unless it can be resized and has a limit.
+    pub(crate) baseline: Option<Baseline>,
+    /// Its cgroups. One that has ended can linger beside the next.
+    pub(crate) runs: Vec<Run>,
+    /// `None` without a limit, and until the first sample.
+    pub(crate) size: Option<Size>,
+    pub(crate) landing: LandingWatch,
+    pub(crate) give_back: GiveBack,
+    pub(crate) kills: Kills,
+    pub(crate) runtime_check: RuntimeCheck,
+    /// The most pinned memory in any run.
+    pub(crate) peak: Option<Bytes>,
+    /// The run during which it last repaired the pod's cgroup.
+    pub(crate) repaired_in: Option<RunId>,
+    /// In observe mode: when a need that has been reported was last seen.
+    pub(crate) dry_run: Option<Moment>,
+    pub(crate) reporter: Reporter,
+}
+
+impl Container {
+    pub(crate) fn new(now: Moment, pod: &PodRef, view: &ContainerView) -> Self {
+        Self {
+            name: view.name.as_str().into(),
+            view: view.clone(),
+            enrolment: Enrolment::default(),
+            baseline: None,
+            runs: Vec::new(),
+            size: None,
+            landing: LandingWatch::default(),
+            give_back: GiveBack::new(now),
+            kills: Kills::default(),
+            runtime_check: RuntimeCheck::default(),
+            peak: None,
+            repaired_in: None,
+            dry_run: None,
+            reporter: Reporter::new(pod, Some(&view.name)),
+        }
+    }
+
+    /// The run that is alive.
+    pub(crate) fn run(&self) -> Option<&Run> {
+        self.runs.iter().find(|run| run.life == Life::Alive)
+    }
+
+    /// Zero unless it runs.
+    pub(crate) fn pinned(&self) -> Bytes {
+        self.run().map_or(Bytes::ZERO, |run| run.sample.pinned)
+    }
+
+    pub(crate) fn spec(&self) -> Option<Resources> {
+        self.view.resources()
+    }
+
+    pub(crate) fn is_enrolled(&self) -> bool {
+        matches!(self.enrolment, Enrolment::Enrolled(..))
+    }
+
+    /// Enrolled, and nothing that only shows once it runs rules it out.
+    pub(crate) fn is_protected(&self) -> bool {
+        self.ceiling().is_some()
+    }
+
+    /// `None` unless it is protected.
+    pub(crate) fn ceiling(&self) -> Option<Bytes> {
+        match (self.enrolment, self.runtime_check.fault()) {
+            (Enrolment::Enrolled(_, ceiling), None) => Some(ceiling),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn settings(&self) -> Option<Settings> {
+        match self.enrolment {
+            Enrolment::Enrolled(settings, _) | Enrolment::Leaving(settings) => Some(settings),
+            Enrolment::Unprotected => None,
+        }
+    }
+
+    /// By how much its limit may still grow.
+    pub(crate) fn headroom(&self) -> Bytes {
+        let limits = self.spec().zip(self.ceiling());
+        limits.map_or(Bytes::ZERO, |(spec, ceiling)| {
+            spec.limit.headroom_under(ceiling)
+        })
+    }
+
+    pub(crate) fn has_headroom(&self) -> bool {
+        self.headroom() > Bytes::ZERO
+    }
+
+    /// By how much its limit is over the baseline.
+    pub(crate) fn lent(&self) -> Bytes {
+        let limits = self.spec().zip(self.baseline.as_ref());
+        limits.map_or(Bytes::ZERO, |(spec, baseline)| spec.limit - baseline.limit)
+    }
+
+    pub(crate) fn is_raised(&self) -> bool {
+        self.lent() > Bytes::ZERO
+    }
+
+    pub(crate) fn drift(&self) -> Drift {
+        self.size.map_or(Drift::None, Size::drift)
+    }
+
+    /// Its drift, if that comes of a resize by `author`.
+    pub(crate) fn drift_by(&self, author: Author) -> Drift {
+        let size = self.size.filter(|size| size.author == author);
+        size.map_or(Drift::None, Size::drift)
+    }
+
+    /// For how long the brake of `run` may hold it, if it can have one at all.
+    pub(crate) fn allowance(
+        &self,
+        now: Moment,
+        run: Option<&Run>,
+        config: &Config,
+    ) -> Result<Duration, BrakeOff> {
+        let settings = self.settings().ok_or(Blocker::NotProtected)?;
+        allowance::allowance(now, settings, self.view.probe_tolerance, run, config)
+    }
+
+    pub(crate) fn sensing(&self, now: Moment, config: &Config) -> Sensing {
+        match self.allowance(now, self.run(), config) {
+            Ok(_) | Err(BrakeOff::Observing) => Sensing::Brake,
+            Err(_) => Sensing::SamplesOnly,
+        }
+    }
+
+    /// `None` if its memory never goes back.
+    pub(crate) fn quiet_time(&self) -> Option<Duration> {
+        let span = match (self.enrolment, self.settings()?.lower_after) {
+            (Enrolment::Leaving(_), _) => tuning::BRIEF_QUIET,
+            (_, LowerAfter::Quiet(span)) => span,
+            (_, LowerAfter::Never) => return None,
+        };
+        Some(quiet::doubled(span, self.baseline.as_ref()?))
+    }
+
+    /// The kubelet lowers no limit under cache that cannot be reclaimed first: what is charged to
+    /// the pod itself and, without a brake, all of it.
+    pub(crate) fn used(&self, sensing: Sensing, pod_level: PodLevelUsage) -> Option<Use> {
+        let sample = &self.run()?.sample;
+        let load = match sensing {
+            Sensing::Brake => sample.pinned,
+            Sensing::SamplesOnly => sample.usage,
+        };
+        Some(Use {
+            load: load + pod_level.usage,
+            usage: sample.usage + pod_level.usage,
+        })
+    }
+
+    /// What is left of the raise that a kill has earned, over `limit`.
+    pub(crate) fn raise_after_kill(&self, now: Moment, limit: Bytes) -> Option<Bytes> {
+        self.kills.raise_after_kill(now, limit, self.ceiling()?)
+    }
+
+    pub(crate) fn has_start_of(&self, run: &RunId) -> bool {
+        let mut starts = self.baseline.iter().flat_map(|baseline| &baseline.started);
+        starts.any(|start| *start.id == *run.0)
+    }
+
+    pub(crate) fn note_start(&mut self, run: &RunId, limit: Bytes) {
+        if !self.has_start_of(run)
+            && let Some(baseline) = &mut self.baseline
+        {
+            let id = run.0.to_string();
+            baseline.started = Some(Start { id, limit });
+        }
+    }
+
+    /// A raise, a lowering or a repair has been sent.
+    pub(crate) fn note_patch(&mut self, now: Moment, moved: Move, trigger: Option<Trigger>) {
+        self.landing.note_patch(now, trigger);
+        if moved.to < moved.from {
+            // For a repair too, cache must stay under the new limit until the kubelet has looked.
+            let guard = self.give_back.guard();
+            let guard = guard.unwrap_or(Guard::new(now, moved.to, moved.from));
+            return self.give_back.lower(guard);
+        }
+        self.give_back.quiet.note_raise(moved.from, moved.to);
+        if trigger != Some(Trigger::Repair) {
+            self.note_need(now);
+        }
+    }
+
+    /// It needs more memory, or what is on its way back.
+    fn note_need(&mut self, now: Moment) {
+        let quiet_time = self.quiet_time();
+        if let Some(baseline) = &mut self.baseline {
+            self.give_back.quiet.note_need(now, baseline, quiet_time);
+        }
+    }
+
+    fn note_lowered(&mut self, now: Moment) {
+        if let Some(baseline) = &mut self.baseline {
+            self.give_back.quiet.note_lowered(now, baseline);
+        }
+    }
+
+    /// Calls a lowering off because its memory is needed. One that an earlier agent sent has no guard yet.
+    pub(crate) fn undo_lowering(&mut self, now: Moment) {
+        match (self.give_back.state(), self.size, self.run()) {
+            (give_back::State::Lowering(guard), ..) => {
+                self.note_lowered(now);
+                self.note_need(now);
+                self.give_back.undo(guard);
+            }
+            (give_back::State::AtBaseline | give_back::State::Waiting, Some(size), Some(run))
+                if size.drift() == Drift::SpecBelow && run.sample.pinned < size.spec.limit =>
+            {
+                self.give_back
+                    .undo(Guard::new(now, size.spec.limit, size.spec.limit));
+            }
+            _ => {}
+        }
+    }
+
+    /// Says so, once, if it has no headroom left.
+    pub(crate) fn tell_ceiling(&mut self, turn: &mut Turn) {
+        if let Some(ceiling) = self.ceiling().filter(|_| !self.has_headroom()) {
+            self.reporter.event(Event::AtCeiling(ceiling), turn);
+        }
+    }
+
+    /// Returns whether someone else has taken a raise back.
+    pub(crate) fn observe_view(&mut self, view: &ContainerView, presumed: Author) -> bool {
+        let earlier = self.spec();
+        self.view.clone_from(view);
+        let Some(memory) = view.memory.as_ref().filter(|_| view.kind.is_resizable()) else {
+            self.baseline = None;
+            return false;
+        };
+        let known = self.baseline.get_or_insert(Baseline::new(memory.resources));
+        baseline::follow(known, memory, earlier.unwrap_or(memory.resources), presumed)
+    }
+
+    /// Comes before [`Self::observe`], because the pod's cgroup and its resize are judged by the
+    /// sizes of all containers.
+    pub(crate) fn measure(&mut self, presumed: Author) {
+        let baseline = self.baseline.as_ref().map(Baseline::resources);
+        let kernel_limit = self.run().map(|run| run.sample.limit);
+        self.size = Size::measure(&self.view, baseline, kernel_limit, presumed);
+    }
+
+    /// Returns whether a new limit has just reached the kernel.
+    pub(crate) fn observe(&mut self, around: Surroundings, turn: &mut Turn) -> bool {
+        let (now, config) = (turn.now, &turn.node.config);
+        self.runtime_check.observe(now, self.cgroup(), config.scope);
+        let Some(size) = &mut self.size else {
+            return false;
+        };
+        size.usable = size.usable.min(around.pod_allows);
+        let (size, sensing) = (*size, self.sensing(now, config));
+        self.observe_runs(now, size, sensing);
+        let landing = self.landing.observe(now, size);
+        if let Some(landing) = landing {
+            self.handle_landing(landing, size.author, turn);
+        }
+        self.observe_quiet(now, self.used(sensing, around.pod_level));
+        let kubelet = match around.kubelet {
+            Kubelet::CaughtUp if self.view.status.allocated != Some(size.spec.request) => {
+                Kubelet::Silent
+            }
+            kubelet => kubelet,
+        };
+        let (lent, in_kernel) = (self.lent(), self.run().map(|_| size.applied.limit));
+        self.give_back.observe(now, lent, in_kernel, kubelet);
+        landing.is_some()
+    }
+
+    fn cgroup(&self) -> Cgroup {
+        match (self.run(), &self.view.status.state) {
+            (Some(run), _) => Cgroup::Found(run.sample.swap),
+            (None, RunState::Running(id))
+                if self.kills.last_run().is_none() && self.kills.seen(id).is_none() =>
+            {
+                Cgroup::Missing
+            }
+            (None, _) => Cgroup::NotExpected,
+        }
+    }
+
+    fn observe_runs(&mut self, now: Moment, size: Size, sensing: Sensing) {
+        let mut wants_memory = false;
+        self.runs
+            .iter_mut()
+            .for_each(|run| run.observe_limit(now, size.usable));
+        if let Some(run) = self.runs.iter_mut().find(|run| run.life == Life::Alive) {
+            run.demand
+                .observe(&run.trend, run.sample.pinned, size.usable, sensing);
+            wants_memory = run.demand.want().is_some();
+            self.peak = self.peak.max(Some(run.sample.pinned));
+            let started_with =
+                size.applied.limit + (run.first_limit - size.applied.limit).nearest_mib();
+            let id = run.sample.id.clone();
+            self.note_start(&id, started_with);
+        }
+        // In observe mode the limit stays, and so does the need. It is reported again once it has
+        // gone and come back.
+        if let Some(last_seen) = self.dry_run {
+            self.kills.drop_raise();
+            let last_seen = if wants_memory { now } else { last_seen };
+            self.dry_run =
+                (now.since(last_seen) < tuning::DRY_RUN_FORGOTTEN_AFTER).then_some(last_seen);
+        }
+    }
+
+    fn handle_landing(&mut self, landing: Landing, author: Author, turn: &mut Turn) {
+        let (moved, trigger) = (landing.moved, landing.trigger);
+        let run = self.run().map(|run| run.sample.id.clone());
+        if trigger == Some(Trigger::Repair) {
+            self.repaired_in.clone_from(&run);
+        }
+        if author == Author::Other || self.raise_after_kill(turn.now, moved.to).is_none() {
+            self.kills.drop_raise();
+        }
+        let has_finished = run.is_none() && self.view.has(ContainerTrait::NeverRestarted);
+        if author == Author::Other || has_finished {
+            return;
+        }
+        self.give_back.note_landing();
+        self.reporter.start_afresh();
+        self.reporter.log(LogLine::Applied(moved.to), turn);
+        if let Some(took) = run.and(landing.took) {
+            self.reporter.count(MetricEvent::Applied(took), turn);
+        }
+        if moved.to > moved.from {
+            // A container that waited for the raise was not quiet, however flat.
+            self.give_back.quiet.restart(turn.now);
+            self.reporter.event(Event::Raised(moved, trigger), turn);
+            return self.tell_ceiling(turn);
+        }
+        self.reporter.event(Event::Lowered(moved, trigger), turn);
+        if trigger != Some(Trigger::Repair) {
+            self.note_lowered(turn.now);
+        }
+    }
+
+    fn observe_quiet(&mut self, now: Moment, used: Option<Use>) {
+        self.give_back.quiet.observe(now, used, self.quiet_time());
+        let is_calm = |run: &Run| run.demand.want().is_none() && !run.trend.is_thrashing();
+        if !self.is_raised() || !self.run().is_some_and(is_calm) {
+            self.give_back.quiet.restart(now);
+        }
+    }
+
+    /// For when its cgroups are no longer watched.
+    pub(crate) fn forget_cgroups(&mut self) {
+        (self.runs, self.size, self.landing) = Default::default();
+        self.kills.unseen_run = Some(BrakeOff::NotWatching);
+        self.give_back.forget_guard();
+    }
+}

@@ -1,0 +1,113 @@
+//! What holds for every pod on the node, and the turn in which they all act.
+
+use std::collections::VecDeque;
+
+use memlift_api::{Blocker, Fault, Mode};
+
+use crate::config::{CgroupAccess, Config};
+use crate::io::{Action, ApiCall, ApiServer, LogLine, NodeView, PodRef, Version};
+use crate::time::Moment;
+
+/// The handling of one input: its time, its node, and the actions that the caller has yet to take.
+#[derive(Debug)]
+pub(crate) struct Turn {
+    pub(crate) now: Moment,
+    pub(crate) node: NodeContext,
+    pub(crate) actions: VecDeque<Action>,
+}
+
+impl Turn {
+    pub(crate) fn new(config: Config, support: Support) -> Self {
+        let node = NodeContext {
+            config,
+            support,
+            outage: None,
+            room: Room::Left,
+            freed_at: None,
+        };
+        let (now, actions) = Default::default();
+        Self { now, node, actions }
+    }
+
+    pub(crate) fn act(&mut self, action: Action) {
+        self.actions.push_back(action);
+    }
+
+    pub(crate) fn call(&mut self, pod: &PodRef, call: ApiCall) {
+        self.act(Action::Call(pod.clone(), call));
+    }
+
+    /// For a line about the node as a whole.
+    pub(crate) fn log(&mut self, line: LogLine) {
+        self.act(Action::Log(None, line));
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct NodeContext {
+    pub(crate) config: Config,
+    pub(crate) support: Support,
+    /// Why no resize can land anywhere on the node.
+    pub(crate) outage: Option<Blocker>,
+    pub(crate) room: Room,
+    /// When the reserve or an idle raise last made room.
+    pub(crate) freed_at: Option<Moment>,
+}
+
+impl NodeContext {
+    pub(crate) fn can_resize(&self) -> bool {
+        matches!(self.support, Support::RaiseOnly | Support::RaiseAndLower)
+    }
+
+    pub(crate) fn can_lower(&self) -> bool {
+        self.support == Support::RaiseAndLower && !self.is_observing()
+    }
+
+    pub(crate) fn is_observing(&self) -> bool {
+        self.config.mode == Mode::Observe
+    }
+
+    pub(crate) fn fault(&self) -> Option<&Fault> {
+        match &self.support {
+            Support::Lacking(fault) => Some(fault),
+            _ => None,
+        }
+    }
+}
+
+/// Which resizes the cluster and the node allow.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Support {
+    /// The API server's version, the node or the first list of pods is still to come.
+    Unknown,
+    Lacking(Fault),
+    RaiseOnly,
+    RaiseAndLower,
+}
+
+impl Support {
+    pub(crate) fn of(cgroups: &CgroupAccess, api: ApiServer, node: NodeView) -> Self {
+        match (cgroups, api) {
+            (CgroupAccess::Unusable(fault), _) => Self::Lacking(fault.clone()),
+            (_, ApiServer::CannotResize(Version(minor))) => {
+                Self::Lacking(Fault::ApiServerCannotResize(minor))
+            }
+            _ if node.kubelet < Version::FIRST_WITH_RESIZE => {
+                Self::Lacking(Fault::KubeletCannotResize(node.kubelet.0))
+            }
+            (_, ApiServer::Resizes(server))
+                if server.min(node.kubelet) < Version::FIRST_WITH_LOWERING =>
+            {
+                Self::RaiseOnly
+            }
+            _ => Self::RaiseAndLower,
+        }
+    }
+}
+
+/// Whether a raise could be granted, if need be out of memory that other containers give back.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Room {
+    Left,
+    Full,
+}

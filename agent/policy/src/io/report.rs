@@ -1,0 +1,186 @@
+//! What the policy has to tell: Events, log lines and counts. They are codes and figures here, and
+//! get their words in the agent's `report` module. Their strings are other people's text, as it came.
+
+use std::time::Duration;
+
+use memlift_api::{Blocker, BrakeOff, Bytes, Fault, KillCause, Reason};
+
+use super::api_call::CallKind;
+use super::ids::PodRef;
+use super::sample::KillScope;
+use crate::time::Moment;
+
+/// What a report is about: a pod, or one of its containers.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Subject {
+    pub pod: PodRef,
+    pub container: Option<String>,
+}
+
+/// A change of a limit or, for the reserve, of its request.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Move {
+    pub from: Bytes,
+    pub to: Bytes,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    /// The trigger of a raise that an earlier agent sent is not known.
+    Raised(Move, Option<Trigger>),
+    /// Only a repair has a trigger.
+    Lowered(Move, Option<Trigger>),
+    WouldRaise(Move, Trigger),
+    AtCeiling(Bytes),
+    NodeFull,
+    Refused(Refusal),
+    RolledBack(RollbackReason),
+    /// With the limit at the time.
+    Killed(KillScope, Bytes, KillCause),
+    NotProtected(Vec<Fault>),
+}
+
+impl Event {
+    pub fn reason(&self) -> Reason {
+        match self {
+            Self::Raised(..) => Reason::MemoryRaised,
+            Self::Lowered(..) => Reason::MemoryLowered,
+            Self::WouldRaise(..) => Reason::MemoryWouldRaise,
+            Self::AtCeiling(_) => Reason::MemoryAtCeiling,
+            Self::NodeFull => Reason::MemoryNodeFull,
+            Self::Refused(_) => Reason::ResizeRefused,
+            Self::RolledBack(_) => Reason::ResizeRolledBack,
+            Self::Killed(..) => Reason::MemoryOOMKilled,
+            Self::NotProtected(_) => Reason::NotProtected,
+        }
+    }
+
+    /// What sets it apart from other Events of its reason. It is also a metric's label.
+    pub fn code(&self) -> Option<&'static str> {
+        Some(match self {
+            Self::Raised(_, trigger) => trigger.map_or("adopted", Trigger::code),
+            Self::WouldRaise(_, trigger) => trigger.code(),
+            Self::NodeFull => Blocker::NodeFull.code(),
+            Self::Refused(refusal) => refusal.code(),
+            Self::RolledBack(reason) => reason.code(),
+            Self::Killed(.., cause) => cause.code(),
+            Self::Lowered(..) | Self::AtCeiling(_) | Self::NotProtected(_) => return None,
+        })
+    }
+}
+
+/// What a raise is for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Trigger {
+    /// This and the next two hold the pinned memory at the time.
+    Caught(Bytes),
+    /// Also with its growth per second.
+    Growing(Bytes, Bytes),
+    Thrashing(Bytes),
+    Killed,
+    /// The kubelet has left the pod's cgroup too small, and sets it anew with any resize.
+    Repair,
+}
+
+impl Trigger {
+    pub fn code(self) -> &'static str {
+        match self {
+            Self::Caught(..) => "caught",
+            Self::Growing(..) => "growing",
+            Self::Thrashing(..) => "thrashing",
+            Self::Killed => "killed",
+            Self::Repair => "repair",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Refusal {
+    /// By the API server.
+    Denied(String),
+    /// By the kubelet.
+    Infeasible(String),
+    /// A raise that did not land, and that Kubernetes 1.33 cannot take back.
+    Stranded(RollbackReason),
+    BaselineDenied(String),
+    /// The API server stored something else than it was sent.
+    BaselineChanged,
+}
+
+impl Refusal {
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Denied(_) => "denied",
+            Self::Infeasible(_) => "infeasible",
+            Self::Stranded(_) => "stranded",
+            Self::BaselineDenied(_) | Self::BaselineChanged => "baseline",
+        }
+    }
+}
+
+/// Why a resize is taken back. The first three hold the kubelet's message.
+#[derive(Clone, Debug, PartialEq)]
+pub enum RollbackReason {
+    Deferred(String),
+    Infeasible(String),
+    Failed(String),
+    Silence,
+    /// A lowering is called off, and the container keeps its memory. This is no fault.
+    Needed,
+}
+
+impl RollbackReason {
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Deferred(_) => "deferred",
+            Self::Infeasible(_) => "infeasible",
+            Self::Failed(_) => "failed",
+            Self::Silence => "silence",
+            Self::Needed => "needed",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum MetricEvent {
+    /// An Event's reason and code, whether or not the Event was held back as a repeat.
+    Occurred(Reason, Option<&'static str>),
+    /// From sending a patch to seeing its limit in the kernel.
+    Applied(Duration),
+    /// A hold has ended.
+    Held(Duration),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum LogLine {
+    /// With the brake's line.
+    Caught(Bytes),
+    /// A hold has ended, and the brake stays on at this line.
+    RunningFreely(Bytes),
+    /// A hold has ended with the brake.
+    Released(BrakeOff),
+    /// What was granted, and what was wanted.
+    Rationed(Bytes, Bytes),
+    /// With the moment since which the brake has been holding the container.
+    Patched(Move, Option<Moment>),
+    ReservePatched(Move),
+    Applied(Bytes),
+    GivingBack(Bytes, Motive),
+    CallFailed(CallKind, String),
+    ArmFailed(String),
+    OutageBegan(Blocker),
+    OutageEnded,
+    Unsupported(Fault),
+    /// On Kubernetes 1.33.
+    CannotLower,
+}
+
+/// Why memory goes back.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Motive {
+    Quiet,
+    /// The burst that earned the raise did not need it.
+    Overshoot,
+    /// Another container needs it.
+    Recall,
+}

@@ -1,0 +1,114 @@
+//! What the kernel says.
+
+use std::time::Duration;
+
+use memlift_api::Bytes;
+
+use super::ids::RunId;
+
+/// What came of reading a pod's cgroups.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reading {
+    Sample(PodSample),
+    /// The kubelet has not made it yet, or has removed it.
+    NoCgroup,
+    /// They may well be there. The engine has released their brakes.
+    Unreadable,
+}
+
+/// A pod's cgroup, read after its containers' so that its counters include theirs.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PodSample {
+    pub limit: Option<Bytes>,
+    /// How often the pod or one of its containers, past or present, ran out at its own limit.
+    pub oom: u64,
+    /// Processes killed in the pod, whoever ran out.
+    pub oom_kill: u64,
+    pub pod_level: PodLevelUsage,
+    /// The container cgroups that have a memory limit.
+    pub runs: Vec<RunSample>,
+}
+
+/// What counts against the pod's limit but belongs to none of its runs: cache and tmpfs files that
+/// an init container or an earlier run has left. Zero under [`crate::POD_LEVEL_NOISE`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PodLevelUsage {
+    pub usage: Bytes,
+    pub pinned: Bytes,
+}
+
+/// The cgroup of one run of a container.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RunSample {
+    pub id: RunId,
+    pub occupancy: Occupancy,
+    /// `memory.max`.
+    pub limit: Bytes,
+    /// `memory.current`.
+    pub usage: Bytes,
+    /// Usage that reclaim cannot free.
+    pub pinned: Bytes,
+    pub brake: BrakeReading,
+    pub swap: Swap,
+    pub kill_scope: KillScope,
+    /// `high` in `memory.events`.
+    pub high: u64,
+    /// How often it ran out at its own limit. The pod's cgroup takes the count if that is as full.
+    pub oom: u64,
+    pub oom_kill: u64,
+    /// Cache that was evicted and read again, in total.
+    pub refaulted: Bytes,
+    /// Cache that was evicted, in total.
+    pub evicted: Bytes,
+    /// The part of `refaulted` that the kernel took for working set. The multi-generation LRU takes
+    /// nearly all of it for that.
+    pub reactivated: Bytes,
+    /// The part that had been working set before its eviction: mostly mapped files, such as code.
+    pub restored: Bytes,
+    /// PSI's `some` total; `None` where PSI is off.
+    pub stalled: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Occupancy {
+    #[default]
+    Populated,
+    /// Not started yet, or already over.
+    Empty,
+}
+
+/// `memory.high` together with memlift's mark.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum BrakeReading {
+    #[default]
+    Off,
+    /// The mark is there, but something, usually systemd, set `memory.high` back to `max`.
+    Reset,
+    Armed(Bytes),
+    /// Someone else's `memory.high`.
+    Foreign,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Swap {
+    #[default]
+    Off,
+    On,
+}
+
+/// What an OOM kill takes, by `memory.oom.group`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum KillScope {
+    #[default]
+    Container,
+    Process,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct NodeSample {
+    pub total: Bytes,
+    /// The least of what the kernel and the kubelet's eviction signals count as available.
+    pub available: Bytes,
+    /// `memory.max` of the cgroup above all pods.
+    pub pods_limit: Option<Bytes>,
+}

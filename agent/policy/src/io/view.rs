@@ -1,0 +1,225 @@
+//! What the API server says, reduced to what decisions need.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use memlift_api::{Bytes, Resources};
+
+use super::ids::{PodRef, RunId};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PodView {
+    pub id: PodRef,
+    /// The `resourceVersion`. Replies and the watch overtake each other; the higher one wins.
+    pub revision: u64,
+    pub phase: Phase,
+    pub role: Role,
+    /// The annotations for which [`memlift_api::is_memlift_key`] holds.
+    pub annotations: BTreeMap<String, String>,
+    /// The label keys for which [`memlift_api::is_memlift_key`] holds.
+    pub labels: Vec<String>,
+    /// Who last wrote the baseline annotation.
+    pub baseline_owner: Owner,
+    pub traits: Vec<PodTrait>,
+    /// The whole pod's memory request, by its spec. What is allocated counts in its place while
+    /// `Infeasible`, and if it is more while `Deferred`.
+    pub booked: Bytes,
+    /// The part of `booked` that only an init container needed. Raises use it up first.
+    pub init_surplus: Bytes,
+    /// `PodResizePending`, if it describes the present spec.
+    pub pending: Option<Pending>,
+    /// The message of a `PodResizeInProgress` with reason `Error`, if it describes the present spec.
+    pub resize_error: Option<String>,
+    pub kubelet: KubeletProgress,
+    /// Its init containers, then the others. Ephemeral ones have no limit, and are left out.
+    pub containers: Vec<ContainerView>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Phase {
+    #[default]
+    Live,
+    Terminating,
+    /// `Succeeded` or `Failed`.
+    Finished,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Role {
+    #[default]
+    Workload,
+    /// It runs memlift as a sidecar, so the node's agent leaves it alone.
+    SelfProtected,
+    /// This node's `memlift-reserve` pod.
+    Reserve,
+}
+
+/// Something about a whole pod that may rule a resize out.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum PodTrait {
+    Static,
+    CriticalPriority,
+    PodLevelResources,
+    RuntimeClass(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Pending {
+    Deferred(String),
+    Infeasible(String),
+}
+
+/// `status.observedGeneration` against `metadata.generation`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum KubeletProgress {
+    /// Kubelets before 1.34 do not say.
+    #[default]
+    Unreported,
+    Behind,
+    CaughtUp,
+}
+
+/// Who manages a field, by `managedFields`. A field shared with memlift counts as memlift's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Owner {
+    Memlift,
+    Other,
+    /// Set by admission, or the pod's `managedFields` were cleared.
+    #[default]
+    Nobody,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ContainerView {
+    pub name: String,
+    pub kind: ContainerKind,
+    /// Its place in `containers` or `initContainers`.
+    pub index: usize,
+    /// `None` without a memory limit, but for the reserve's container, whose limit reads as zero.
+    pub memory: Option<MemorySpec>,
+    pub traits: Vec<ContainerTrait>,
+    /// The shortest stall that fails its liveness or startup probe often enough to restart it.
+    pub probe_tolerance: Option<Duration>,
+    pub status: ContainerStatus,
+}
+
+impl ContainerView {
+    pub fn resources(&self) -> Option<Resources> {
+        self.memory.as_ref().map(|memory| memory.resources)
+    }
+
+    pub(crate) fn has(&self, container_trait: ContainerTrait) -> bool {
+        self.traits.contains(&container_trait)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ContainerKind {
+    #[default]
+    App,
+    Sidecar,
+    Init,
+}
+
+impl ContainerKind {
+    pub fn is_resizable(self) -> bool {
+        matches!(self, Self::App | Self::Sidecar)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ContainerTrait {
+    /// Its memory `resizePolicy` is `RestartContainer`.
+    RestartsOnResize,
+    /// A VerticalPodAutoscaler manages it.
+    ManagedByVpa,
+    /// The kubelet does not start it again after a failure.
+    NeverRestarted,
+    /// A native sidecar whose startup probe has not passed. The kubelet does not resize it yet.
+    StartingSidecar,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct MemorySpec {
+    pub resources: Resources,
+    pub spelling: Spelling,
+    pub request_owner: Owner,
+    pub limit_owner: Owner,
+}
+
+/// Request and limit as the API server spells them, for the `test` in a patch.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Spelling {
+    pub request: String,
+    pub limit: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ContainerStatus {
+    pub state: RunState,
+    /// How the run before the one in `state` ended; while `Waiting`, the latest run.
+    pub last_exit: Option<Exit>,
+    /// The memory request in `allocatedResources`.
+    pub allocated: Option<Bytes>,
+}
+
+impl ContainerStatus {
+    pub(crate) fn is_running(&self, run: &RunId) -> bool {
+        matches!(&self.state, RunState::Running(running) if running == run)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum RunState {
+    #[default]
+    Waiting,
+    Running(RunId),
+    Exited(Exit),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Exit {
+    pub run: RunId,
+    pub kind: ExitKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExitKind {
+    Success,
+    /// The reason `OOMKilled`.
+    OomKilled,
+    /// Exit code 137 with any other reason.
+    Sigkill,
+    Failure,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NodeView {
+    pub allocatable: Bytes,
+    /// Memory set aside as huge pages, which `allocatable` leaves out.
+    pub huge_pages: Bytes,
+    pub kubelet: Version,
+    pub readiness: Readiness,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Readiness {
+    Ready,
+    NotReady,
+}
+
+/// The minor number of a Kubernetes 1.x release.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version(pub u32);
+
+impl Version {
+    pub const FIRST_WITH_RESIZE: Self = Self(33);
+    pub const FIRST_WITH_LOWERING: Self = Self(34);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ApiServer {
+    Resizes(Version),
+    /// Discovery lists no `pods/resize`.
+    CannotResize(Version),
+}

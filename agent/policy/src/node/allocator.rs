@@ -1,0 +1,165 @@
+//! How much memory the node can lend, and who gets it. Subtraction of `Bytes` stops at zero.
+
+use memlift_api::Bytes;
+
+use crate::io::{NodeSample, NodeView};
+use crate::pod::{Account, Claim};
+use crate::tuning::{self, MOST_RIVALS, SMALLEST_STEP};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Allocator {
+    pub(super) node: NodeView,
+    pub(super) memory: NodeSample,
+    pub(super) pods: Account,
+    /// What the reserve pod can hand over.
+    pub(super) reserve: Bytes,
+    /// What it has handed over already.
+    pub(super) owed_to_reserve: Bytes,
+}
+
+impl Allocator {
+    /// The lesser of what the books allow and what the node really has, once `freed` is back.
+    pub(super) fn room(&self, freed: Bytes) -> Bytes {
+        self.by_the_books(freed).min(self.by_real_memory(freed))
+    }
+
+    fn by_the_books(&self, freed: Bytes) -> Bytes {
+        self.node.allocatable + self.reserve + freed - self.pods.booked
+    }
+
+    fn by_real_memory(&self, freed: Bytes) -> Bytes {
+        self.memory.available + freed - self.margin() - self.pods.unused
+    }
+
+    pub(super) fn unbooked(&self) -> Bytes {
+        self.node.allocatable - self.pods.booked
+    }
+
+    /// How much of the grants has to come out of the reserve.
+    pub(super) fn overdraft(&self, claims: &[Claim]) -> Bytes {
+        match claims.iter().map(|claim| claim.grant - claim.prepaid).sum() {
+            Bytes::ZERO => Bytes::ZERO,
+            granted => self.pods.booked + granted - self.node.allocatable,
+        }
+    }
+
+    fn margin(&self) -> Bytes {
+        // The kubelet caps all pods at allocatable plus its hard eviction threshold.
+        let threshold = self.memory.pods_limit.unwrap_or_default()
+            - self.node.allocatable
+            - self.node.huge_pages;
+        let (share, least) = tuning::NODE_MARGIN;
+        threshold.max(tuning::USUAL_EVICTION_THRESHOLD) + share.of(self.memory.total).max(least)
+    }
+
+    /// Sets each claim's grant.
+    pub(super) fn share(&self, claims: &mut [Claim]) {
+        self.ration(claims);
+        self.top_up(claims);
+    }
+
+    /// Smallest first, so that what a modest claim leaves goes to the larger ones. Each gets an equal
+    /// share of what is left, and no more than its part among all that could ask, unless its bare
+    /// need is more.
+    fn ration(&self, claims: &mut [Claim]) {
+        let (mut books, mut real) = (
+            self.by_the_books(Bytes::ZERO),
+            self.by_real_memory(Bytes::ZERO),
+        );
+        let rivals = self.pods.growable.clamp(1, MOST_RIVALS);
+        let mut smallest_first: Vec<&mut Claim> = claims.iter_mut().collect();
+        smallest_first.sort_by_key(|claim| claim.step);
+        let unserved = (1..=smallest_first.len() as u64).rev();
+        for (claim, unserved) in smallest_first.into_iter().zip(unserved) {
+            let share_among =
+                |count: u64| (books.scaled(1, count) + claim.prepaid).min(real.scaled(1, count));
+            let least = claim.step.min(SMALLEST_STEP);
+            if share_among(1) >= least {
+                let fair = share_among(unserved).min(share_among(rivals).max(claim.need()));
+                claim.grant = claim.step.min(fair).max(least).floor_mib();
+                (books, real) = (books - (claim.grant - claim.prepaid), real - claim.grant);
+            }
+        }
+    }
+
+    /// Lets a grant grow to its burst step, within an eighth of the room or what no other container
+    /// could ask for. The reserve is left out: a hand-over takes longer than the resize that it saves.
+    fn top_up(&self, claims: &mut [Claim]) {
+        let granted: Bytes = claims.iter().map(|claim| claim.grant).sum();
+        let unbooked = self.unbooked() - self.owed_to_reserve;
+        let mut free = unbooked.min(self.by_real_memory(Bytes::ZERO)) - granted;
+        let mut askable = self.pods.headroom - granted;
+        for claim in claims.iter_mut().filter(|claim| claim.is_granted()) {
+            let eighth = (free + claim.grant).scaled(1, MOST_RIVALS) - claim.grant;
+            let uncontested = free - (askable - (claim.headroom - claim.grant));
+            let wanted = claim.burst_step - claim.grant;
+            let more = wanted.min(eighth.max(uncontested)).floor_mib();
+            (claim.grant, free, askable) = (claim.grant + more, free - more, askable - more);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::container::demand::Want;
+    use crate::io::{PodUid, Trigger};
+    use crate::testing::{mib, node};
+
+    /// The grants for these (step, burst step), each under a limit of 256 MiB and 4 GiB from its ceiling.
+    fn grants(unbooked: u64, available: u64, steps: &[(u64, u64)]) -> Vec<Bytes> {
+        let claim = |&(step, burst_step): &(u64, u64)| Claim {
+            pod: PodUid::default(),
+            container: "app".into(),
+            grant: Bytes::ZERO,
+            want: Want {
+                step: mib(step),
+                trigger: Trigger::Killed,
+            },
+            step: mib(step),
+            burst_step: mib(burst_step),
+            limit: mib(256),
+            headroom: mib(4096),
+            prepaid: Bytes::ZERO,
+        };
+        let count = steps.len() as u64;
+        let allocator = Allocator {
+            node: node(unbooked),
+            memory: NodeSample {
+                total: mib(4096),
+                available: mib(available),
+                pods_limit: None,
+            },
+            pods: Account {
+                growable: count,
+                headroom: mib(4096 * count),
+                ..Account::default()
+            },
+            reserve: Bytes::ZERO,
+            owed_to_reserve: Bytes::ZERO,
+        };
+        let mut claims: Vec<Claim> = steps.iter().map(claim).collect();
+        allocator.share(&mut claims);
+        claims.iter().map(|claim| claim.grant).collect()
+    }
+
+    #[test]
+    fn scarce_room_is_shared_out_and_the_modest_get_all_they_ask() {
+        assert_eq!(grants(300, 4000, &[(512, 0), (20, 0)]), [mib(140), mib(20)]);
+        assert_eq!(grants(7, 4000, &[(512, 0)]), [Bytes::ZERO]);
+    }
+
+    #[test]
+    fn what_the_node_really_has_binds_too_less_its_margin() {
+        assert_eq!(grants(4000, 328, &[(512, 0)]), [mib(100)]);
+    }
+
+    #[test]
+    fn a_burst_takes_more_than_its_step_only_where_no_rival_could_miss_it() {
+        assert_eq!(grants(3000, 4000, &[(512, 2000)]), [mib(2000)]);
+        assert_eq!(
+            grants(3000, 4000, &[(512, 2000), (64, 0)]),
+            [mib(512), mib(64)]
+        );
+    }
+}

@@ -1,0 +1,113 @@
+//! The node's pods. Those that concern memlift each have a timer, and take a step after every change.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use memlift_api::Bytes;
+
+use crate::context::Turn;
+use crate::io::{PodUid, PodView};
+use crate::pod::{self, Account, Claim, Pod};
+use crate::time::Moment;
+
+/// What is kept of every pod, opted in or not.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Booking {
+    pub(super) revision: u64,
+    pub(super) booked: Bytes,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Pods {
+    pub(super) bookings: BTreeMap<PodUid, Booking>,
+    pub(super) managed: BTreeMap<PodUid, Pod>,
+    timers: BTreeSet<(Moment, PodUid)>,
+    /// Those whose last step ended with a claim.
+    pub(super) claimants: BTreeSet<PodUid>,
+}
+
+impl Pods {
+    pub(super) fn wake_at(&self) -> Option<Moment> {
+        self.timers.first().map(|(at, _)| *at)
+    }
+
+    pub(super) fn take_stock(&self, turn: &Turn) -> (Vec<(PodUid, Account)>, Vec<Claim>) {
+        let (mut accounts, mut claims) = (Vec::new(), Vec::new());
+        for (uid, booking) in &self.bookings {
+            let pod = self.managed.get(uid);
+            let account = pod.map(|pod| pod.take_stock(turn, &mut claims));
+            accounts.push((uid.clone(), account.unwrap_or(Account::of(booking.booked))));
+        }
+        (accounts, claims)
+    }
+
+    /// The pod's step is left to the caller, who may have more to tell it.
+    pub(super) fn handle_view(&mut self, view: PodView, turn: &Turn) {
+        let uid = view.id.uid.clone();
+        if let Some(pod) = self.managed.get_mut(&uid) {
+            pod.handle_view(view, turn);
+        } else if pod::concerns(&view, &turn.node.config) {
+            self.managed.insert(uid, Pod::new(view, turn));
+        }
+    }
+
+    pub(super) fn handle_memory_events(&mut self, uid: &PodUid, turn: &mut Turn) {
+        let pod = self.managed.get_mut(uid);
+        if pod.is_some_and(Pod::handle_memory_events) {
+            self.wake(uid, turn);
+        }
+    }
+
+    pub(super) fn handle_timeout(&mut self, turn: &mut Turn) {
+        let due = self.timers.iter().take_while(|(at, _)| *at <= turn.now);
+        let due: Vec<PodUid> = due.map(|(_, uid)| uid.clone()).collect();
+        due.iter().for_each(|uid| self.wake(uid, turn));
+    }
+
+    /// A sample brings a step, so where one is due, a step now would only do the work twice.
+    fn wake(&mut self, uid: &PodUid, turn: &mut Turn) {
+        let pod = self.managed.get_mut(uid);
+        if !pod.is_some_and(|pod| pod.sample_if_due(turn)) {
+            self.step(uid, turn);
+        }
+    }
+
+    pub(super) fn step(&mut self, uid: &PodUid, turn: &mut Turn) {
+        self.update(uid, turn, |_, _| {});
+    }
+
+    pub(super) fn step_all(&mut self, turn: &mut Turn) {
+        let uids: Vec<PodUid> = self.managed.keys().cloned().collect();
+        uids.iter().for_each(|uid| self.step(uid, turn));
+    }
+
+    /// Applies `change` to a pod, and then takes its step.
+    pub(super) fn update(
+        &mut self,
+        uid: &PodUid,
+        turn: &mut Turn,
+        change: impl FnOnce(&mut Pod, &mut Turn),
+    ) {
+        let Some(pod) = self.managed.get_mut(uid) else {
+            return;
+        };
+        change(pod, turn);
+        if !pod.matters(&turn.node.config) {
+            return self.close(uid, turn);
+        }
+        self.timers
+            .remove(&(pod.wake_at.unwrap_or_default(), uid.clone()));
+        self.claimants.remove(uid);
+        self.claimants.extend(pod.step(turn).then(|| uid.clone()));
+        self.timers.extend(pod.wake_at.map(|at| (at, uid.clone())));
+    }
+
+    /// Lets go of a pod that is gone, or no longer concerns memlift.
+    pub(super) fn close(&mut self, uid: &PodUid, turn: &mut Turn) {
+        if let Some(pod) = self.managed.remove(uid) {
+            self.timers
+                .remove(&(pod.wake_at.unwrap_or_default(), uid.clone()));
+            self.claimants.remove(uid);
+            pod.close(turn);
+        }
+    }
+}

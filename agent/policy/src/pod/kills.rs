@@ -1,0 +1,132 @@
+//! Notices kills, says why each rescue failed, and earns the container more memory.
+
+use memlift_api::{Blocker, BrakeOff, KillCause};
+
+use super::cgroup::Fit;
+use super::oom_counters::{Killer, OomCounters};
+use super::sampler::Sight;
+use super::state::PodState;
+use crate::container::Container;
+use crate::container::run::Life;
+use crate::context::Turn;
+use crate::io::{ContainerTrait, Event, Exit, ExitKind, KillScope, RunId, RunState};
+use crate::time::Moment;
+
+#[derive(Debug)]
+struct Kill {
+    run: RunId,
+    scope: KillScope,
+    /// `None` if the counters saw nothing.
+    killer: Option<Killer>,
+}
+
+/// For a fresh sample, before the containers are measured anew. Returns whether a cgroup showed a kill.
+pub(super) fn observe(pod: &mut PodState, turn: &mut Turn) -> bool {
+    let (fit, sight) = (pod.cgroup.fit, pod.sampler.sight());
+    let counters = &mut pod.cgroup.oom_counters;
+    let mut any = false;
+    // The cgroups come first: they name their victims, so they leave no count for a sibling to claim.
+    for container in &mut pod.containers {
+        for kill in in_cgroups(container, turn.now, counters) {
+            report_and_earn_raise(container, &kill, fit, turn);
+            any = true;
+        }
+    }
+    for container in &mut pod.containers {
+        if let Some(kill) = in_status(container, turn.now, counters, sight) {
+            report_and_earn_raise(container, &kill, fit, turn);
+        }
+    }
+    if sight == Sight::First {
+        counters.dismiss();
+    }
+    any
+}
+
+fn in_cgroups(container: &mut Container, now: Moment, counters: &mut OomCounters) -> Vec<Kill> {
+    let mut kills = Vec::new();
+    for run in container
+        .runs
+        .iter_mut()
+        .filter(|run| run.sample.oom_kill > run.kills_seen)
+    {
+        run.kills_seen = run.sample.oom_kill;
+        let scope = if run.life == Life::Over {
+            KillScope::Container
+        } else {
+            run.sample.kill_scope
+        };
+        if scope == KillScope::Container && run.life != Life::Over {
+            run.life = Life::Killed(now);
+        }
+        let killer = counters.judge(now, &run.sample.id);
+        if container.kills.record_if_new(now, &run.sample.id, scope) {
+            let run = run.sample.id.clone();
+            kills.push(Kill { run, scope, killer });
+        }
+    }
+    kills
+}
+
+/// A cgroup can come and go between two samples, and some kills predate the agent.
+fn in_status(
+    container: &mut Container,
+    now: Moment,
+    counters: &mut OomCounters,
+    sight: Sight,
+) -> Option<Kill> {
+    let status = &container.view.status;
+    let Exit { run, kind } = match &status.state {
+        RunState::Exited(exit) => exit,
+        _ => status.last_exit.as_ref()?,
+    };
+    let had_a_kill = container.kills.seen(run).is_some();
+    let is_running = matches!(status.state, RunState::Running(_));
+    let is_kill = container
+        .kills
+        .record_if_new(now, run, KillScope::Container)
+        && match (kind, sight) {
+            // An earlier agent may have answered it, or the container has got over it.
+            (ExitKind::OomKilled, Sight::First) => {
+                !had_a_kill && !is_running && !container.has_start_of(run)
+            }
+            (ExitKind::OomKilled, _) if !had_a_kill => true,
+            (ExitKind::Sigkill, Sight::First) | (ExitKind::Success | ExitKind::Failure, _) => false,
+            // containerd sometimes misses the OOM event, and names it for a run that outlived one.
+            (ExitKind::OomKilled | ExitKind::Sigkill, _) => counters.has_unexplained_kill(now),
+        };
+    is_kill.then(|| Kill {
+        run: run.clone(),
+        scope: KillScope::Container,
+        killer: counters.judge(now, run),
+    })
+}
+
+fn report_and_earn_raise(container: &mut Container, kill: &Kill, fit: Fit, turn: &mut Turn) {
+    let Some(spec) = container.spec().filter(|_| container.is_protected()) else {
+        return;
+    };
+    let limit = container.landing.settled().unwrap_or(spec.limit);
+    let cause = match kill.killer {
+        Some(Killer::Node) => KillCause::NodeOutOfMemory,
+        _ if fit != Fit::Enough => KillCause::PodCgroupTooSmall,
+        _ => container.kills.cause(&kill.run, turn.node.config.mode),
+    };
+    if cause == KillCause::Unbraked(BrakeOff::Blocked(Blocker::NodeFull)) {
+        container.reporter.event(Event::NodeFull, turn);
+    }
+    let event = Event::Killed(kill.scope, limit, cause);
+    container.reporter.event(event, turn);
+
+    let runs_on =
+        kill.scope == KillScope::Process || !container.view.has(ContainerTrait::NeverRestarted);
+    if kill.killer == Some(Killer::OwnLimit) && fit == Fit::Enough && runs_on {
+        container.kills.earn_raise(turn.now, limit);
+        if container.raise_after_kill(turn.now, limit).is_none() {
+            container.kills.drop_raise();
+        }
+    }
+    if container.run().is_none() {
+        container.note_start(&kill.run, limit);
+    }
+}

@@ -1,0 +1,137 @@
+//! Which container a cgroup belongs to. Many bursts come before the pod's status says.
+
+use memlift_api::Bytes;
+
+use crate::container::run::{Life, Match, Run};
+use crate::container::{Container, Name};
+use crate::io::{ContainerKind, ContainerTrait, ExitKind, RunId, RunState};
+
+/// A cgroup that could be any of several containers', or is none's.
+#[derive(Debug)]
+pub(super) struct Unmatched {
+    pub(super) run: Run,
+    pub(super) candidates: Vec<Name>,
+}
+
+/// Hands each run to its container: by the status if that names it, and else by its limit.
+pub(super) fn match_runs(containers: &mut [Container], unmatched: &mut Vec<Unmatched>) {
+    let mut unnamed: Vec<(Option<Name>, Run)> = Vec::new();
+    for container in containers.iter_mut() {
+        let presumed = container
+            .runs
+            .extract_if(.., |run| run.matched == Match::ByLimit);
+        unnamed.extend(presumed.map(|run| (Some(container.name.clone()), run)));
+    }
+    unnamed.extend(unmatched.drain(..).map(|unmatched| (None, unmatched.run)));
+
+    for container in containers.iter_mut() {
+        let status = &container.view.status;
+        let has_exited = |id: &RunId| {
+            matches!(&status.state, RunState::Exited(exit) if exit.run == *id)
+                || status
+                    .last_exit
+                    .as_ref()
+                    .is_some_and(|exit| exit.run == *id)
+        };
+        let is_named = |id: &RunId| status.is_running(id) || has_exited(id);
+        container.runs.extend(
+            unnamed
+                .extract_if(.., |(_, run)| is_named(&run.sample.id))
+                .map(|(_, run)| run),
+        );
+        for run in &mut container.runs {
+            run.matched = Match::ByStatus;
+            if has_exited(&run.sample.id) && !status.is_running(&run.sample.id) {
+                run.life = Life::Over;
+            }
+        }
+    }
+
+    // A presumption stands while nothing contradicts it. Those that do stand come first in the list.
+    for (presumed, run) in unnamed {
+        let stands = |container: &Container| {
+            presumed.as_ref() == Some(&container.name)
+                && (run.life.has_ended() || (run.life == Life::Alive && container.run().is_none()))
+        };
+        let mut candidates: Vec<&mut Container> = if containers.iter().any(stands) {
+            containers
+                .iter_mut()
+                .filter(|container| stands(container))
+                .collect()
+        } else {
+            containers
+                .iter_mut()
+                .filter(|container| could_start_with(container, run.sample.limit))
+                .collect()
+        };
+        match &mut candidates[..] {
+            [only] => only.runs.push(run),
+            several => {
+                let candidates = several
+                    .iter()
+                    .map(|container| container.name.clone())
+                    .collect();
+                unmatched.push(Unmatched { run, candidates });
+            }
+        }
+    }
+}
+
+fn could_start_with(container: &Container, kernel_limit: Bytes) -> bool {
+    let view = &container.view;
+    let has_finished = matches!(&view.status.state, RunState::Exited(exit)
+        if view.has(ContainerTrait::NeverRestarted) || (view.kind == ContainerKind::Init && exit.kind == ExitKind::Success));
+    // The kernel rounds down to a page. During a resize the kubelet may use either limit.
+    let matches =
+        |limit: Bytes| limit >= kernel_limit && (limit - kernel_limit).nearest_mib() == Bytes::ZERO;
+    let limits = [
+        container.spec().map(|spec| spec.limit),
+        container.landing.settled(),
+    ];
+    container.run().is_none() && !has_finished && limits.into_iter().flatten().any(matches)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::container::run::Origin;
+    use crate::io::PodRef;
+    use crate::testing::{at, container, run};
+
+    /// Containers `a` and `b` with these limits, and one run of 256 MiB.
+    fn starting(limits: [u64; 2]) -> (Vec<Container>, Vec<Unmatched>) {
+        let new =
+            |(name, limit)| Container::new(at(0.0), &PodRef::default(), &container(name, limit));
+        let mut containers: Vec<Container> = ["a", "b"].into_iter().zip(limits).map(new).collect();
+        let run = Run::new(at(0.0), run("x", 256, 10), Origin::Started);
+        let mut unmatched = vec![Unmatched {
+            run,
+            candidates: Vec::new(),
+        }];
+        match_runs(&mut containers, &mut unmatched);
+        (containers, unmatched)
+    }
+
+    fn matches(containers: &[Container]) -> Vec<Option<Match>> {
+        containers
+            .iter()
+            .map(|container| container.run().map(|run| run.matched))
+            .collect()
+    }
+
+    #[test]
+    fn a_limit_that_two_containers_have_names_neither() {
+        let (containers, unmatched) = starting([256, 256]);
+        assert_eq!(matches(&containers), [None, None]);
+        assert_eq!(unmatched[0].candidates, ["a".into(), "b".into()]);
+    }
+
+    #[test]
+    fn the_status_overrules_the_limit() {
+        let (mut containers, mut unmatched) = starting([256, 128]);
+        assert_eq!(matches(&containers), [Some(Match::ByLimit), None]);
+        containers[1].view.status.state = RunState::Running(RunId("x".into()));
+        match_runs(&mut containers, &mut unmatched);
+        assert_eq!(matches(&containers), [None, Some(Match::ByStatus)]);
+    }
+}

@@ -1,0 +1,177 @@
+//! Whether a kill was at the container's own limit, told from the pod cgroup's counters.
+//!
+//! Those outlive the container. `oom` rises only when the pod or a container of it runs out;
+//! `oom_kill` rises whoever ran out. Any other exit 137 moves neither.
+//!
+//! The kernel counts an `oom` at once, but kills for one cgroup at a time. So the pod's count may
+//! be spent on the first of several victims, and each run's own count speaks for the rest.
+
+use std::collections::BTreeMap;
+
+use crate::io::{PodSample, RunId};
+use crate::time::Moment;
+use crate::tuning::{SAME_INCIDENT, SAME_INSTANT, STATUS_LAG};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Killer {
+    OwnLimit,
+    Node,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Counter {
+    count: u64,
+    rose_at: Moment,
+    explained: u64,
+}
+
+impl Counter {
+    fn record(&mut self, now: Moment, count: u64) {
+        if count > self.count {
+            self.rose_at = now;
+        }
+        self.count = count;
+    }
+
+    fn is_unexplained(self, now: Moment) -> bool {
+        self.count > self.explained && now.since(self.rose_at) <= STATUS_LAG
+    }
+
+    fn dismiss(&mut self) {
+        self.explained = self.count;
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct OomCounters {
+    oom: Counter,
+    oom_kill: Counter,
+    /// The runs that have run out at their own limit, until the status can no longer name them.
+    own_oom: BTreeMap<RunId, Counter>,
+    last_verdict: Option<(Moment, Killer)>,
+}
+
+impl OomCounters {
+    pub(crate) fn record(&mut self, now: Moment, pod: &PodSample) {
+        self.oom.record(now, pod.oom);
+        self.oom_kill.record(now, pod.oom_kill);
+        for run in pod.runs.iter().filter(|run| run.oom > 0) {
+            let own = self.own_oom.entry(run.id.clone()).or_default();
+            own.record(now, run.oom);
+        }
+        self.own_oom
+            .retain(|id, own| own.is_unexplained(now) || pod.runs.iter().any(|run| run.id == *id));
+    }
+
+    pub(crate) fn has_unexplained_kill(&self, now: Moment) -> bool {
+        self.oom_kill.is_unexplained(now)
+    }
+
+    /// Who is behind a kill in `run` that has just come to light; `None` if the counters saw nothing.
+    pub(crate) fn judge(&mut self, now: Moment, run: &RunId) -> Option<Killer> {
+        // A kill that was counted before the last verdict belongs to it, however late it is named.
+        let window = if self.has_unexplained_kill(now) {
+            SAME_INSTANT
+        } else {
+            SAME_INCIDENT
+        };
+        let just_before = self.last_verdict.filter(|(at, _)| now.since(*at) <= window);
+        let own = self.own_oom.get_mut(run);
+        let ran_out = own.as_ref().is_some_and(|own| own.is_unexplained(now));
+        own.into_iter().for_each(Counter::dismiss);
+        let killer = if ran_out || self.oom.is_unexplained(now) {
+            Killer::OwnLimit
+        } else if let Some((_, killer)) = just_before {
+            killer
+        } else if self.has_unexplained_kill(now) {
+            Killer::Node
+        } else {
+            return None;
+        };
+        self.oom.dismiss();
+        self.oom_kill.dismiss();
+        self.last_verdict = Some((now, killer));
+        Some(killer)
+    }
+
+    /// Takes all that has been counted so far as explained.
+    pub(crate) fn dismiss(&mut self) {
+        self.oom.dismiss();
+        self.oom_kill.dismiss();
+        self.own_oom.values_mut().for_each(Counter::dismiss);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::time::Duration;
+
+    use crate::io::RunSample;
+
+    fn at(seconds: u64) -> Moment {
+        Moment(Duration::from_secs(seconds))
+    }
+
+    fn id(name: &str) -> RunId {
+        RunId(name.into())
+    }
+
+    fn sample(oom: u64, oom_kill: u64, runs: &[(&str, u64)]) -> PodSample {
+        let run = |&(name, oom): &(&str, u64)| RunSample {
+            id: id(name),
+            oom,
+            ..RunSample::default()
+        };
+        PodSample {
+            oom,
+            oom_kill,
+            runs: runs.iter().map(run).collect(),
+            ..PodSample::default()
+        }
+    }
+
+    /// `a` and `b` have run out, `c` has not, and only `a` has been killed so far.
+    fn after_the_first_victim() -> OomCounters {
+        let mut counters = OomCounters::default();
+        counters.record(at(10), &sample(2, 1, &[("a", 1), ("b", 1), ("c", 0)]));
+        assert_eq!(counters.judge(at(10), &id("a")), Some(Killer::OwnLimit));
+        counters
+    }
+
+    #[test]
+    fn sibling_that_waited_for_the_killer_died_at_its_own_limit() {
+        let still_there = [("b", 1), ("c", 0)];
+        for runs in [&still_there[..], &still_there[1..]] {
+            let mut counters = after_the_first_victim();
+            counters.record(at(12), &sample(2, 2, runs));
+            assert_eq!(counters.judge(at(12), &id("b")), Some(Killer::OwnLimit));
+        }
+    }
+
+    #[test]
+    fn count_of_a_run_speaks_for_no_sibling_and_for_no_second_kill() {
+        for victim in ["a", "c"] {
+            let mut counters = after_the_first_victim();
+            counters.record(at(12), &sample(2, 2, &[("a", 1), ("b", 1), ("c", 0)]));
+            assert_eq!(counters.judge(at(12), &id(victim)), Some(Killer::Node));
+        }
+    }
+
+    #[test]
+    fn count_that_is_old_or_predates_the_agent_explains_nothing() {
+        let mut dismissed = after_the_first_victim();
+        dismissed.dismiss();
+        for (mut counters, now) in [(dismissed, at(12)), (after_the_first_victim(), at(71))] {
+            counters.record(now, &sample(2, 2, &[("b", 1)]));
+            assert_eq!(counters.judge(now, &id("b")), Some(Killer::Node));
+        }
+    }
+
+    #[test]
+    fn runs_that_are_gone_are_forgotten() {
+        let mut counters = after_the_first_victim();
+        counters.record(at(71), &sample(2, 1, &[]));
+        assert!(counters.own_oom.is_empty());
+    }
+}

@@ -1,0 +1,43 @@
+//! When the baseline annotation is written, and when it is removed.
+
+use super::change::Change;
+use super::situation::Situation;
+use crate::container::Container;
+use crate::io::{Owner, Phase};
+use crate::pod::eligibility::Intent;
+
+pub(super) fn change(situation: &Situation) -> Option<Change> {
+    let (pod, baselines) = (situation.pod, &situation.pod.baselines);
+    if !may_write(situation) || !baselines.call.is_ready(situation.now) {
+        return None;
+    }
+    let is_outdated = if !baselines.exists() {
+        pod.containers.iter().any(Container::is_enrolled)
+    } else if pod.eligibility.intent == Intent::Out
+        && !pod.containers.iter().any(Container::is_raised)
+        && !pod.is_busy()
+    {
+        // Only a sample shows whether an earlier agent's lowering has landed.
+        return (is_to_be_removed(situation) && pod.sampler.is_current())
+            .then_some(Change::Store(None));
+    } else {
+        !baselines.is_up_to_date(&pod.containers)
+    };
+    is_outdated.then(|| Change::Store(Some(baselines.render(&pod.containers))))
+}
+
+/// Once the memory has gone back. An annotation that memlift did not write is not its to remove.
+pub(super) fn is_to_be_removed(situation: &Situation) -> bool {
+    let pod = situation.pod;
+    may_write(situation)
+        && pod.baselines.exists()
+        && pod.eligibility.intent == Intent::Out
+        && pod.view.baseline_owner != Owner::Other
+}
+
+fn may_write(&Situation { pod, node, .. }: &Situation) -> bool {
+    node.can_resize()
+        && !node.is_observing()
+        && pod.view.phase == Phase::Live
+        && pod.baselines.unreadable.is_none()
+}

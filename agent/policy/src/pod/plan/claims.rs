@@ -1,0 +1,166 @@
+//! What a pod asks of the node, and what it takes up there.
+
+use std::iter::Sum;
+
+use memlift_api::Bytes;
+
+use super::lower;
+use super::situation::{Situation, Standing};
+use crate::container::demand::Want;
+use crate::container::give_back::State;
+use crate::container::{Container, Name};
+use crate::context::Support;
+use crate::io::{Motive, PodUid};
+use crate::tuning;
+
+/// One container's request for a raise.
+#[derive(Clone, Debug)]
+pub(crate) struct Claim {
+    pub(crate) pod: PodUid,
+    pub(crate) container: Name,
+    pub(crate) want: Want,
+    /// The want's step, or less after a refusal.
+    pub(crate) step: Bytes,
+    /// What it takes in place of `step` where room is plentiful.
+    pub(crate) burst_step: Bytes,
+    pub(crate) limit: Bytes,
+    /// Its own part of [`Account::headroom`].
+    pub(crate) headroom: Bytes,
+    /// What its pod has in the books already.
+    pub(crate) prepaid: Bytes,
+    /// What the node's allocator gives it, in whole MiB.
+    pub(crate) grant: Bytes,
+}
+
+impl Claim {
+    /// The least that gets the container going again for a while.
+    pub(crate) fn need(&self) -> Bytes {
+        let least = tuning::BARE_NEED.of(self.limit).max(tuning::SMALLEST_STEP);
+        self.step.min(least).floor_mib()
+    }
+
+    pub(crate) fn is_granted(&self) -> bool {
+        self.grant > Bytes::ZERO
+    }
+}
+
+/// What one pod, or all of them, take and could return.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Account {
+    /// Requests, those on their way included.
+    pub(crate) booked: Bytes,
+    /// Raises that are granted but not used yet.
+    pub(crate) unused: Bytes,
+    /// Raises that could go back at once.
+    pub(crate) idle: Bytes,
+    /// Raises on their way back.
+    pub(crate) returning: Bytes,
+    /// Containers that may ask for a raise.
+    pub(crate) growable: u64,
+    /// All that they may still ask for.
+    pub(crate) headroom: Bytes,
+}
+
+impl Account {
+    /// The account of a pod that memlift does not manage.
+    pub(crate) fn of(booked: Bytes) -> Self {
+        Self {
+            booked,
+            ..Self::default()
+        }
+    }
+}
+
+impl Sum for Account {
+    fn sum<I: Iterator<Item = Self>>(accounts: I) -> Self {
+        accounts.fold(Self::default(), |all, one| Self {
+            booked: all.booked + one.booked,
+            unused: all.unused + one.unused,
+            idle: all.idle + one.idle,
+            returning: all.returning + one.returning,
+            growable: all.growable + one.growable,
+            headroom: all.headroom + one.headroom,
+        })
+    }
+}
+
+pub(super) fn has_claims(situation: &Situation) -> bool {
+    situation.wants_memory() && situation.may_resize()
+}
+
+/// One for each container that could take a raise now.
+pub(in crate::pod) fn claims(situation: &Situation) -> Vec<Claim> {
+    let (pod, may_claim) = (situation.pod, has_claims(situation));
+    let claim = |standing: &Standing| claim(situation, standing).filter(|_| may_claim);
+    let mut claims: Vec<Claim> = situation.standings.iter().filter_map(claim).collect();
+    let total: Bytes = claims.iter().map(|claim| claim.step).sum();
+    let allowed = total.min(pod.resize.cap().unwrap_or(Bytes::MAX));
+    let prepaid = pod.view.init_surplus.scaled(1, claims.len() as u64);
+    for claim in &mut claims {
+        let share = claim.step.scaled(allowed.0, total.0);
+        (claim.step, claim.prepaid) = (share.floor_mib().max(Bytes::MIB), prepaid);
+    }
+    claims
+}
+
+fn claim(situation: &Situation, standing: &Standing) -> Option<Claim> {
+    let (container, node) = (standing.container, situation.node);
+    let headroom = container.headroom();
+    // The pod is resized anyway, so fresh growth joins in. Observe mode reports only what is sure.
+    let run = container.run().filter(|_| !node.is_observing());
+    let early_want = || run?.demand.early_want()?.at_most(headroom);
+    let want = standing.want.or_else(early_want)?;
+    // More than the step only if what goes unused can be returned, and nobody has objected to less.
+    let is_returnable = node.support == Support::RaiseAndLower && container.quiet_time().is_some();
+    let burst_step = match container.run() {
+        _ if situation.pod.resize.cap().is_some() => Bytes::ZERO,
+        Some(run) if is_returnable && standing.repair.is_none() => {
+            run.demand.burst_step().min(headroom).max(want.step)
+        }
+        _ => want.step,
+    };
+    Some(Claim {
+        pod: situation.pod.view.id.uid.clone(),
+        container: container.name.clone(),
+        want,
+        step: want.step,
+        burst_step,
+        limit: container.spec()?.limit,
+        headroom,
+        prepaid: Bytes::ZERO,
+        grant: Bytes::ZERO,
+    })
+}
+
+pub(in crate::pod) fn account(situation: &Situation) -> Account {
+    let (pod, patch) = (situation.pod, situation.pod.resize.in_flight());
+    let of_container = |container: &Container| {
+        let (size, baseline) = (container.size?, container.baseline.as_ref()?);
+        let sent = patch.and_then(|patch| patch.step_of(&container.name));
+        let asked = size
+            .spec
+            .limit
+            .max(sent.map_or(Bytes::ZERO, |step| step.to.limit));
+        // A lowering frees nothing until it has landed: it may yet be undone.
+        let top = asked.max(size.applied.limit);
+        let returning = match container.give_back.state() {
+            State::Reclaiming(guard) | State::Lowering(guard) if pod.sampler.is_current() => {
+                size.applied.limit - guard.limit
+            }
+            _ => Bytes::ZERO,
+        };
+        Some(Account {
+            booked: top - size.spec.limit,
+            unused: top - baseline.limit.max(container.pinned()),
+            idle: Bytes::ZERO,
+            returning,
+            growable: u64::from(container.has_headroom()),
+            headroom: container.headroom(),
+        })
+    };
+    let of_containers = pod.containers.iter().filter_map(of_container);
+    let mut account: Account = of_containers.chain([Account::of(pod.view.booked)]).sum();
+    let idle = lower::lowerings(situation, Motive::Recall);
+    account.idle = idle.iter().map(|lowering| lowering.freed).sum();
+    account
+}

@@ -1,0 +1,49 @@
+//! What comes of a resize that is given up: a rollback or, on Kubernetes 1.33, a stranded raise.
+//! The timeouts are in `Resize::reason_to_give_up`.
+
+use super::change::{Change, Target};
+use super::situation::Situation;
+use crate::container::Container;
+use crate::container::size::{Author, Drift};
+use crate::io::{Owner, Phase};
+use crate::pod::resize::{Kind, State, Urge};
+
+pub(super) fn change(situation: &Situation, urge: Urge) -> Option<Change> {
+    let Situation { now, pod, node, .. } = *situation;
+    let drift = pod.drift_by(Author::Memlift);
+    // A raise may have landed unseen, and taking that back could kill.
+    if drift == Drift::SpecAbove && !pod.sampler.is_current() && pod.view.pending.is_none() {
+        return None;
+    }
+    let can_undo = drift == Drift::SpecBelow || node.can_lower();
+    if let Some(reason) = pod.resize.rollback_due(now) {
+        let targets = pod.containers.iter().filter_map(target).collect();
+        return (pod.view.phase == Phase::Live)
+            .then(|| Change::Send(Kind::Rollback(reason.clone()), targets));
+    }
+    if let State::Stranded(reason) = pod.resize.state() {
+        return can_undo.then(|| Change::GiveUp(reason.clone()));
+    }
+    let reason = pod.resize.reason_to_give_up(now, &pod.view, drift, urge)?;
+    Some(if can_undo {
+        Change::GiveUp(reason)
+    } else {
+        Change::Strand(reason)
+    })
+}
+
+/// What the kernel holds, for a container whose resize by memlift is not in it.
+fn target(container: &Container) -> Option<Target> {
+    let has_drifted = container.drift_by(Author::Memlift) != Drift::None;
+    let size = container.size.filter(|_| has_drifted)?;
+    // The kernel may hold even less, if someone else's raise had not landed either.
+    let limit = size.applied.limit.max(container.baseline.as_ref()?.limit);
+    let mut target = Target::new(container, limit, None)?;
+    let to = &mut target.step.to;
+    *to = size.applied.moved_to(limit);
+    // A request that someone else has set since is the new baseline, and stays if it can.
+    if container.view.memory.as_ref()?.request_owner == Owner::Other {
+        to.request = to.request.max(size.spec.request).min(limit);
+    }
+    Some(target)
+}

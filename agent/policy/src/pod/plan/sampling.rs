@@ -1,0 +1,60 @@
+//! Whether a pod's cgroups are read at all, and how often.
+
+use std::time::Duration;
+
+use memlift_api::BrakeOff;
+
+use super::annotation;
+use super::brakes::NextBrake;
+use super::situation::Situation;
+use crate::container::Container;
+use crate::container::run::Run;
+use crate::context::Room;
+use crate::pod::state::PodState;
+use crate::tuning::{self, FAST_SAMPLING, SLOW_SAMPLING};
+
+/// `None` if there is nothing to look for.
+pub(super) fn period(situation: &Situation, brakes: &[NextBrake]) -> Option<Duration> {
+    let pod = situation.pod;
+    let is_involved = |container: &Container| container.is_enrolled() || container.is_raised();
+    let is_wanted = pod.is_busy()
+        || pod.baselines.unreadable.is_some()
+        || annotation::is_to_be_removed(situation)
+        || pod.containers.iter().any(is_involved);
+    let periods = brakes.iter().map(|next| period_of(situation, next));
+    let period = periods.min().filter(|_| pod.sampler.is_current());
+    (is_wanted && situation.node.can_resize()).then(|| period.unwrap_or(SLOW_SAMPLING))
+}
+
+fn period_of(situation: &Situation, next: &NextBrake) -> Duration {
+    let needs_a_close_look = |container: &Container| {
+        container.give_back.guard().is_some()
+            || (container.is_raised() && container.give_back.quiet.awaits_peak(situation.now))
+    };
+    let (container, run) = (next.container, next.run);
+    let by_distance = run.gate.sample_period(run.distance());
+    if container.is_some_and(needs_a_close_look) || run.demand.awaits_proof() {
+        return by_distance.min(FAST_SAMPLING);
+    }
+    let could_grow =
+        situation.node.room == Room::Left && container.is_some_and(Container::has_headroom);
+    match next.brake.why_off() {
+        None | Some(BrakeOff::FarFromLimit | BrakeOff::CacheInUse) => by_distance,
+        Some(BrakeOff::Blocked(_) | BrakeOff::HoldSpent | BrakeOff::Observing) => SLOW_SAMPLING,
+        // It can have no brake, so only samples notice a burst.
+        Some(_) if could_grow => FAST_SAMPLING,
+        Some(_) => SLOW_SAMPLING,
+    }
+}
+
+/// For how long after a sample a change in `memory.events` can bring no news that matters.
+pub(in crate::pod) fn pause_after_sample(pod: &PodState) -> Duration {
+    let pause = |run: &Run| match run.brake.holding_since() {
+        Some(_) => tuning::EVENTS_PAUSE_WHILE_HELD,
+        // The least time in which pinned memory can replace the cache under the line.
+        None => Duration::from_millis(run.distance().scaled(1000, tuning::FASTEST_RECLAIM.0).0),
+    };
+    pod.runs()
+        .map(pause)
+        .fold(tuning::LONGEST_EVENTS_PAUSE, Duration::min)
+}

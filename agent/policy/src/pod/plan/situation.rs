@@ -1,0 +1,75 @@
+//! What every decision of a plan starts from. It is worked out once, so none depends on another.
+
+use memlift_api::Blocker;
+
+use super::blocker;
+use super::repair::{self, Repair};
+use super::want;
+use crate::container::Container;
+use crate::container::demand::{Sensing, Want};
+use crate::context::{NodeContext, Turn};
+use crate::io::Phase;
+use crate::pod::state::PodState;
+use crate::time::Moment;
+
+/// How one container stands.
+#[derive(Debug)]
+pub(in crate::pod) struct Standing<'a> {
+    pub(in crate::pod) container: &'a Container,
+    pub(in crate::pod) blocker: Option<Blocker>,
+    pub(super) sensing: Sensing,
+    /// What it would take if it had no ceiling.
+    pub(super) uncapped: Option<Want>,
+    pub(super) want: Option<Want>,
+    pub(super) repair: Option<Repair>,
+}
+
+#[derive(Debug)]
+pub(in crate::pod) struct Situation<'a> {
+    pub(in crate::pod) now: Moment,
+    pub(in crate::pod) pod: &'a PodState,
+    pub(super) node: &'a NodeContext,
+    pub(in crate::pod) standings: Vec<Standing<'a>>,
+}
+
+impl<'a> Situation<'a> {
+    pub(in crate::pod) fn new(pod: &'a PodState, turn: &'a Turn) -> Self {
+        let (now, node) = (turn.now, &turn.node);
+        let repairer = repair::choose(pod, turn);
+        let standing = |container: &'a Container| {
+            let repair =
+                repairer.and_then(|(who, way)| (who.name == container.name).then_some(way));
+            let uncapped = want::uncapped_want(container, now);
+            Standing {
+                container,
+                blocker: blocker::blocker(container, repair, pod, turn),
+                sensing: container.sensing(now, &node.config),
+                uncapped,
+                want: want::want(container, uncapped, repair, pod, node),
+                repair,
+            }
+        };
+        Self {
+            now,
+            pod,
+            node,
+            standings: pod.containers.iter().map(standing).collect(),
+        }
+    }
+
+    pub(super) fn wants_memory(&self) -> bool {
+        self.standings
+            .iter()
+            .any(|standing| standing.want.is_some())
+    }
+
+    /// Whether a raise, a repair or a lowering may be sent now.
+    pub(super) fn may_resize(&self) -> bool {
+        let pod = self.pod;
+        pod.view.phase == Phase::Live
+            && pod.resize.is_ready(self.now)
+            && blocker::of_any_resize(pod, self.node).is_none()
+            && (pod.baselines.has_baselines_of(&pod.containers) || self.node.is_observing())
+            && !pod.has_foreign_resize()
+    }
+}

@@ -1,0 +1,52 @@
+//! One patch of `pods/resize`, and what it is for.
+
+use memlift_api::{Bytes, Resources};
+
+use crate::io::{ContainerView, PodView, RollbackReason, Step};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Kind {
+    Raise,
+    Lower,
+    /// Moves a limit by one MiB, up or down, so that the kubelet sets the pod's cgroup anew.
+    Repair,
+    /// Sets the spec to what the kernel holds.
+    Rollback(RollbackReason),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Patch {
+    pub(crate) kind: Kind,
+    pub(crate) steps: Vec<Step>,
+}
+
+impl Patch {
+    pub(crate) fn step_of(&self, container: &str) -> Option<&Step> {
+        self.steps.iter().find(|step| step.container == container)
+    }
+
+    /// Whether `pod` shows the values that `side` picks, for every step.
+    pub(super) fn is_shown_by(&self, pod: &PodView, side: fn(&Step) -> Resources) -> bool {
+        self.steps.iter().all(|step| {
+            let container = pod
+                .containers
+                .iter()
+                .find(|container| container.name == step.container);
+            container.and_then(ContainerView::resources) == Some(side(step))
+        })
+    }
+
+    pub(super) fn only_raises(&self) -> bool {
+        self.steps
+            .iter()
+            .all(|step| step.to.limit > step.from.limit)
+    }
+
+    /// How far it moves all of its limits.
+    pub(super) fn size(&self) -> Bytes {
+        self.steps
+            .iter()
+            .map(|step| Bytes(step.to.limit.0.abs_diff(step.from.limit.0)))
+            .sum()
+    }
+}

@@ -1,0 +1,141 @@
+//! When the pod's cgroups are read, and how much is known of them.
+
+use std::time::Duration;
+
+use crate::container::run::Origin;
+use crate::context::Turn;
+use crate::io::{Action, PodRef, Reading};
+use crate::time::Moment;
+use crate::tuning;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Schedule {
+    #[default]
+    Untracked,
+    Due(Moment),
+    Asked,
+}
+
+/// What the latest reading was.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Sight {
+    #[default]
+    None,
+    /// Whatever it shows happened before memlift was watching.
+    First,
+    Steady,
+    /// It follows a time in which memlift could not look.
+    AfterGap,
+    /// It failed, so all that is known of the cgroups is out of date.
+    Lost,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Sampler {
+    schedule: Schedule,
+    sight: Sight,
+    sampled_at: Option<Moment>,
+}
+
+impl Sampler {
+    pub(super) fn sight(&self) -> Sight {
+        self.sight
+    }
+
+    pub(super) fn has_sample(&self) -> bool {
+        self.sampled_at.is_some()
+    }
+
+    /// Whether the cgroups are as the last sample shows them.
+    pub(super) fn is_current(&self) -> bool {
+        !matches!(self.sight, Sight::None | Sight::Lost)
+    }
+
+    pub(super) fn is_tracking(&self) -> bool {
+        self.schedule != Schedule::Untracked
+    }
+
+    pub(super) fn due_at(&self) -> Option<Moment> {
+        match self.schedule {
+            Schedule::Due(at) => Some(at),
+            _ => None,
+        }
+    }
+
+    /// What is known of the age of a run that the latest sample is the first to show.
+    pub(super) fn origin(&self, is_named_by_status: bool) -> Origin {
+        match self.sight {
+            Sight::Steady => Origin::Started,
+            Sight::First if is_named_by_status => Origin::Found,
+            _ => Origin::Unknown,
+        }
+    }
+
+    pub(super) fn observe(&mut self, now: Moment, reading: &Reading) {
+        self.schedule = Schedule::Due(Moment(Duration::MAX));
+        self.sight = match (reading, self.sampled_at) {
+            (Reading::Unreadable, _) => Sight::Lost,
+            (_, None) => Sight::First,
+            (_, Some(at)) if now.since(at) > tuning::LONGEST_SAMPLE_GAP => Sight::AfterGap,
+            _ => Sight::Steady,
+        };
+        if self.sight != Sight::Lost {
+            self.sampled_at = Some(now);
+        }
+    }
+
+    /// Returns whether that is sooner than the next sample was due.
+    pub(super) fn bring_forward(&mut self, to: Moment) -> bool {
+        let is_sooner = self.due_at().is_some_and(|at| to < at);
+        if is_sooner {
+            self.schedule = Schedule::Due(to);
+        }
+        is_sooner
+    }
+
+    /// The same, for a sample that comes `pause` after the last.
+    pub(super) fn follow_up(&mut self, pause: Duration) -> bool {
+        self.is_current() && self.bring_forward(self.sampled_at.unwrap_or_default() + pause)
+    }
+
+    pub(super) fn ask(&mut self, pod: &PodRef, turn: &mut Turn) {
+        self.schedule = Schedule::Asked;
+        turn.act(Action::SamplePod(pod.uid.clone()));
+    }
+
+    /// Asks for a sample if one is due, and returns whether it did.
+    pub(super) fn ask_if_due(&mut self, pod: &PodRef, turn: &mut Turn) -> bool {
+        let is_due = self.due_at().is_some_and(|at| at <= turn.now);
+        is_due.then(|| self.ask(pod, turn)).is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::at;
+
+    /// The origin of a run that the status does not name, after each of these readings.
+    fn origins<const N: usize>(readings: [(f64, Reading); N]) -> [Origin; N] {
+        let mut sampler = Sampler::default();
+        readings.map(|(second, reading)| {
+            sampler.observe(at(second), &reading);
+            sampler.origin(false)
+        })
+    }
+
+    #[test]
+    fn a_run_is_new_only_if_it_was_not_there_a_moment_ago() {
+        use Reading::{NoCgroup, Unreadable};
+        let [first, second, _, late] = origins([
+            (0.0, NoCgroup),
+            (1.0, NoCgroup),
+            (4.5, Unreadable),
+            (5.0, NoCgroup),
+        ]);
+        assert_eq!(
+            [first, second, late],
+            [Origin::Unknown, Origin::Started, Origin::Unknown]
+        );
+    }
+}

@@ -1,0 +1,140 @@
+//! All that is known of a pod, and the questions that several decisions ask of it.
+
+use memlift_api::Fault;
+
+use super::baseline_store::BaselineStore;
+use super::cgroup::PodCgroup;
+use super::eligibility::Eligibility;
+use super::matching::Unmatched;
+use super::refetch::Refetch;
+use super::resize::Resize;
+use super::sampler::Sampler;
+use crate::container::Container;
+use crate::container::run::{Match, Run};
+use crate::container::size::{Author, Drift};
+use crate::io::{Pending, PodView};
+use crate::reporter::Reporter;
+use crate::time::Moment;
+
+#[derive(Debug)]
+pub(super) struct PodState {
+    pub(super) view: PodView,
+    pub(super) containers: Vec<Container>,
+    pub(super) unmatched: Vec<Unmatched>,
+    pub(super) cgroup: PodCgroup,
+    pub(super) eligibility: Eligibility,
+    pub(super) baselines: BaselineStore,
+    pub(super) resize: Resize,
+    /// A condition that the kernel has overtaken, while the status still shows it.
+    pub(super) stale_pending: Option<Pending>,
+    pub(super) refetch: Refetch,
+    pub(super) sampler: Sampler,
+    pub(super) reporter: Reporter,
+}
+
+impl PodState {
+    pub(super) fn new(now: Moment, view: PodView) -> Self {
+        Self {
+            containers: view
+                .containers
+                .iter()
+                .map(|container| Container::new(now, &view.id, container))
+                .collect(),
+            unmatched: Vec::new(),
+            cgroup: PodCgroup::default(),
+            eligibility: Eligibility::default(),
+            baselines: BaselineStore::default(),
+            resize: Resize::default(),
+            stale_pending: None,
+            refetch: Refetch::default(),
+            sampler: Sampler::default(),
+            reporter: Reporter::new(&view.id, None),
+            view,
+        }
+    }
+
+    pub(super) fn container_mut(&mut self, name: &str) -> Option<&mut Container> {
+        self.containers
+            .iter_mut()
+            .find(|container| *container.name == *name)
+    }
+
+    pub(super) fn runs(&self) -> impl Iterator<Item = &Run> {
+        let matched = self.containers.iter().flat_map(|container| &container.runs);
+        matched.chain(self.unmatched.iter().map(|unmatched| &unmatched.run))
+    }
+
+    pub(super) fn runs_mut(&mut self) -> impl Iterator<Item = &mut Run> {
+        let matched = self
+            .containers
+            .iter_mut()
+            .flat_map(|container| &mut container.runs);
+        matched.chain(
+            self.unmatched
+                .iter_mut()
+                .map(|unmatched| &mut unmatched.run),
+        )
+    }
+
+    /// Without `managedFields`, a change while memlift had none open is someone else's.
+    pub(super) fn presumed_author(&self) -> Author {
+        if self.resize.is_open() {
+            Author::Memlift
+        } else {
+            Author::Other
+        }
+    }
+
+    /// The most urgent drift among the containers whose limit `author` set.
+    pub(super) fn drift_by(&self, author: Author) -> Drift {
+        self.containers
+            .iter()
+            .map(|container| container.drift_by(author))
+            .max()
+            .unwrap_or(Drift::None)
+    }
+
+    /// The kubelet admits a pod's changes as a whole, so someone else's open resize blocks memlift's.
+    pub(super) fn has_foreign_resize(&self) -> bool {
+        self.drift_by(Author::Other) != Drift::None
+            || (self.view.pending != self.stale_pending && !self.resize.is_open())
+    }
+
+    /// Whether something that memlift began has yet to end.
+    pub(super) fn is_busy(&self) -> bool {
+        self.resize.is_open() || self.baselines.call.in_flight().is_some() || self.is_giving_back()
+    }
+
+    pub(super) fn is_giving_back(&self) -> bool {
+        let is_guarded = |container: &Container| container.give_back.guard().is_some();
+        self.containers.iter().any(is_guarded)
+    }
+
+    /// What rules out the pod, or some of its containers.
+    pub(super) fn faults(&self) -> impl Iterator<Item = Fault> {
+        let found_running = |container: &Container| {
+            // A cgroup goes through other settings while the runtime sets it up.
+            let is_set_up = container
+                .run()
+                .is_none_or(|run| run.matched == Match::ByStatus);
+            let fault = container
+                .runtime_check
+                .fault()
+                .filter(|_| container.is_enrolled() && is_set_up)?;
+            Some(Fault::Container(container.name.to_string(), fault))
+        };
+        self.eligibility
+            .faults
+            .iter()
+            .cloned()
+            .chain(self.containers.iter().filter_map(found_running))
+    }
+
+    /// Starts again as if the cgroups had never been read.
+    pub(super) fn forget_cgroups(&mut self) {
+        (self.unmatched, self.cgroup, self.resize, self.sampler) = Default::default();
+        self.containers
+            .iter_mut()
+            .for_each(Container::forget_cgroups);
+    }
+}

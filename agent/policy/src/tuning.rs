@@ -1,0 +1,291 @@
+//! The constants that decisions rest on, each with its reason. `docs/how-it-works.md` quotes
+//! many of them. The defaults that users can set are in `memlift_api::Settings`.
+
+use std::time::Duration;
+
+use memlift_api::Bytes;
+
+/// A numerator and a denominator.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Ratio(u64, u64);
+
+impl Ratio {
+    pub(crate) fn of(self, size: Bytes) -> Bytes {
+        size.scaled(self.0, self.1)
+    }
+}
+
+const fn seconds(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
+
+const fn millis(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+// The kernel.
+
+/// Its longest sleep at `memory.high`. Lifting the brake wakes nobody early.
+pub(crate) const LONGEST_SLEEP: Duration = seconds(2);
+/// A thread sleeps this long, times the square of the overage, for each 64 pages that it takes.
+pub(crate) const SLEEP_FACTOR: Duration = seconds(64);
+/// Up to this share of `memory.high`, nobody is put to sleep.
+pub(crate) const SLEEPLESS_UP_TO: Ratio = Ratio(81, 80);
+
+// The brake's line.
+
+/// The gap between line and limit: what held threads can creep through while a raise is awaited.
+pub(crate) const GAP: Ratio = Ratio(1, 10);
+/// A few huge pages would fill a smaller gap.
+pub(crate) const SMALLEST_GAP: Bytes = Bytes::mib(32);
+/// A small container must keep most of its limit.
+pub(crate) const LARGEST_GAP: Ratio = Ratio(1, 4);
+/// Usage this share of the gap under the line is clear of it, and not just wavering.
+pub(crate) const CLEARANCE: Ratio = Ratio(1, 8);
+/// At this share of the limit, a single page earns the longest sleep. That is all that a thread
+/// takes at a time once the limit is less than 64 pages away.
+pub(crate) const TIGHT_LINE: Ratio = Ratio(2, 5);
+/// This share of the gap, gone this soon, means that the rest would not outlast a slow resize.
+pub(crate) const QUICK_SLIP: (Ratio, Duration) = (Ratio(1, 4), millis(100));
+/// So does this share gone, if the second share of it went while the container was held.
+pub(crate) const DEEP_SLIP: (Ratio, Ratio) = (Ratio(2, 3), Ratio(1, 16));
+/// A resize hardly ever lands sooner, so a shorter hold would only slow the container.
+pub(crate) const SHORTEST_USEFUL_HOLD: Duration = millis(500);
+/// A write that has failed will probably fail again, and each failure is logged.
+pub(crate) const ARM_AGAIN_AFTER: Duration = seconds(60);
+
+// When a brake that is allowed stays off.
+
+/// Runtimes size their heaps as they start, and Node takes `memory.high` for the limit.
+pub(crate) const START_UP: Duration = seconds(60);
+/// What the fastest growth covers in the shortest of `SAMPLE_PERIODS`.
+pub(crate) const FAR_AT_START_UP: Bytes = Bytes::mib(400);
+/// What it covers in 100 ms. Further away, the line would only cost cache.
+pub(crate) const FAR: Bytes = Bytes::mib(2048);
+/// After a raise the line is far away too, but the burst may not be over.
+pub(crate) const FAR_FOR: Duration = seconds(10);
+/// Cache that reclaim cannot free in time, such as dirty pages, gets the container slowed too.
+pub(crate) const OVERRUN_TOLERATED: Duration = millis(500);
+/// A rise by this share of the way to the line, and by at least this much, may start a burst.
+pub(crate) const ALARMING_RISE: (Ratio, Bytes) = (Ratio(1, 4), Bytes::mib(2));
+
+// Sampling.
+
+/// While the brake would wake the agent, or nothing could be done anyway.
+pub(crate) const SLOW_SAMPLING: Duration = seconds(1);
+/// With nothing to catch a burst, and while memory is given back.
+pub(crate) const FAST_SAMPLING: Duration = millis(100);
+/// At its limit the kernel reports every reclaim, so this only backs the notifications up.
+pub(crate) const CACHE_SAMPLING: Duration = millis(200);
+/// Far from the line, slowest first. There are few, so that containers share their wake-ups.
+pub(crate) const SAMPLE_PERIODS: [Duration; 5] = [
+    SLOW_SAMPLING,
+    millis(500),
+    millis(200),
+    millis(100),
+    millis(20),
+];
+/// The fastest growth, per second, that sampling has to keep up with.
+pub(crate) const FASTEST_GROWTH: Bytes = Bytes::mib(20_000);
+/// The same where cache has to be reclaimed first, which is when the kernel sends notifications.
+pub(crate) const FASTEST_RECLAIM: Bytes = Bytes::mib(4_000);
+/// Between samples for `memory.events` while held: a few fit into `QUICK_SLIP`.
+pub(crate) const EVENTS_PAUSE_WHILE_HELD: Duration = millis(30);
+/// Plain reclaim of cache changes `memory.events` a hundred times a second.
+pub(crate) const LONGEST_EVENTS_PAUSE: Duration = millis(100);
+/// After a longer gap between samples, a cgroup that is new to memlift may be of any age.
+pub(crate) const LONGEST_SAMPLE_GAP: Duration = seconds(3);
+/// A pod's cgroup always holds a little that is none of its containers': the sandbox, for one.
+pub const POD_LEVEL_NOISE: Bytes = Bytes::mib(12);
+/// A container that the status calls running has a cgroup well before this.
+pub(crate) const CGROUP_OVERDUE: Duration = seconds(5);
+
+// The trend.
+
+/// Rates over less time than this are mostly noise.
+pub(crate) const SHORTEST_INTERVAL: Duration = millis(500);
+/// Long enough to include the second before a burst was caught.
+pub(crate) const RECENT: Duration = millis(2500);
+/// One a second: enough for the longest proof of growth.
+pub(crate) const TREND_POINTS: usize = 6;
+/// Thrashing has to last this many seconds, since every cold start reads files again.
+pub(crate) const THRASH_SECONDS: usize = 3;
+/// Working set read again each second, and the share of time stalled, that count as thrashing.
+pub(crate) const THRASH_RATE: Bytes = Bytes::MIB;
+pub(crate) const THRASH_STALL_PERCENT: u32 = 1;
+/// Files that exceed the cache by more than this share of the limit would fit after no raise.
+pub(crate) const STREAMED_BEYOND: Ratio = Ratio(3, 4);
+
+// Raising.
+
+/// A smaller raise is not worth a resize.
+pub const SMALLEST_STEP: Bytes = Bytes::mib(8);
+/// A step is at least this share of the limit, so that a leak takes few resizes.
+pub(crate) const LEAST_STEP: Ratio = Ratio(1, 8);
+/// A small container's step is two gaps, up to this, so that the line clears the old limit.
+pub(crate) const TWO_GAPS_UP_TO: Bytes = Bytes::mib(64);
+/// The most that a step adds, so that one container cannot book a node by mistake.
+pub(crate) const LARGEST_STEP: Ratio = Ratio(2, 1);
+/// The most that a caught burst adds where room is plentiful: a second resize straight after the
+/// first takes three times as long.
+pub(crate) const LARGEST_BURST_STEP: Ratio = Ratio(9, 1);
+/// Seconds of growth that one step should cover: two of the slowest usual resizes.
+pub(crate) const STEP_COVERS: u64 = 10;
+/// Seconds ahead that steady growth is followed: the slowest usual resize.
+pub(crate) const LOOKAHEAD: u64 = 5;
+/// Seconds that growth has to last before it is followed. A brake leaves time to be sure.
+pub(crate) const PROOF_WITH_BRAKE: usize = 4;
+pub(crate) const PROOF_WITHOUT_BRAKE: usize = 2;
+/// What has to be added after that, to show that the growth goes on.
+pub(crate) const FURTHER_GROWTH: Bytes = Bytes(512 * 1024);
+/// With no brake, a raise is asked for at this share of the limit, to leave it time to land.
+pub(crate) const THRESHOLD_WITHOUT_BRAKE: Ratio = Ratio(4, 5);
+/// With less of the limit pinned, thrashing is the workload's own doing.
+pub(crate) const THRASHING_FROM: Ratio = Ratio(3, 4);
+/// Thrashing has no rate to size a step by.
+pub(crate) const THRASHING_STEP: Ratio = Ratio(1, 2);
+/// Every container grows fast as it starts, so only this share of the limit joins a sibling's raise.
+pub(crate) const EARLY_WANT_FROM: Ratio = Ratio(1, 2);
+
+// Kills.
+
+/// The new limit after a kill, which gives no rate to size a step by.
+pub(crate) const LIMIT_AFTER_KILL: Ratio = Ratio(2, 1);
+/// Twice the longest crash-loop back-off.
+pub(crate) const RAISE_AFTER_KILL_LAPSES: Duration = seconds(600);
+/// A resize of a container that is not running leaves the pod's cgroup too small, and it takes
+/// another resize to repair that. A raise after a kill stops this far short of the ceiling.
+pub(crate) const KEPT_FOR_REPAIRS: Bytes = Bytes::mib(4);
+/// A repair takes one MiB off only if usage is this far under the limit.
+pub(crate) const CLEAR_FOR_REPAIR: Bytes = Bytes::mib(2);
+/// Even a slow kubelet has acted on a resize that it admitted this long ago.
+pub(crate) const SHORTFALL_LASTS: Duration = seconds(20);
+/// However full its siblings are, a container counts on this share of the pod's limit.
+pub(crate) const LEAST_OF_POD_LIMIT: Ratio = Ratio(1, 4);
+/// How long the pod's status may take to name the victim.
+pub(crate) const STATUS_LAG: Duration = seconds(60);
+/// Kills counted this close together share their cause.
+pub(crate) const SAME_INSTANT: Duration = millis(300);
+/// Kills that come to light this close together may have been one.
+pub(crate) const SAME_INCIDENT: Duration = seconds(3);
+/// A container that outlives a kill by this long was not its victim.
+pub(crate) const DYING_TAKES: Duration = seconds(10);
+/// The status names two runs of a container, and a third may be starting.
+pub(crate) const RUNS_REMEMBERED: usize = 4;
+
+// Giving back.
+
+/// The quiet time for a pod that opted out, and when the node is short.
+pub(crate) const BRIEF_QUIET: Duration = seconds(5);
+/// The quiet time for the part of a raise that was never used.
+pub(crate) const OVERSHOOT_QUIET: Duration = seconds(30);
+/// Unless the quiet time is this many times as long, the usual lowering does for both.
+pub(crate) const OVERSHOOT_SOONER_BY: u32 = 2;
+/// After a raise, samples come fast for this long, so that a brief peak does not pass for unused.
+pub(crate) const PEAK_AWAITED: Duration = seconds(5);
+/// A raise overshot if this share of it would do. Less is not worth a resize of its own.
+pub(crate) const OVERSHOT_AT: Ratio = Ratio(1, 2);
+/// Doubling stops here, so that a daily peak keeps its memory and a weekly one does not.
+pub(crate) const LONGEST_QUIET: Duration = seconds(24 * 3600);
+/// Memory that is needed again this soon went back too soon, however short the quiet time.
+pub(crate) const FLAPPING_WITHIN: Duration = seconds(600);
+/// Or within this many quiet times.
+pub(crate) const FLAPPING_QUIET_TIMES: u32 = 2;
+/// The last such part of the quiet time shows whether usage has since fallen well under its peak.
+pub(crate) const LATEST_PART: u32 = 8;
+/// Growth per second, as a share of the limit, below which a container is at rest.
+pub(crate) const RESTING_RATE: Ratio = Ratio(1, 200);
+/// A limit over the peak that asks for no raise: clear of the line, or of the threshold.
+pub(crate) const LIMIT_OVER_PEAK_WITH_BRAKE: Ratio = Ratio(125, 100);
+pub(crate) const LIMIT_OVER_PEAK_WITHOUT_BRAKE: Ratio = Ratio(140, 100);
+/// A small container's gap is more than those shares.
+pub(crate) const LEAST_OVER_PEAK: Bytes = Bytes::mib(64);
+/// With no brake, a peak of this share of the limit is clear of the threshold.
+pub(crate) const FITS_WITHOUT_BRAKE: Ratio = Ratio(3, 4);
+/// A lowering that stops above the baseline is worth a resize from this share of the limit.
+pub(crate) const LEAST_LOWERING: Ratio = Ratio(1, 8);
+/// Suggested limits are multiples of this, to look like something that a person would write.
+pub(crate) const ROUND_LIMIT: Bytes = Bytes::mib(32);
+/// The parts that the quiet time's peaks are kept in. More would cost memory for each container.
+pub(crate) const PEAK_BUCKETS: u32 = 16;
+/// The age that the kubelet's cached usage figures reach.
+pub(crate) const KUBELET_REMEMBERS: Duration = seconds(30);
+/// Cache that has not gone by now is in use.
+pub(crate) const LONGEST_RECLAIM: Duration = seconds(30);
+/// For a kubelet that never says that it has seen a lowering undone.
+pub(crate) const LONGEST_GUARD: Duration = seconds(120);
+
+// The resize.
+
+/// Leaves time for retries within the 60 s that a rollback may take.
+pub const SILENCE_TOLERATED: Duration = seconds(45);
+/// While `Deferred`, the scheduler counts the larger request and some operators restart the pod.
+pub(crate) const DEFERRAL_TOLERATED: Duration = seconds(10);
+/// A kubelet that has just been given room by someone else tries again within this time.
+pub(crate) const DEFERRAL_GRACE: Duration = seconds(2);
+/// Smaller steps tried after a refusal, before backing off.
+pub(crate) const SMALLER_TRIES: u32 = 4;
+/// A refusal caps the step for this long after its pause. Quotas and policies change.
+pub(crate) const REFUSAL_REMEMBERED: Duration = seconds(60);
+/// One revert may be a person's edit. A second one is a controller's.
+pub(crate) const REVERTS_TOLERATED: u32 = 1;
+/// Parts of runtime class names whose memory the node's cgroups do not show.
+pub(crate) const SANDBOXES: [&str; 4] = ["gvisor", "runsc", "kata", "firecracker"];
+
+// Calls to the API server.
+
+/// The first and the longest pause after a call with no answer. The first few fit into a hold.
+pub(crate) const ERROR_PAUSES: (Duration, Duration) = (millis(250), seconds(10));
+/// The same after a no, which seldom changes soon.
+pub(crate) const REFUSAL_PAUSES: (Duration, Duration) = (seconds(10), seconds(300));
+/// A few calls may fail on a healthy cluster. This many in a row, which takes 4 s, are an outage.
+pub(crate) const OUTAGE_ERRORS: u32 = 5;
+/// For the whole node it is measured in time, because one reset connection fails many calls.
+pub(crate) const OUTAGE_LASTS: Duration = seconds(3);
+/// The shortest and the longest time between reads of a pod that should change. The watch may be
+/// dead, but usually is not.
+pub(crate) const REFETCH_PERIODS: (Duration, Duration) = (seconds(2), seconds(60));
+
+// The node's room.
+
+/// The kubelet's default for `memory.available`.
+pub(crate) const USUAL_EVICTION_THRESHOLD: Bytes = Bytes::mib(100);
+/// Kept free above that threshold, for what grows between two rounds: a share, and at least this.
+pub(crate) const NODE_MARGIN: (Ratio, Bytes) = (Ratio(1, 50), Bytes::mib(128));
+/// Bursts that start together are caught milliseconds apart, so the first must leave some room
+/// for up to this many others.
+pub(crate) const MOST_RIVALS: u64 = 8;
+/// The share of its limit that gets a container going again for a while.
+pub(crate) const BARE_NEED: Ratio = Ratio(1, 4);
+/// A new claim or booking starts a round at once, so these only follow the node's real memory.
+pub(crate) const ROUND_PERIOD: Duration = seconds(10);
+pub(crate) const ROUND_PERIOD_WHEN_FULL: Duration = seconds(1);
+/// While a container is waiting for memory that is on its way back.
+pub(crate) const URGENT_ROUND_PERIOD: Duration = millis(100);
+
+// The reserve.
+
+/// A request cannot be removed, and the idle process needs a little.
+pub(crate) const SMALLEST_RESERVE: Bytes = Bytes::mib(4);
+/// A burst that has just been fed usually asks again.
+pub(crate) const REFILL_AFTER: Duration = seconds(10);
+/// After another pod has taken the room first, which the node's books did not show.
+pub(crate) const REFILL_AFTER_DEFERRAL: Duration = seconds(60);
+
+// The keeper's lease.
+
+/// How long the engine may be silent before the keeper steps in, while any brake is on.
+pub(crate) const LONGEST_LEASE: Duration = seconds(3);
+/// With no brake on there is nothing to release, and each renewal is a wake-up.
+pub(crate) const LEASE_WITH_NO_BRAKE: Duration = seconds(15);
+/// So that the engine, not the keeper, ends a hold that runs out.
+pub(crate) const HEAD_START: Duration = millis(250);
+
+// Events. A lasting condition is repeated this seldom.
+
+/// In observe mode, a need that has been gone for this long is a new one.
+pub(crate) const DRY_RUN_FORGOTTEN_AFTER: Duration = seconds(5);
+pub(crate) const REPEAT_NODE_FULL: Duration = seconds(300);
+/// Refusals, rollbacks and the raises that observe mode would have sent.
+pub(crate) const REPEAT_SETBACKS: Duration = seconds(600);
+pub(crate) const REPEAT_PROCESS_KILLS: Duration = seconds(60);
