@@ -1,6 +1,9 @@
 # The lab is timing-sensitive and only one runs at a time.
 .NOTPARALLEL:
-.PHONY: help demo test test-long lint unit e2e bench image manifest need-all need-lab
+.PHONY: help demo test test-long lint build unit e2e bench image manifest need-all need-lab
+
+# Run by its path, so that nothing is compiled while the guest runs.
+E2E = $(or $(CARGO_TARGET_DIR),target)/debug/e2e
 
 help:
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "make %-10s %s\n", $$1, $$2 }'
@@ -8,12 +11,15 @@ help:
 demo: need-lab image ## send one burst through a pod with memlift and a pod without (root)
 	cargo run -p memlift-e2e --bin demo
 
-test: need-all lint unit e2e ## everything that CI runs: lint, unit and e2e (root)
+test: need-all lint build unit e2e ## everything that CI runs: lint, unit and e2e (root)
 
-test-long: need-lab image ## the slow end-to-end tests, and installs outside the checkout (root)
+test-long: need-lab build ## the wide simulator run, installs outside the checkout, and the slow end-to-end tests (root)
 	@scripts/require.sh tools prometheus
-	cargo run -p memlift-e2e --bin e2e -- long
+	cargo test -p memlift-sim --test histories --locked -- --ignored
 	scripts/check-install
+	tests/lab/lab build
+	tests/lab/programs build
+	$(E2E) long::
 
 lint: ## check the Rust code, the scripts, the chart, the alerts and the workflows
 	@scripts/require.sh build rust-linters tools prometheus
@@ -25,14 +31,21 @@ lint: ## check the Rust code, the scripts, the chart, the alerts and the workflo
 	scripts/lint-metrics.sh
 	scripts/lint-workflows.sh
 	cargo clippy --workspace --all-targets --locked -- -D warnings
-	cargo check --workspace --locked
+	cargo check --workspace --all-targets --locked
+
+# Every cargo command of `make test` selects the whole workspace with its tests. Another selection
+# would give the dependencies other features, and compile them again.
+build: ## build the tests, and target/memlift-test.tar for the lab
+	@scripts/require.sh build
+	cargo build --workspace --all-targets --locked
+	scripts/image.sh --test
 
 unit: ## the quick tests, which need no cluster
 	@scripts/require.sh build
 	cargo test --workspace --locked
 
-e2e: need-lab image ## the end-to-end tests, on the lab's cluster (root)
-	cargo run -p memlift-e2e --bin e2e -- quick
+e2e: need-lab build ## the quick end-to-end tests on the lab, or those that match ONLY=... (root)
+	$(E2E) '$(or $(ONLY),quick::)'
 
 bench: need-lab image ## the benchmarks, on the lab, into target/bench (root, up to 90 minutes)
 	cargo run -p memlift-bench -- run

@@ -1,6 +1,9 @@
 #!/usr/bin/env bash
 # Builds target/memlift.tar: the static binary alone in an image, without Docker.
 # The archive is both an OCI layout and a Docker archive, so every loader reads it.
+#
+# With --test it builds target/memlift-test.tar, and compiles nothing: that image holds the binary
+# of `make build`, and the libraries that it loads.
 source "$(dirname "$0")/common.sh"
 
 version=$(cargo_version)
@@ -12,13 +15,27 @@ case $triple in
   *) die "the image is built on Linux, on x86_64 or aarch64; this is $triple" ;;
 esac
 
-# Naming the target keeps the flag away from procedural macros, which cannot be static.
-RUSTFLAGS="-C target-feature=+crt-static" cargo build --release -p memlift --target "$triple" --locked
-
 mkdir -p target
-work=$(mktemp -d target/image.XXXXXX)
+work=$(mktemp -d "$PWD/target/image.XXXXXX")
 trap 'rm -rf "$work"' EXIT
-mkdir -p "$work/image/blobs/sha256"
+mkdir -p "$work/image/blobs/sha256" "$work/root"
+
+add_release_binary() {
+  # Naming the target keeps the flag away from procedural macros, which cannot be static.
+  RUSTFLAGS="-C target-feature=+crt-static" cargo build --release -p memlift --target "$triple" --locked
+  cp "${CARGO_TARGET_DIR:-target}/$triple/release/memlift" "$work/root"
+}
+
+add_test_binary() {
+  strip -o "$work/root/memlift" "${CARGO_TARGET_DIR:-target}/debug/memlift"
+  ldd "$work/root/memlift" | grep -o '/[^ ]*' | xargs cp --dereference --parents -t "$work/root"
+}
+
+case ${1:-} in
+  "") archive=target/memlift.tar; add_release_binary ;;
+  --test) archive=target/memlift-test.tar; add_test_binary ;;
+  *) die "usage: $0 [--test]" ;;
+esac
 
 # Fixed metadata, so that the same binary always gives the same digest.
 pack() { tar --format=ustar --sort=name --mtime=@0 --owner=0 --group=0 --numeric-owner "$@"; }
@@ -37,7 +54,7 @@ describe() {
     "$1" "$2" "$(wc -c <"$work/image/blobs/sha256/$2")"
 }
 
-layer=$(pack --mode=755 -C "${CARGO_TARGET_DIR:-target}/$triple/release" -c memlift | store)
+layer=$(cd "$work/root" && pack --mode=755 -c -- * | store)
 config=$(
   store <<JSON
 {
@@ -83,5 +100,5 @@ JSON
 echo '{"imageLayoutVersion": "1.0.0"}' >"$work/image/oci-layout"
 
 pack --mode=u=rwX,go=rX -C "$work/image" -cf "$work/memlift.tar" blobs index.json manifest.json oci-layout
-mv "$work/memlift.tar" target/memlift.tar
-echo "target/memlift.tar holds $name ($architecture)"
+mv "$work/memlift.tar" "$archive"
+echo "$archive holds $name ($architecture)"

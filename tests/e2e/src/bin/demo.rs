@@ -5,7 +5,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 use memlift_e2e::kit::background::catch_signals;
 use memlift_e2e::kit::clock::Time;
-use memlift_e2e::kit::cluster::Cluster;
+use memlift_e2e::kit::cluster::{Cluster, RELEASE_IMAGE};
 use memlift_e2e::kit::lab::Lifetime;
 use memlift_e2e::kit::pod_state::text;
 use memlift_e2e::kit::prelude::*;
@@ -25,9 +25,9 @@ fn main() -> Result<()> {
     catch_signals()?;
     let cluster = step(
         "Starting a one-node Kubernetes cluster in a virtual machine",
-        |progress| Cluster::start(Variant::SMALL, lifetime, progress),
+        |progress| Cluster::start(Variant::SMALL, lifetime, RELEASE_IMAGE, progress),
     )?;
-    let stage = Stage::new(1);
+    let stage = Stage::new(1, 2);
     let mut cx = Context::new(&cluster, &stage);
     cx.enter_namespace(Some("demo"))?;
     step(

@@ -1,16 +1,11 @@
-//! Runs the end-to-end scenarios on the lab.
+//! Runs the end-to-end scenarios on the lab. It takes the options of `cargo test`.
 
 use std::process::ExitCode;
 
-use memlift_e2e::runner::{self, Options, USAGE};
+use libtest_mimic::Arguments;
+use memlift_e2e::kit::lab::Lifetime;
 
 fn main() -> anyhow::Result<ExitCode> {
-    match Options::parse(std::env::args().skip(1)) {
-        Ok(options) if runner::run(&options)? => Ok(ExitCode::SUCCESS),
-        Ok(_) => Ok(ExitCode::FAILURE),
-        Err(error) => {
-            eprintln!("{error}\n\n{USAGE}");
-            Ok(ExitCode::from(2))
-        }
-    }
+    let keep = std::env::var_os("KEEP_LAB").is_some_and(|value| value == "1");
+    memlift_e2e::runner::run(Arguments::from_args(), Lifetime { reuse: keep, keep })
 }

@@ -21,7 +21,11 @@ use super::probe::Probe;
 use super::quantity::bytes;
 use super::record::{Record, SharedRecord};
 
-const IMAGE: &str = "target/memlift.tar";
+/// An archive of memlift's image, and the `make` target that builds it.
+pub struct Image(&'static str, &'static str);
+
+pub const RELEASE_IMAGE: Image = Image("target/memlift.tar", "image");
+pub const TEST_IMAGE: Image = Image("target/memlift-test.tar", "build");
 
 pub struct Cluster {
     pub api: Api,
@@ -34,14 +38,19 @@ pub struct Cluster {
 
 impl Cluster {
     /// Boots the lab and loads memlift's image. The chart is not installed yet.
-    pub fn start(variant: Variant, lifetime: Lifetime, progress: &dyn Fn(&str)) -> Result<Self> {
+    pub fn start(
+        variant: Variant,
+        lifetime: Lifetime,
+        Image(archive, target): Image,
+        progress: &dyn Fn(&str),
+    ) -> Result<Self> {
         ensure!(
-            repository().join(IMAGE).is_file(),
-            "{IMAGE} is missing: run `make image`"
+            repository().join(archive).is_file(),
+            "{archive} is missing: run `make {target}`"
         );
         let lab = Lab::start(variant, lifetime, progress)?;
-        progress(&format!("loading {IMAGE}"));
-        lab.run(&["load", IMAGE])?;
+        progress(&format!("loading {archive}"));
+        lab.run(&["load", archive])?;
         let api = Api::connect(&lab.file("admin.kubeconfig"))?;
         let record = SharedRecord::default();
         let probe = Probe::start(&lab, &record)?;

@@ -85,7 +85,7 @@ impl<'a> Context<'a> {
             .cluster
             .api
             .create(&self.collection("pods"), &workload.label(LABEL, "true").0)?;
-        Ok(self.adopt(PodState(Arc::new(created))))
+        self.adopt(PodState(Arc::new(created)))
     }
 
     /// Waits for a pod that something else creates in the scenario's namespace.
@@ -97,13 +97,14 @@ impl<'a> Context<'a> {
                 .find(|pod| pod.namespace() == self.namespace && pod.name() == name)
                 .cloned())
         })?;
-        Ok(self.adopt(state))
+        self.adopt(state)
     }
 
-    fn adopt(&self, state: PodState) -> Pod<'a> {
+    fn adopt(&self, state: PodState) -> Result<Pod<'a>> {
         let pod = Pod::new(self.cluster, state);
         self.pods.borrow_mut().push(pod.clone());
-        pod
+        self.stage.admit_pod()?;
+        Ok(pod)
     }
 
     /// Starts pods together, and returns when they and the other scenarios' pods are up.

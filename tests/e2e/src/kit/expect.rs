@@ -20,9 +20,6 @@ pub const REASONS: [&str; 8] = [
     "NotProtected",
 ];
 
-/// The default `memlift.io/hold`, in seconds.
-pub const HOLD: f64 = 10.0;
-
 /// The container finishes the step that starts with `step`, in its first run.
 pub fn reaches(pod: &Pod, container: &str, step: &str) -> Result<Report> {
     wait_for(
@@ -111,15 +108,21 @@ pub fn released(pod: &Pod, container: &str) -> Result<Sample> {
     })
 }
 
-/// Returns how long the container was held.
-pub fn held_at_most(pod: &Pod, container: &str, seconds: f64) -> Result<f64> {
+/// The container was held, and is free now. How long that took becomes a fact; the invariants
+/// compare it with the hold.
+pub fn freed(cx: &Context, pod: &Pod, container: &str) -> Result<()> {
+    kernel(pod, container, "to be free", 60, |sample| !sample.is_held())?;
+    let held = pod.longest_hold(container);
+    ensure!(held > 0.0, "{pod}/{container} was never held");
+    cx.fact(format!("{pod} held {held:.1} s"));
+    Ok(())
+}
+
+pub fn never_held(pod: &Pod, container: &str) -> Result<()> {
     pod.cluster.probe.catch_up()?;
     let held = pod.longest_hold(container);
-    ensure!(
-        held <= seconds,
-        "{pod}/{container} was held for {held:.2} s, and {seconds} s are allowed"
-    );
-    Ok(held)
+    ensure!(held == 0.0, "{pod}/{container} was held for {held:.2} s");
+    Ok(())
 }
 
 pub fn never_braked(pod: &Pod, container: &str) -> Result<()> {

@@ -1,5 +1,5 @@
 //! Ways to break the lab. Each lasts until [`Context::mend`], or the end of the scenario.
-//! A scenario that breaks something shared must be `alone`.
+//! A scenario that breaks something shared needs a wave to itself.
 
 use std::process::Stdio;
 
@@ -50,6 +50,23 @@ impl Processes {
             cx.cluster.lab.ssh(&resume).map(drop)
         });
         signal(cx, Agent::Down, &format!("kill -STOP {}", self.agent))
+    }
+
+    /// Runs `work` while agent and keeper stand still. The kernel then catches a container and
+    /// keeps it, and no resize goes out, however long `work` takes.
+    pub fn paused(&self, cx: &Context, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        let (lab, Self { agent, keeper }) = (&cx.cluster.lab, self);
+        cx.declare_for_all(|seen| seen.faults.agent = Agent::DownWithKeeper);
+        lab.ssh(&format!("kill -STOP {keeper} {agent}"))?;
+        let worked = work();
+        // The agent must renew its lease first, or the keeper would end the hold.
+        let resumed = lab.ssh(&format!("kill -CONT {agent}")).and_then(|_| {
+            cx.declare_for_all(|seen| seen.faults.agent = Agent::Running);
+            // The engine itself answers this, so it has run by then.
+            cx.agent.state().map(drop)
+        });
+        lab.ssh(&format!("kill -CONT {keeper}"))?;
+        worked.and(resumed)
     }
 
     /// The kubelet restarts it. [`await_restart`] ends this fault.

@@ -27,24 +27,28 @@ impl Variant {
     pub const V1_33: Self = Self::small("1.33", &[("LAB_K8S", "1.33.4")]);
     pub const V1_32: Self = Self::small("1.32", &[("LAB_K8S", "1.32.3")]);
     /// Also without PSI, and with `singleProcessOOMKill`.
-    pub const CGROUPFS: Self = Self::small(
-        "cgroupfs",
-        &[
+    pub const CGROUPFS: Self = Self {
+        name: "cgroupfs",
+        settings: &[
             ("LAB_CGROUP_DRIVER", "cgroupfs"),
             ("LAB_KERNEL_ARGS", "psi=0"),
             ("LAB_KUBELET_CONFIG", "singleProcessOOMKill: true"),
         ],
-    );
-    pub const SWAP: Self = Self::small(
-        "swap",
-        &[
+        ..Self::STANDARD
+    };
+    /// Only a container whose request is below its limit gets swap, so one boot serves both.
+    pub const V1_33_WITH_SWAP: Self = Self {
+        name: "1.33-swap",
+        settings: &[
+            Self::V1_33.settings[0],
             ("LAB_SWAP_MIB", "1024"),
             (
                 "LAB_KUBELET_CONFIG",
                 "failSwapOn: false\nmemorySwap: {swapBehavior: LimitedSwap}",
             ),
         ],
-    );
+        ..Self::STANDARD
+    };
     /// Debian 13's kernel is built without the v1 memory controller.
     pub const CGROUP_V1: Self = Self::small(
         "cgroup-v1",

@@ -12,6 +12,7 @@ pub mod counters;
 pub mod expect;
 pub mod faults;
 pub mod invariants;
+pub mod kubelet;
 pub mod lab;
 pub mod pod;
 pub mod pod_state;
@@ -34,8 +35,6 @@ pub mod prelude {
     pub use super::lab::Variant;
     pub use super::pod::Pod;
     pub use super::quantity::{GIB, MIB, mib};
-    pub use super::workload::{APP, Container, PEAK, Workload};
+    pub use super::workload::{APP, Container, HOLD, PEAK, Workload};
     pub use super::{expect, faults};
-    pub use crate::scenario;
-    pub use crate::scenario::Scenario;
 }

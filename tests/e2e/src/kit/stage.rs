@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::clock::wait_until;
 
@@ -12,6 +12,8 @@ pub struct Stage {
     /// Scenarios that have not ended.
     playing: AtomicUsize,
     taken: AtomicBool,
+    pods: AtomicUsize,
+    most_pods: usize,
 }
 
 /// The right to burst, until dropped.
@@ -19,12 +21,21 @@ pub struct Stage {
 pub struct Turn<'a>(&'a Stage);
 
 impl Stage {
-    pub fn new(scenarios: usize) -> Self {
+    pub fn new(scenarios: usize, most_pods: usize) -> Self {
         Self {
             arriving: scenarios.into(),
             playing: scenarios.into(),
             taken: false.into(),
+            pods: 0.into(),
+            most_pods,
         }
+    }
+
+    /// Counts a pod against the most that the scenarios may have between them.
+    pub fn admit_pod(&self) -> Result<()> {
+        let (before, most) = (self.pods.fetch_add(1, SeqCst), self.most_pods);
+        ensure!(before < most, "the wave has more than {most} pods");
+        Ok(())
     }
 
     /// Each scenario calls this once.

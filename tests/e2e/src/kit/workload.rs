@@ -8,6 +8,12 @@ pub const APP: &str = "app";
 /// The step that takes a 256Mi container to 95%: past the brake, but short of the limit.
 pub const PEAK: &str = "anon:240";
 
+/// The default `memlift.io/hold`, in seconds.
+pub const HOLD: u32 = 10;
+
+/// Just under the 45 s after which memlift takes back a resize that the kubelet has not applied.
+const PATIENT_HOLD: u32 = 40;
+
 const HOG: &str = "lab.invalid/hog:1";
 
 #[derive(Clone)]
@@ -105,10 +111,16 @@ impl Workload {
         )
     }
 
-    /// Opts in, with `max` as the ceiling.
+    /// Opts in, with `max` as the ceiling, and a hold that a busy emulated kubelet cannot outlast.
+    /// A scenario about the end of a hold sets its own.
     pub fn protect(self, max: &str) -> Self {
         self.annotate("memlift.io/enabled", "true")
             .annotate("memlift.io/max", max)
+            .hold(PATIENT_HOLD)
+    }
+
+    pub fn hold(self, seconds: u32) -> Self {
+        self.annotate("memlift.io/hold", &format!("{seconds}s"))
     }
 
     /// The same pod without its annotations.

@@ -1,79 +1,78 @@
-//! Runs a plan: boots each lab, installs the chart, runs each wave and counts the results.
+//! Offers the plan's scenarios to libtest-mimic, which parses the command line and reports.
+//!
+//! Each scenario is one test. The first test of a wave runs all of that wave's chosen scenarios
+//! side by side, and the others only fetch their verdicts.
 
-mod options;
-mod plan;
-mod report;
+mod history;
+mod session;
 mod wave;
 
-use anyhow::Result;
+use std::process::ExitCode;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-pub use self::options::{Options, USAGE};
-use self::plan::Boot;
-use self::report::Tally;
-use crate::kit::agent::Agent;
-use crate::kit::background::{catch_signals, ensure_not_interrupted};
-use crate::kit::clock::now;
-use crate::kit::cluster::Cluster;
-use crate::kit::context::LABEL;
+use anyhow::{Result, ensure};
+use libtest_mimic::{Arguments, Trial};
+
+use self::session::Session;
+use crate::kit::background::catch_signals;
 use crate::kit::lab::Lifetime;
-use crate::scenarios;
+use crate::plan::{self, Wave};
 
-/// Returns whether every chosen scenario passed.
-pub fn run(options: &Options) -> Result<bool> {
-    let boots = plan::plan(options.select(scenarios::all())?);
-    if options.list {
-        report::list(&boots);
-        return Ok(true);
-    }
+/// The error says why the scenario failed.
+type Verdict = Result<(), String>;
+
+pub fn run(mut args: Arguments, lifetime: Lifetime) -> Result<ExitCode> {
+    // There is one lab, so waves follow one another.
+    args.test_threads = Some(1);
+    let waves = choose(plan::waves(), &args)?;
     catch_signals()?;
-    let tally = Tally::new()?;
-    for boot in &boots {
-        if let Err(error) = run_boot(boot, options.lifetime, &tally) {
-            println!("lab {}: {error:#}", boot.variant.name);
-        }
-        boot.waves
-            .iter()
-            .flat_map(|wave| &wave.scenarios)
-            .for_each(|scenario| tally.fail_unless_run(scenario));
-    }
-    Ok(tally.close())
+    let session = Arc::new(Mutex::new(Session::new(lifetime)));
+    let trials = waves.into_iter().flat_map(|wave| trials(wave, &session));
+    Ok(libtest_mimic::run(&args, trials.collect()).exit_code())
 }
 
-fn run_boot(boot: &Boot, lifetime: Lifetime, tally: &Tally) -> Result<()> {
-    ensure_not_interrupted()?;
-    println!("lab {}: starting", boot.variant.name);
-    let began = now();
-    let cluster = Cluster::start(boot.variant, lifetime, &|_| ())?;
-    if lifetime.reuse {
-        cluster.lab.run(&[
-            "kubectl",
-            "delete",
-            "pods",
-            "--all-namespaces",
-            "--selector",
-            LABEL,
-        ])?;
+/// Narrows each wave to the scenarios that the command line asks for.
+fn choose(mut waves: Vec<Wave>, args: &Arguments) -> Result<Vec<Wave>> {
+    for wave in &mut waves {
+        let whole = wave.clone();
+        wave.scenarios
+            .retain(|it| !args.is_filtered_out(&Trial::test(whole.path_of(it), || Ok(()))));
     }
-    println!("lab {}: up after {:.0} s", boot.variant.name, now() - began);
-    let result = run_waves(boot, &cluster, tally);
-    tally.save_log(&cluster)?;
-    result
+    waves.retain(|wave| !wave.scenarios.is_empty());
+    ensure!(!waves.is_empty(), "no scenario matches; --list names them");
+    Ok(waves)
 }
 
-fn run_waves(boot: &Boot, cluster: &Cluster, tally: &Tally) -> Result<()> {
-    let agent = Agent(cluster);
-    let mut installed = None;
-    for wave in &boot.waves {
-        ensure_not_interrupted()?;
-        if installed != Some(wave.values) || agent.pod().is_err() {
-            agent.install(wave.values)?;
-            installed = Some(wave.values);
-        } else if agent.restarts()? > 0 {
-            // The kubelet would make the next restart wait, and no scenario should inherit that.
-            agent.replace_pod()?;
-        }
-        agent.wait_until_ready()?;
-        wave::run(wave, cluster, tally)?;
+fn trials(wave: Wave, session: &Arc<Mutex<Session>>) -> Vec<Trial> {
+    let (wave, verdicts) = (Arc::new(wave), Arc::new(OnceLock::new()));
+    let trial = |index: usize| {
+        let (wave, verdicts, session) = (wave.clone(), verdicts.clone(), session.clone());
+        Trial::test(wave.path_of(&wave.scenarios[index]), move || {
+            let mut session = session.lock().unwrap_or_else(PoisonError::into_inner);
+            Ok(verdicts.get_or_init(|| session.run(&wave))[index].clone()?)
+        })
+    };
+    (0..wave.scenarios.len()).map(trial).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The size of each wave that `filter` leaves.
+    fn sizes(filter: &str) -> Result<Vec<usize>> {
+        let waves = choose(plan::waves(), &Arguments::from_iter(["e2e", filter]))?;
+        Ok(waves.iter().map(|wave| wave.scenarios.len()).collect())
     }
-    Ok(())
+
+    #[test]
+    fn a_scenario_that_is_chosen_alone_runs_without_its_wave() {
+        assert!(sizes("quick::raising::").unwrap()[0] > 1);
+        assert_eq!(sizes("quick::raising::page_cache").unwrap(), [1]);
+    }
+
+    #[test]
+    fn a_typo_is_an_error_and_not_an_empty_pass() {
+        assert!(sizes("quik::").is_err());
+    }
 }

@@ -3,24 +3,11 @@
 use crate::kit::faults::Processes;
 use crate::kit::prelude::*;
 
-pub fn scenarios() -> Vec<Scenario> {
-    vec![
-        scenario!(sigstop_during_a_hold_frees_the_container).alone(),
-        scenario!(sigkill_during_a_hold_frees_the_container).alone(),
-        scenario!(restarted_agent_keeps_the_ceiling_and_repeats_no_event).alone(),
-        scenario!(uninstall_leaves_no_brake_and_no_mark).alone(),
-        scenario!(killing_agent_and_keeper_together_frees_the_container)
-            .long()
-            .alone(),
-        scenario!(upgrade_during_a_hold_frees_the_container)
-            .long()
-            .alone(),
-    ]
-}
-
 /// Starts a container, applies `stall` so that no resize can land, and runs it into the brake.
 fn hold<'a>(cx: &Context<'a>, stall: fn(&Context) -> Result<()>) -> Result<(Pod<'a>, Processes)> {
-    let [pod] = cx.start([Workload::hog("held", &format!("gate {PEAK}")).protect("8x")])?;
+    let [pod] = cx.start([Workload::hog("held", &format!("gate {PEAK}"))
+        .protect("8x")
+        .hold(HOLD)])?;
     let processes = Processes::find(cx)?;
     expect::armed(&pod, APP)?;
     stall(cx)?;
@@ -30,12 +17,12 @@ fn hold<'a>(cx: &Context<'a>, stall: fn(&Context) -> Result<()>) -> Result<(Pod<
 }
 
 /// Call right after the fault: the hold must have outlasted it, or nothing was tested.
-fn is_freed_in_time(cx: &Context, pod: &Pod) -> Result<()> {
+fn is_freed(cx: &Context, pod: &Pod) -> Result<()> {
     let struck = now();
     let freed = expect::released(pod, APP)?.at;
     ensure!(freed > struck, "the hold had ended before the fault");
     expect::finishes(pod, APP)?;
-    let held = expect::held_at_most(pod, APP, expect::HOLD)?;
+    let held = pod.longest_hold(APP);
     cx.fact(format!(
         "free {:.1} s after the signal, held {held:.1} s",
         freed - struck
@@ -43,31 +30,31 @@ fn is_freed_in_time(cx: &Context, pod: &Pod) -> Result<()> {
     Ok(())
 }
 
-fn sigstop_during_a_hold_frees_the_container(cx: &Context) -> Result<()> {
+pub fn sigstop_during_a_hold_frees_the_container(cx: &Context) -> Result<()> {
     let (pod, processes) = hold(cx, faults::freeze_kubelet)?;
     processes.stop_agent(cx)?;
-    is_freed_in_time(cx, &pod)
+    is_freed(cx, &pod)
 }
 
 /// The frozen kubelet restarts nothing, so only the keeper can do this.
 pub fn sigkill_during_a_hold_frees_the_container(cx: &Context) -> Result<()> {
     let (pod, processes) = hold(cx, faults::freeze_kubelet)?;
     processes.kill_agent(cx)?;
-    is_freed_in_time(cx, &pod)?;
+    is_freed(cx, &pod)?;
     cx.mend()?;
     faults::await_restart(cx)
 }
 
 /// Here the kubelet must run, because only a new keeper can let go.
-fn killing_agent_and_keeper_together_frees_the_container(cx: &Context) -> Result<()> {
+pub fn killing_agent_and_keeper_together_frees_the_container(cx: &Context) -> Result<()> {
     let (pod, processes) = hold(cx, faults::freeze_api_server)?;
     processes.kill_both(cx)?;
-    is_freed_in_time(cx, &pod)?;
+    is_freed(cx, &pod)?;
     cx.mend()?;
     faults::await_restart(cx)
 }
 
-fn restarted_agent_keeps_the_ceiling_and_repeats_no_event(cx: &Context) -> Result<()> {
+pub fn restarted_agent_keeps_the_ceiling_and_repeats_no_event(cx: &Context) -> Result<()> {
     // With nothing going back there is no leap, so the first raise stops short of the ceiling.
     let raised = Workload::hog("raised", "gate anon:300 gate anon:1500")
         .protect("4x")
@@ -98,7 +85,7 @@ fn restarted_agent_keeps_the_ceiling_and_repeats_no_event(cx: &Context) -> Resul
     expect::not_protected(&faulty, "512m")
 }
 
-fn uninstall_leaves_no_brake_and_no_mark(cx: &Context) -> Result<()> {
+pub fn uninstall_leaves_no_brake_and_no_mark(cx: &Context) -> Result<()> {
     let [pod] = cx.start([Workload::hog("left", &format!("gate {PEAK}")).protect("8x")])?;
     expect::armed(&pod, APP)?;
     faults::uninstall(cx)?;
@@ -113,12 +100,14 @@ fn uninstall_leaves_no_brake_and_no_mark(cx: &Context) -> Result<()> {
     ensure!(left == 0, "{left} cgroups still have a brake or a mark");
     pod.open_gate(1)?;
     expect::finishes(&pod, APP)?;
-    expect::held_at_most(&pod, APP, 0.0).map(drop)
+    expect::never_held(&pod, APP)
 }
 
-fn upgrade_during_a_hold_frees_the_container(cx: &Context) -> Result<()> {
+pub fn upgrade_during_a_hold_frees_the_container(cx: &Context) -> Result<()> {
     // A resize that stays open keeps the burst going for as long as the upgrade takes to begin.
-    let workload = Workload::hog("held", &format!("gate {PEAK}")).protect("8x");
+    let workload = Workload::hog("held", &format!("gate {PEAK}"))
+        .protect("8x")
+        .hold(HOLD);
     let [idle] = cx.start([Workload::hog("later", "gate anon:600").protect("4x")])?;
     let pod = faults::start_with_resizes_deferred(cx, workload)?;
     let old = cx.agent.pod()?;
@@ -131,10 +120,7 @@ fn upgrade_during_a_hold_frees_the_container(cx: &Context) -> Result<()> {
     old.wait_until_gone()?;
     cx.agent.wait_until_ready()?;
     expect::spec_equals_kernel(&pod)?;
-    cx.fact(format!(
-        "held {:.1} s",
-        expect::held_at_most(&pod, APP, expect::HOLD)?
-    ));
+    expect::freed(cx, &pod, APP)?;
 
     expect::armed(&idle, APP)?;
     idle.open_gate(1)?;

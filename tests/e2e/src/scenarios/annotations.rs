@@ -2,17 +2,7 @@
 
 use crate::kit::prelude::*;
 
-pub fn scenarios() -> Vec<Scenario> {
-    vec![
-        // Its nine containers weigh as much as six pods.
-        scenario!(odd_spellings_are_read_as_meant).needs(6, 1280),
-        scenario!(each_mistake_gets_one_event_and_harms_no_other_pod)
-            .long()
-            .needs(12, 2560),
-    ]
-}
-
-fn odd_spellings_are_read_as_meant(cx: &Context) -> Result<()> {
+pub fn odd_spellings_are_read_as_meant(cx: &Context) -> Result<()> {
     const LIMIT: u64 = 128 * MIB;
     let ceilings = [
         (" 4Gi ", 4 * GIB),
@@ -122,7 +112,7 @@ fn start_static_pod<'a>(cx: &Context<'a>) -> Result<Pod<'a>> {
     Ok(pod)
 }
 
-fn each_mistake_gets_one_event_and_harms_no_other_pod(cx: &Context) -> Result<()> {
+pub fn each_mistake_gets_one_event_and_harms_no_other_pod(cx: &Context) -> Result<()> {
     // The lab has only runc, so the class has just the name of a sandbox.
     let class = json!({"metadata": {"name": "gvisor"}, "handler": "runc"});
     faults::install(cx, "/apis/node.k8s.io/v1/runtimeclasses", &class)?;

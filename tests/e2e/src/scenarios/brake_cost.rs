@@ -4,21 +4,9 @@ use crate::kit::counters::{Counters, stop_reading_at_the_end};
 use crate::kit::prelude::*;
 use crate::kit::programs;
 
-pub fn scenarios() -> Vec<Scenario> {
-    vec![
-        // Ten containers weigh as much as about six pods.
-        scenario!(node_sizes_its_heap_as_without_memlift)
-            .long()
-            .needs(6, 320),
-        scenario!(hot_set_that_just_fits_the_limit_stays_cached)
-            .long()
-            .needs(2, 512),
-    ]
-}
-
 /// The file fits under the limit of 256Mi but not under its brake. Reading it in a loop is the
 /// worst case, because each page is evicted just before it is needed.
-fn hot_set_that_just_fits_the_limit_stays_cached(cx: &Context) -> Result<()> {
+pub fn hot_set_that_just_fits_the_limit_stays_cached(cx: &Context) -> Result<()> {
     const FILE: f64 = 240.0;
     let steps = format!("file:{FILE}:/scratch/file gate scan:60:/scratch/file gate");
     stop_reading_at_the_end(cx, 2);
@@ -47,7 +35,7 @@ fn hot_set_that_just_fits_the_limit_stays_cached(cx: &Context) -> Result<()> {
     expect::never_resized(&pods[1])
 }
 
-fn node_sizes_its_heap_as_without_memlift(cx: &Context) -> Result<()> {
+pub fn node_sizes_its_heap_as_without_memlift(cx: &Context) -> Result<()> {
     const LIMITS: [&str; 5] = ["256Mi", "512Mi", "1Gi", "2Gi", "4Gi"];
     let container = |limit: &&str| {
         Ok(programs::container(cx, &limit.to_lowercase(), programs::NODE)?.memory("32Mi", limit))

@@ -2,23 +2,6 @@
 
 use crate::kit::prelude::*;
 
-/// A 256Mi container at its ceiling of 8x, and its control.
-const ONE_BURST: u64 = 2048 + 256;
-
-pub fn scenarios() -> Vec<Scenario> {
-    vec![
-        scenario!(growth_at_50_mib_a_second_is_saved).needs(2, ONE_BURST),
-        scenario!(unthrottled_burst_in_a_guaranteed_pod_is_saved).needs(2, ONE_BURST),
-        scenario!(burst_of_16_threads_is_saved).needs(2, ONE_BURST),
-        scenario!(burst_in_one_map_populate_call_is_saved).needs(2, ONE_BURST),
-        scenario!(write_to_a_memory_backed_volume_is_saved).needs(2, ONE_BURST),
-        scenario!(burst_at_start_up_is_saved).needs(2, ONE_BURST),
-        scenario!(two_containers_bursting_at_once_are_both_saved).needs(2, 2 * ONE_BURST),
-        scenario!(burst_in_a_native_sidecar_is_saved).needs(1, 1024 + 256),
-        scenario!(limits_that_are_not_whole_pages_are_raised_and_confirmed).needs(1, 1280),
-    ]
-}
-
 /// Runs `workload` from its first gate, and then its control.
 fn only_the_protected_pod_survives(
     cx: &Context,
@@ -38,7 +21,7 @@ fn only_the_protected_pod_survives(
     expect::untouched(&control)
 }
 
-fn growth_at_50_mib_a_second_is_saved(cx: &Context) -> Result<()> {
+pub fn growth_at_50_mib_a_second_is_saved(cx: &Context) -> Result<()> {
     let workload = Workload::hog("growth", "gate anon:1200:50");
     // It needs little CPU and a long time, so it takes no turn.
     let [control, pod] = cx.start([workload.control(), workload.protect("8x")])?;
@@ -61,16 +44,16 @@ pub fn unthrottled_burst_in_a_guaranteed_pod_is_saved(cx: &Context) -> Result<()
     Ok(())
 }
 
-fn burst_of_16_threads_is_saved(cx: &Context) -> Result<()> {
+pub fn burst_of_16_threads_is_saved(cx: &Context) -> Result<()> {
     let container = Container::hog(APP, "gate threads:1200:16").memory("100Mi", "256Mi");
     only_the_protected_pod_survives(cx, Workload::new("threads", [container]), &[APP])
 }
 
-fn burst_in_one_map_populate_call_is_saved(cx: &Context) -> Result<()> {
+pub fn burst_in_one_map_populate_call_is_saved(cx: &Context) -> Result<()> {
     only_the_protected_pod_survives(cx, Workload::hog("populate", "gate populate:1200"), &[APP])
 }
 
-fn write_to_a_memory_backed_volume_is_saved(cx: &Context) -> Result<()> {
+pub fn write_to_a_memory_backed_volume_is_saved(cx: &Context) -> Result<()> {
     // The kubelet sizes the tmpfs once, to the pod's limit. With a container that has no limit,
     // the pod has none either, and `sizeLimit` counts.
     let unlimited = Container::hog("unlimited", "").set("resources", json!({}));
@@ -95,7 +78,7 @@ pub fn burst_at_start_up_is_saved(cx: &Context) -> Result<()> {
     expect::oom_killed(&control, APP)
 }
 
-fn two_containers_bursting_at_once_are_both_saved(cx: &Context) -> Result<()> {
+pub fn two_containers_bursting_at_once_are_both_saved(cx: &Context) -> Result<()> {
     let names = ["first", "second"];
     let workload = Workload::new(
         "pair",
@@ -104,7 +87,7 @@ fn two_containers_bursting_at_once_are_both_saved(cx: &Context) -> Result<()> {
     only_the_protected_pod_survives(cx, workload, &names)
 }
 
-fn burst_in_a_native_sidecar_is_saved(cx: &Context) -> Result<()> {
+pub fn burst_in_a_native_sidecar_is_saved(cx: &Context) -> Result<()> {
     let sidecar = Container::hog("sidecar", "gate anon:600").set("restartPolicy", "Always".into());
     let [pod] = cx.start([Workload::hog("sidecar", "")
         .set("initContainers", json!([sidecar.0]))
@@ -119,7 +102,7 @@ fn burst_in_a_native_sidecar_is_saved(cx: &Context) -> Result<()> {
     Ok(())
 }
 
-fn limits_that_are_not_whole_pages_are_raised_and_confirmed(cx: &Context) -> Result<()> {
+pub fn limits_that_are_not_whole_pages_are_raised_and_confirmed(cx: &Context) -> Result<()> {
     let limits = [("decimal", "300M"), ("fraction", "0.3Gi")];
     let containers =
         limits.map(|(name, limit)| Container::hog(name, "gate anon:450").memory(limit, limit));

@@ -2,37 +2,6 @@
 
 use crate::kit::prelude::*;
 
-/// Without the admission policy, which would hide a mistake of the agent's own.
-const FENCED: &[&str] = &[
-    "cap=512Mi",
-    "namespaces.enabled={opted-in}",
-    "namespaces.excluded={kube-system,excluded}",
-    "admissionPolicy.enabled=false",
-];
-
-pub fn scenarios() -> Vec<Scenario> {
-    vec![
-        scenario!(forged_baseline_cannot_lift_a_container_past_the_cap)
-            .long()
-            .values(FENCED)
-            .needs(1, 512),
-        scenario!(forged_baseline_does_nothing_in_an_excluded_namespace)
-            .long()
-            .values(FENCED)
-            .in_namespace("excluded")
-            .needs(1, 256),
-        scenario!(enabled_namespace_protects_every_pod_that_does_not_opt_out)
-            .long()
-            .values(FENCED)
-            .in_namespace("opted-in")
-            .needs(2, 768),
-        scenario!(install_without_the_brake_is_unprivileged_and_saves_slow_growth)
-            .long()
-            .values(&["defaults.brake=false"])
-            .needs(2, 1280),
-    ]
-}
-
 fn forged(limit: &str) -> Workload {
     let baseline = json!({"version": 1, "containers": {APP: {"request": limit, "limit": limit}}});
     Workload::hog("forged", "gate anon:1200")
@@ -40,7 +9,7 @@ fn forged(limit: &str) -> Workload {
         .annotate("memlift.io/baseline", &baseline.to_string())
 }
 
-fn forged_baseline_cannot_lift_a_container_past_the_cap(cx: &Context) -> Result<()> {
+pub fn forged_baseline_cannot_lift_a_container_past_the_cap(cx: &Context) -> Result<()> {
     let [pod] = cx.start([forged("2Gi")])?;
     let _turn = cx.turn()?;
     pod.open_gate(1)?;
@@ -54,7 +23,7 @@ fn forged_baseline_cannot_lift_a_container_past_the_cap(cx: &Context) -> Result<
     Ok(())
 }
 
-fn forged_baseline_does_nothing_in_an_excluded_namespace(cx: &Context) -> Result<()> {
+pub fn forged_baseline_does_nothing_in_an_excluded_namespace(cx: &Context) -> Result<()> {
     // It claims that the pod has been raised, which invites a lowering too.
     let [pod] = cx.start([forged("128Mi").annotate("memlift.io/lower-after", "1s")])?;
     observe_for(5)?;
@@ -63,7 +32,7 @@ fn forged_baseline_does_nothing_in_an_excluded_namespace(cx: &Context) -> Result
     expect::untouched(&pod)
 }
 
-fn enabled_namespace_protects_every_pod_that_does_not_opt_out(cx: &Context) -> Result<()> {
+pub fn enabled_namespace_protects_every_pod_that_does_not_opt_out(cx: &Context) -> Result<()> {
     let workload = Workload::hog("silent", "gate anon:400");
     let [control, pod] = cx.start([
         workload.control().annotate("memlift.io/enabled", "false"),
@@ -77,7 +46,7 @@ fn enabled_namespace_protects_every_pod_that_does_not_opt_out(cx: &Context) -> R
     expect::untouched(&control)
 }
 
-fn install_without_the_brake_is_unprivileged_and_saves_slow_growth(cx: &Context) -> Result<()> {
+pub fn install_without_the_brake_is_unprivileged_and_saves_slow_growth(cx: &Context) -> Result<()> {
     let (lab, pid) = (&cx.cluster.lab, cx.agent.pod()?.pid("agent")?);
     let uid = lab.ssh(&format!("awk '/^Uid/ {{print $3}}' /proc/{pid}/status"))?;
     ensure!(uid.parse::<u32>()? != 0, "the agent runs as root");

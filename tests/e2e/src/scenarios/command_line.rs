@@ -1,22 +1,14 @@
-//! `status`, `explain` and `doctor`, run from the host with the binary that `make image` built.
+//! `status`, `explain` and `doctor`, run from the host with the binary that `make build` built.
 
 use std::process::Command;
 
 use crate::kit::clock::retry;
 use crate::kit::command;
-use crate::kit::lab::repository;
 use crate::kit::pod_state::{items, text};
 use crate::kit::prelude::*;
 
-pub fn scenarios() -> Vec<Scenario> {
-    vec![
-        scenario!(commands_tell_the_truth_as_an_install_works_breaks_and_goes).alone(),
-        scenario!(doctor_names_what_an_old_cluster_lacks).on(Variant::V1_32),
-    ]
-}
-
 /// One story, because starting pods and installing cost more than all of its checks.
-fn commands_tell_the_truth_as_an_install_works_breaks_and_goes(cx: &Context) -> Result<()> {
+pub fn commands_tell_the_truth_as_an_install_works_breaks_and_goes(cx: &Context) -> Result<()> {
     let [saved, killed] = cx.start([
         Workload::hog("saved", "gate anon:400").protect("4x"),
         Workload::hog("killed", "gate anon:1200").protect("2x"),
@@ -44,7 +36,7 @@ fn commands_tell_the_truth_as_an_install_works_breaks_and_goes(cx: &Context) -> 
     expect_findings(cx, &["unknown agents"]).context("doctor before the install")
 }
 
-fn doctor_names_what_an_old_cluster_lacks(cx: &Context) -> Result<()> {
+pub fn doctor_names_what_an_old_cluster_lacks(cx: &Context) -> Result<()> {
     cx.arrive();
     let (found, code) = doctor(cx)?;
     for check in ["version", "resize", "kubelet", "agents"] {
@@ -59,16 +51,10 @@ fn doctor_names_what_an_old_cluster_lacks(cx: &Context) -> Result<()> {
 
 /// Returns the output and the exit code.
 fn memlift(cx: &Context, words: &str) -> Result<(String, String)> {
-    let about = command::run(Command::new("rustc").arg("-vV"), "", 30, &|_| ())?;
-    let triple = about.lines().find_map(|line| line.strip_prefix("host: "));
-    let target = std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into());
-    let binary = repository()
-        .join(target)
-        .join(triple.context("rustc names no host")?)
-        .join("release/memlift");
+    let binary = std::env::current_exe()?.with_file_name("memlift");
     ensure!(
         binary.exists(),
-        "{} is missing: run `make image`",
+        "{} is missing: run `make build`",
         binary.display()
     );
     let mut shell = Command::new("sh");

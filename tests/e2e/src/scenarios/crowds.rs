@@ -7,29 +7,18 @@ use crate::kit::prelude::*;
 const PODS: u64 = 4;
 const CONTAINERS: [&str; 3] = ["a", "b", "c"];
 const LIMIT: u64 = 128 * MIB;
-/// Seconds. On emulated CPUs the kubelet needs about the default hold to resize all twelve.
-const HOLD: f64 = 20.0;
-
-pub fn scenarios() -> Vec<Scenario> {
-    vec![
-        scenario!(twelve_bursts_share_a_node_without_pressure_or_eviction)
-            .long()
-            .alone(),
-        scenario!(twelve_bursts_share_what_a_process_outside_any_pod_has_left)
-            .long()
-            .alone(),
-    ]
-}
+/// Past the limit, and within the smallest raise.
+const FIRST_STEP: &str = "anon:130";
 
 /// Together they want 7 GiB, of a node that has 4.
 fn start_crowd<'a>(cx: &Context<'a>) -> Result<Vec<Pod<'a>>> {
+    let steps = format!("gate {FIRST_STEP} gate anon:470");
     let containers =
-        || CONTAINERS.map(|name| Container::hog(name, "gate anon:600").memory("128Mi", "128Mi"));
-    let pods = cx.start_all((0..PODS).map(|number| {
-        Workload::new(&format!("crowd-{number}"), containers())
-            .protect("8x")
-            .annotate("memlift.io/hold", &format!("{HOLD}s"))
-    }))?;
+        || CONTAINERS.map(|name| Container::hog(name, &steps).memory("128Mi", "128Mi"));
+    let pods = cx.start_all(
+        (0..PODS)
+            .map(|number| Workload::new(&format!("crowd-{number}"), containers()).protect("8x")),
+    )?;
     members(&pods).try_for_each(|(pod, name)| expect::armed(pod, name).map(drop))?;
     Ok(pods)
 }
@@ -47,6 +36,10 @@ fn node_wide_kills(cx: &Context) -> Result<String> {
 fn crowd_shares(cx: &Context, pods: &[Pod]) -> Result<()> {
     let (began, kills) = (now(), node_wide_kills(cx)?);
     pods.iter().try_for_each(|pod| pod.open_gate(1))?;
+    // The kubelet resizes no pod while it clears away a dead container of that pod. So nobody
+    // goes on to die before everybody has outgrown the limit.
+    members(pods).try_for_each(|(pod, name)| expect::reaches(pod, name, FIRST_STEP).map(drop))?;
+    pods.iter().try_for_each(|pod| pod.open_gate(2))?;
     let finished = |(pod, name): &(&Pod, &str)| !pod.reports(name, "done").is_empty();
     wait_until("every container to finish or die", 180, || {
         members(pods).all(|member| finished(&member) || !member.0.endings(member.1).is_empty())
@@ -85,24 +78,21 @@ fn crowd_shares(cx: &Context, pods: &[Pod]) -> Result<()> {
         "the node itself ran out of memory"
     );
     ensure!(
-        members(pods).all(|(pod, name)| pod.limits(name).iter().any(|limit| *limit > LIMIT)),
-        "a container was granted no share"
+        limits.iter().all(|limit| *limit > mib(LIMIT)),
+        "a container got no share"
     );
-    // A pod whose other containers are dying keeps the kubelet busy for longer than the hold.
-    let late = limits.iter().filter(|limit| **limit <= mib(LIMIT)).count();
-    ensure!(late <= 3, "{late} shares never reached the kernel");
     ensure!(
         pods.iter().any(|pod| pod.count("MemoryNodeFull") > 0),
         "no pod was told that the node is full"
     );
-    members(pods).try_for_each(|(pod, name)| expect::held_at_most(pod, name, HOLD).map(drop))
+    Ok(())
 }
 
-fn twelve_bursts_share_a_node_without_pressure_or_eviction(cx: &Context) -> Result<()> {
+pub fn twelve_bursts_share_a_node_without_pressure_or_eviction(cx: &Context) -> Result<()> {
     crowd_shares(cx, &start_crowd(cx)?)
 }
 
-fn twelve_bursts_share_what_a_process_outside_any_pod_has_left(cx: &Context) -> Result<()> {
+pub fn twelve_bursts_share_what_a_process_outside_any_pod_has_left(cx: &Context) -> Result<()> {
     // Beyond the crowd's own limits. The scheduler's books offer about twice as much.
     const SPARE: u64 = 800 * MIB;
     let pods = start_crowd(cx)?;

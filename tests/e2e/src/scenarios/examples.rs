@@ -15,15 +15,6 @@ const EXAMPLES: [(&str, &str, &str); 4] = [
     ("native-sidecar", "web", "shipper"),
 ];
 
-pub fn scenarios() -> Vec<Scenario> {
-    // They burst on their own clocks, and so cannot take turns.
-    vec![
-        scenario!(each_example_is_raised_and_survives)
-            .long()
-            .alone(),
-    ]
-}
-
 /// Applies `examples/<name>.yaml` under Pod Security `restricted`, until the scenario ends.
 pub(super) fn apply(cx: &Context, names: &[&str]) -> Result<()> {
     let lab = &cx.cluster.lab;
@@ -93,7 +84,7 @@ pub(super) fn survives(cx: &Context, pod: &Pod, container: &str) -> Result<()> {
     Ok(())
 }
 
-fn each_example_is_raised_and_survives(cx: &Context) -> Result<()> {
+pub fn each_example_is_raised_and_survives(cx: &Context) -> Result<()> {
     apply(cx, &EXAMPLES.map(|(file, ..)| file))?;
     let pods = EXAMPLES
         .iter()

@@ -2,6 +2,7 @@
 
 use crate::kit::counters::{Counters, stop_reading_at_the_end};
 use crate::kit::faults::Processes;
+use crate::kit::kubelet;
 use crate::kit::prelude::*;
 use crate::kit::quantity::whole_pages;
 
@@ -9,36 +10,6 @@ const LOWER_AFTER: &str = "memlift.io/lower-after";
 const BASELINE: &str = "memlift.io/baseline";
 /// Too much for 128Mi, and well under the brake of 256Mi.
 const BURST: &str = "anon:180";
-
-pub fn scenarios() -> Vec<Scenario> {
-    vec![
-        scenario!(quiet_container_returns_to_exactly_its_baseline).needs(1, 256),
-        scenario!(container_full_of_cache_returns_to_exactly_its_baseline).needs(1, 256),
-        scenario!(container_that_uses_part_of_its_raise_keeps_that_part).needs(1, 512),
-        scenario!(unused_part_of_a_leap_goes_back_early)
-            .long()
-            .needs(1, 1280),
-        scenario!(pod_that_opts_out_returns_once_that_is_safe).needs(1, 256),
-        scenario!(periodic_bursts_stop_being_lowered)
-            .long()
-            .needs(1, 256),
-        scenario!(restarted_container_keeps_the_limit_that_it_started_with)
-            .long()
-            .needs(1, 512),
-        scenario!(container_under_pressure_keeps_its_raise)
-            .long()
-            .needs(2, 512),
-        scenario!(idle_raise_goes_back_early_to_save_a_neighbour)
-            .long()
-            .alone(),
-        scenario!(restarted_agent_gives_back_on_the_same_terms)
-            .long()
-            .alone(),
-        scenario!(nothing_is_lowered_and_the_log_says_so_once)
-            .on(Variant::V1_33)
-            .needs(1, 256),
-    ]
-}
 
 fn small(name: &str, steps: &str) -> Workload {
     Workload::small(name, Container::hog(APP, steps))
@@ -53,13 +24,23 @@ fn burst(cx: &Context, pod: &Pod, gate: u32, nth: usize) -> Result<u64> {
     Ok(pod.state().limit(APP))
 }
 
-/// Waits for a limit that `fits`, in the spec and the kernel. The kubelet may lack a young
-/// container's usage figures, and then it takes a rollback and a second try.
+/// Sets the quiet time, once nothing but memlift stands in the way of a lowering to `limit`.
+fn allow_lowering(pod: &Pod, limit: u64, quiet: &str) -> Result<()> {
+    kubelet::ready_to_lower(pod, limit)?;
+    pod.annotate(LOWER_AFTER, quiet)
+}
+
+/// Waits for a limit that `fits`, in the spec and the kernel. It must land at memlift's first try.
 fn lands(pod: &Pod, what: &str, fits: impl Fn(u64) -> bool) -> Result<()> {
-    wait_until(&format!("{pod} to return to {what}"), 240, || {
+    wait_until(&format!("{pod} to return to {what}"), 60, || {
         let limit = pod.state().limit(APP);
         fits(limit) && pod.kernel(APP).and_then(|it| it.max) == Some(whole_pages(limit))
-    })
+    })?;
+    ensure!(
+        pod.count("ResizeRolledBack") == 0,
+        "{pod} had a resize rolled back"
+    );
+    Ok(())
 }
 
 fn lowered_to(pod: &Pod, limit: u64) -> Result<()> {
@@ -89,24 +70,25 @@ fn lowerings(pod: &Pod) -> Vec<f64> {
     falls.map(|pair| pair[1].0).collect()
 }
 
-fn quiet_container_returns_to_exactly_its_baseline(cx: &Context) -> Result<()> {
+pub fn quiet_container_returns_to_exactly_its_baseline(cx: &Context) -> Result<()> {
     // Neither value is a whole number of pages.
-    let container =
-        Container::hog(APP, &format!("gate {BURST} gate sleep:2 free")).memory("70M", "130M");
-    let workload = Workload::new("quiet", [container]).protect("2x");
-    let [pod] = cx.start([workload.annotate(LOWER_AFTER, "4s")])?;
+    let container = Container::hog(APP, &format!("gate {BURST} gate free")).memory("70M", "130M");
+    let [pod] = cx.start([Workload::new("quiet", [container]).protect("2x")])?;
     burst(cx, &pod, 1, 1)?;
     pod.open_gate(2)?;
-    let freed = expect::reaches(&pod, APP, "free")?.at;
+    expect::reaches(&pod, APP, "free")?;
+    kubelet::ready_to_lower(&pod, pod.original.limit(APP))?;
+    ensure!(
+        lowerings(&pod).is_empty(),
+        "it was lowered before its quiet time was over"
+    );
+    pod.annotate(LOWER_AFTER, "2s")?;
     returns_to_baseline(&pod)?;
-    let quiet = lowerings(&pod)[0] - freed;
-    cx.fact(format!("{}, after {quiet:.1} s", pod.story(APP)));
-    // The last sample that saw the burst may be a second older than its end.
-    ensure!(quiet >= 2.5, "the quiet time was cut short");
+    cx.fact(pod.story(APP));
     expect::armed(&pod, APP).map(drop)
 }
 
-fn container_full_of_cache_returns_to_exactly_its_baseline(cx: &Context) -> Result<()> {
+pub fn container_full_of_cache_returns_to_exactly_its_baseline(cx: &Context) -> Result<()> {
     let steps = format!("gate {BURST} free cache:200:/scratch/file");
     let [pod] = cx.start([small("cached", &steps).scratch(json!({})).protect("2x")])?;
     burst(cx, &pod, 1, 1)?;
@@ -120,7 +102,7 @@ fn container_full_of_cache_returns_to_exactly_its_baseline(cx: &Context) -> Resu
     Ok(())
 }
 
-fn unused_part_of_a_leap_goes_back_early(cx: &Context) -> Result<()> {
+pub fn unused_part_of_a_leap_goes_back_early(cx: &Context) -> Result<()> {
     let [pod] = cx.start([small("leap", &format!("gate {BURST}")).protect("10x")])?;
     let raised = burst(cx, &pod, 1, 1)?;
     ensure!(raised > 384 * MIB, "{} MiB is no leap", mib(raised));
@@ -138,14 +120,14 @@ fn unused_part_of_a_leap_goes_back_early(cx: &Context) -> Result<()> {
     expect::armed(&pod, APP).map(drop)
 }
 
-fn container_that_uses_part_of_its_raise_keeps_that_part(cx: &Context) -> Result<()> {
+pub fn container_that_uses_part_of_its_raise_keeps_that_part(cx: &Context) -> Result<()> {
     let workload = small("partial", "gate anon:360 free anon:160").protect("4x");
     let [pod] = cx.start([workload])?;
     let raised = burst(cx, &pod, 1, 2)?;
     // It needs its use and 64 MiB of headroom. A sample from the burst's flank can leave it more,
     // but only less than the eighth that is worth another resize.
     let (least, most) = ((160 + 64) * MIB, (164 + 64) * MIB * 8 / 7);
-    pod.annotate(LOWER_AFTER, "2s")?;
+    allow_lowering(&pod, least, "2s")?;
     lands(&pod, "what it needs", |limit| limit <= most)?;
     expect::event(&pod, "MemoryLowered")?;
     let (kept, resizes) = (expect::raised(&pod, APP)?, pod.limits(APP).len());
@@ -161,7 +143,7 @@ fn container_that_uses_part_of_its_raise_keeps_that_part(cx: &Context) -> Result
     expect::armed(&pod, APP).map(drop)
 }
 
-fn pod_that_opts_out_returns_once_that_is_safe(cx: &Context) -> Result<()> {
+pub fn pod_that_opts_out_returns_once_that_is_safe(cx: &Context) -> Result<()> {
     let [pod] = cx.start([small("leaving", &format!("gate {BURST} gate free")).protect("2x")])?;
     burst(cx, &pod, 1, 1)?;
     pod.annotate("memlift.io/enabled", "false")?;
@@ -181,20 +163,27 @@ fn pod_that_opts_out_returns_once_that_is_safe(cx: &Context) -> Result<()> {
     expect::released(&pod, APP).map(drop)
 }
 
-fn periodic_bursts_stop_being_lowered(cx: &Context) -> Result<()> {
-    const BURSTS: usize = 5;
-    // Quiet times of 4 and 8 s fit into the pause, and 16 s do not.
-    let steps = format!("gate {}", [BURST; BURSTS].join(" sleep:2 free sleep:12 "));
+pub fn periodic_bursts_stop_being_lowered(cx: &Context) -> Result<()> {
+    // The first two pauses last until the lowering, and each doubles the quiet time. The others
+    // are longer than the 4 s that it began with, and shorter than the 16 s that it has become.
+    let (gated, timed) = (
+        format!("{BURST} free gate"),
+        format!("{BURST} free sleep:6"),
+    );
+    let steps = format!("gate {gated} {gated} {timed} {timed} {BURST}");
     let workload = small("periodic", &steps).protect("2x");
     let [pod] = cx.start([workload.annotate(LOWER_AFTER, "4s")])?;
     pod.open_gate(1)?;
-    let third = expect::repeats(&pod, APP, BURST, 3)?.at;
-    expect::repeats(&pod, APP, BURST, BURSTS)?;
-    let lowerings = lowerings(&pod);
-    cx.fact(format!("{} in {BURSTS} bursts", pod.story(APP)));
-    ensure!(!lowerings.is_empty(), "nothing was ever given back");
+    for round in 1..=2 {
+        expect::repeats(&pod, APP, "free", round)?;
+        lowered_to(&pod, pod.original.limit(APP))?;
+        expect::armed(&pod, APP)?;
+        pod.open_gate(round as u32 + 1)?;
+    }
+    expect::repeats(&pod, APP, BURST, 5)?;
+    cx.fact(format!("{} in 5 bursts", pod.story(APP)));
     ensure!(
-        lowerings.iter().all(|at| *at < third),
+        lowerings(&pod).len() == 2,
         "it still flaps after the third burst"
     );
     Ok(())
@@ -231,16 +220,16 @@ fn returns_only_to(pod: &Pod, started: u64) -> Result<()> {
     Ok(())
 }
 
-fn restarted_container_keeps_the_limit_that_it_started_with(cx: &Context) -> Result<()> {
+pub fn restarted_container_keeps_the_limit_that_it_started_with(cx: &Context) -> Result<()> {
     let [pod] = cx.start([restarting()])?;
     let started = restart_and_raise_again(cx, &pod)?;
-    pod.annotate(LOWER_AFTER, "1s")?;
+    allow_lowering(&pod, started, "1s")?;
     returns_only_to(&pod, started)?;
     cx.fact(pod.story(APP));
     Ok(())
 }
 
-fn container_under_pressure_keeps_its_raise(cx: &Context) -> Result<()> {
+pub fn container_under_pressure_keeps_its_raise(cx: &Context) -> Result<()> {
     // It pins next to nothing, but the file that it needs does not fit even now.
     let steps = format!("file:320:/scratch/file gate {BURST} free load:/scratch/file");
     let pressed = small("pressed", &format!("{steps} pick:40:/scratch/file gate"));
@@ -262,7 +251,7 @@ fn container_under_pressure_keeps_its_raise(cx: &Context) -> Result<()> {
     Ok(())
 }
 
-fn idle_raise_goes_back_early_to_save_a_neighbour(cx: &Context) -> Result<()> {
+pub fn idle_raise_goes_back_early_to_save_a_neighbour(cx: &Context) -> Result<()> {
     let needy = Workload::hog("needy", "gate anon:400");
     let idle = Workload::hog("idle", "gate anon:700 free").protect("4x");
     let [idle, control, needy] = cx.start([idle, needy.control(), needy.protect("4x")])?;
@@ -284,7 +273,7 @@ fn idle_raise_goes_back_early_to_save_a_neighbour(cx: &Context) -> Result<()> {
     expect::oom_killed(&control, APP)
 }
 
-fn restarted_agent_gives_back_on_the_same_terms(cx: &Context) -> Result<()> {
+pub fn restarted_agent_gives_back_on_the_same_terms(cx: &Context) -> Result<()> {
     let twice = format!("gate {BURST} free gate {BURST} free");
     let [flapping, restarted, leaving] = cx.start([
         small("flapping", &twice).protect("2x"),
@@ -292,9 +281,9 @@ fn restarted_agent_gives_back_on_the_same_terms(cx: &Context) -> Result<()> {
         small("leaving", &format!("gate {BURST} free")).protect("2x"),
     ])?;
     burst(cx, &flapping, 1, 1)?;
-    flapping.annotate(LOWER_AFTER, "1s")?;
     burst(cx, &leaving, 1, 1)?;
     let started = restart_and_raise_again(cx, &restarted)?;
+    allow_lowering(&flapping, flapping.original.limit(APP), "1s")?;
     returns_to_baseline(&flapping)?;
     flapping.annotate(LOWER_AFTER, "never")?;
     burst(cx, &flapping, 2, 2)?;
@@ -302,13 +291,15 @@ fn restarted_agent_gives_back_on_the_same_terms(cx: &Context) -> Result<()> {
     Processes::find(cx)?.kill_agent(cx)?;
     leaving.annotate("memlift.io/enabled", "false")?;
     faults::await_restart(cx)?;
+    kubelet::ready_to_lower(&flapping, flapping.original.limit(APP))?;
     let asked = now();
     flapping.annotate(LOWER_AFTER, "5s")?;
-    restarted.annotate(LOWER_AFTER, "1s")?;
+    allow_lowering(&restarted, started, "1s")?;
     returns_only_to(&restarted, started)?;
     returns_to_baseline(&flapping)?;
     let quiet = lowerings(&flapping).last().context("no lowering")? - asked;
     cx.fact(format!("a quiet time of 5 s had grown to {quiet:.1} s"));
+    // A slow node can only lengthen it.
     ensure!(quiet >= 9.0, "the doubled quiet time was forgotten");
     returns_to_baseline(&leaving)?;
     wait_until("the annotation to go", 30, || {
@@ -316,7 +307,7 @@ fn restarted_agent_gives_back_on_the_same_terms(cx: &Context) -> Result<()> {
     })
 }
 
-fn nothing_is_lowered_and_the_log_says_so_once(cx: &Context) -> Result<()> {
+pub fn nothing_is_lowered_and_the_log_says_so_once(cx: &Context) -> Result<()> {
     cx.declare_for_all(|seen| seen.faults.cannot_lower = true);
     let workload = small("kept", &format!("gate {BURST} free")).protect("2x");
     let [pod] = cx.start([workload.annotate(LOWER_AFTER, "1s")])?;

@@ -3,22 +3,10 @@
 use crate::kit::pod_state::items;
 use crate::kit::prelude::*;
 
-pub fn scenarios() -> Vec<Scenario> {
-    vec![
-        scenario!(pod_deleted_during_a_resize_is_forgotten)
-            .long()
-            .alone(),
-        scenario!(pod_replaced_during_a_resize_inherits_nothing)
-            .long()
-            .alone(),
-        scenario!(container_restarted_during_a_resize_keeps_its_baseline)
-            .long()
-            .alone(),
-    ]
-}
-
 fn peaking() -> Workload {
-    Workload::hog("changing", &format!("gate {PEAK}")).protect("8x")
+    Workload::hog("changing", &format!("gate {PEAK}"))
+        .protect("8x")
+        .hold(HOLD)
 }
 
 /// Returns while the resize is accepted and the frozen kubelet has yet to apply it.
@@ -29,13 +17,12 @@ fn open_a_resize(cx: &Context, pod: &Pod) -> Result<()> {
     wait_until("the resize", 30, || pod.state().limit(APP) > 256 * MIB)
 }
 
-fn pod_deleted_during_a_resize_is_forgotten(cx: &Context) -> Result<()> {
+pub fn pod_deleted_during_a_resize_is_forgotten(cx: &Context) -> Result<()> {
     let [pod] = cx.start([peaking()])?;
     open_a_resize(cx, &pod)?;
     pod.delete()?;
     cx.mend()?;
     pod.wait_until_gone()?;
-    expect::held_at_most(&pod, APP, expect::HOLD)?;
     let resizes = pod.writes("pods/resize")?.len();
     observe_for(5)?;
     let state = cx.agent.state()?;
@@ -50,7 +37,7 @@ fn pod_deleted_during_a_resize_is_forgotten(cx: &Context) -> Result<()> {
     Ok(())
 }
 
-fn pod_replaced_during_a_resize_inherits_nothing(cx: &Context) -> Result<()> {
+pub fn pod_replaced_during_a_resize_inherits_nothing(cx: &Context) -> Result<()> {
     let [old] = cx.start([peaking()])?;
     open_a_resize(cx, &old)?;
     // The successor has just the values of the open resize, so only its UID tells it apart.
@@ -62,7 +49,7 @@ fn pod_replaced_during_a_resize_inherits_nothing(cx: &Context) -> Result<()> {
     expect::released(&old, APP)?;
     cx.fact(format!(
         "the old container was held {:.1} s",
-        expect::held_at_most(&old, APP, expect::HOLD)?
+        old.longest_hold(APP)
     ));
     cx.mend()?;
     new.wait_until_started()?;
@@ -79,7 +66,7 @@ fn pod_replaced_during_a_resize_inherits_nothing(cx: &Context) -> Result<()> {
     Ok(())
 }
 
-fn container_restarted_during_a_resize_keeps_its_baseline(cx: &Context) -> Result<()> {
+pub fn container_restarted_during_a_resize_keeps_its_baseline(cx: &Context) -> Result<()> {
     let workload = Workload::hog("changing", &format!("gate {PEAK} gate anon:660")).protect("8x");
     let [pod] = cx.start([workload.set("restartPolicy", "Always")])?;
     let pid = pod.pid(APP)?;

@@ -7,15 +7,7 @@ use self::prometheus::{Prometheus, dashboard_queries};
 use super::examples::next_pod;
 use crate::kit::prelude::*;
 
-pub fn scenarios() -> Vec<Scenario> {
-    vec![
-        scenario!(dashboard_and_alerts_show_what_happened)
-            .long()
-            .alone(),
-    ]
-}
-
-fn dashboard_and_alerts_show_what_happened(cx: &Context) -> Result<()> {
+pub fn dashboard_and_alerts_show_what_happened(cx: &Context) -> Result<()> {
     let prometheus = Prometheus::start(cx)?;
     let limits = json!([{"type": "Container", "max": {"memory": "512Mi"}}]);
     let range = json!({"metadata": {"name": "memory"}, "spec": {"limits": limits}});

@@ -3,16 +3,7 @@
 use super::monitoring::prometheus::{Prometheus, dashboard_queries};
 use crate::kit::prelude::*;
 
-pub fn scenarios() -> Vec<Scenario> {
-    vec![
-        scenario!(observer_reports_a_raise_and_a_kill_and_changes_nothing)
-            .long()
-            .values(&["mode=Observe", "reserve=256Mi"])
-            .needs(2, 512),
-    ]
-}
-
-fn observer_reports_a_raise_and_a_kill_and_changes_nothing(cx: &Context) -> Result<()> {
+pub fn observer_reports_a_raise_and_a_kill_and_changes_nothing(cx: &Context) -> Result<()> {
     let agent = cx.agent.pod()?.state();
     ensure!(
         agent.container_names().eq(["agent"]),

@@ -2,21 +2,13 @@
 
 use crate::kit::prelude::*;
 
-pub fn scenarios() -> Vec<Scenario> {
-    vec![
-        scenario!(foreign_memory_resize_is_the_new_baseline_and_a_cpu_resize_is_not).needs(1, 1280),
-        scenario!(two_reverts_make_memlift_stand_down)
-            .long()
-            .needs(1, 768),
-        scenario!(foreign_memory_high_is_untouched).needs(1, 256),
-    ]
-}
-
 fn memory(quantity: &str) -> Value {
     json!({"requests": {"memory": quantity}, "limits": {"memory": quantity}})
 }
 
-fn foreign_memory_resize_is_the_new_baseline_and_a_cpu_resize_is_not(cx: &Context) -> Result<()> {
+pub fn foreign_memory_resize_is_the_new_baseline_and_a_cpu_resize_is_not(
+    cx: &Context,
+) -> Result<()> {
     let resources =
         json!({"requests": {"memory": "256Mi", "cpu": "10m"}, "limits": {"memory": "256Mi"}});
     let container = Container::hog(APP, "gate anon:300 gate anon:500").set("resources", resources);
@@ -48,7 +40,7 @@ fn foreign_memory_resize_is_the_new_baseline_and_a_cpu_resize_is_not(cx: &Contex
     expect::saved(cx, &pod, APP)
 }
 
-fn two_reverts_make_memlift_stand_down(cx: &Context) -> Result<()> {
+pub fn two_reverts_make_memlift_stand_down(cx: &Context) -> Result<()> {
     let steps = format!("gate anon:300 free gate anon:310 free gate {PEAK}");
     let [pod] = cx.start([Workload::hog("reverted", &steps).protect("3x")])?;
     for round in 1..=2 {
@@ -87,7 +79,7 @@ fn two_reverts_make_memlift_stand_down(cx: &Context) -> Result<()> {
     Ok(())
 }
 
-fn foreign_memory_high_is_untouched(cx: &Context) -> Result<()> {
+pub fn foreign_memory_high_is_untouched(cx: &Context) -> Result<()> {
     const THEIRS: u64 = 200 * MIB;
     let [pod] = cx.start([Workload::hog("foreign", "anon:40")])?;
     faults::set_foreign_brake(cx, &pod, APP, THEIRS)?;

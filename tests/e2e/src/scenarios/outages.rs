@@ -1,49 +1,44 @@
 //! Something that a resize depends on fails. A container that fits in its own limit must come
 //! through as it would without memlift, and be protected again afterwards.
 
+use crate::kit::faults::Processes;
 use crate::kit::prelude::*;
 
-pub fn scenarios() -> Vec<Scenario> {
-    vec![
-        scenario!(frozen_api_server_holds_nothing_past_the_hold)
-            .long()
-            .alone(),
-        scenario!(absent_api_server_holds_nothing_past_the_hold)
-            .long()
-            .alone(),
-        scenario!(api_server_answering_429_holds_nothing_past_the_hold)
-            .long()
-            .alone(),
-        scenario!(stopped_kubelet_holds_nothing_past_the_hold_and_the_resize_is_rolled_back)
-            .long()
-            .alone(),
-        scenario!(restarted_containerd_holds_nothing_past_the_hold)
-            .long()
-            .alone(),
-        scenario!(daemon_reload_leaves_the_container_protected)
-            .long()
-            .alone(),
-        scenario!(peak_under_a_liveness_probe_is_not_restarted_while_no_resize_lands)
-            .long()
-            .alone(),
-    ]
+fn peaking(name: &str, hold: u32) -> Workload {
+    Workload::hog(name, &format!("gate {PEAK} gate anon:400"))
+        .protect("4x")
+        .hold(hold)
 }
 
-fn peaking(name: &str) -> Workload {
-    Workload::hog(name, &format!("gate {PEAK} gate anon:400")).protect("4x")
+/// Runs `pods` into their brakes, and only then strikes with `fault`. An agent that knew of the
+/// fault first would release its brakes ahead of need, and no hold would be tested.
+fn catch_then(cx: &Context, pods: &[&Pod], fault: fn(&Context) -> Result<()>) -> Result<()> {
+    for pod in pods {
+        expect::baseline_stored(pod)?;
+        expect::armed(pod, APP)?;
+    }
+    Processes::find(cx)?.paused(cx, || {
+        pods.iter().try_for_each(|pod| pod.open_gate(1))?;
+        pods.iter()
+            .try_for_each(|pod| expect::held(pod, APP).map(drop))?;
+        fault(cx)
+    })
 }
 
-/// The container reaches 95% of its limit while the fault lasts. It may not be held at all: an
-/// agent that has noticed the fault releases its brakes ahead of need.
-fn peaks_within(cx: &Context, pod: &Pod, hold: f64) -> Result<()> {
-    expect::reaches(pod, APP, PEAK)?;
+/// The agent knows of the hold and ends it, and the container reaches 95% of its own limit.
+fn is_let_go(cx: &Context, pod: &Pod) -> Result<()> {
     expect::released(pod, APP)?;
-    let held = expect::held_at_most(pod, APP, hold)?;
+    expect::reaches(pod, APP, PEAK)?;
+    expect::freed(cx, pod, APP)?;
+    for step in ["caught", "released"] {
+        wait_until(&format!("the agent to log `{step}` for {pod}"), 30, || {
+            pod.log().iter().any(|line| line.fields["step"] == step)
+        })?;
+    }
     ensure!(
         pod.kernel(APP).and_then(|sample| sample.max) == Some(256 * MIB),
         "a resize landed despite the fault"
     );
-    cx.fact(format!("held {held:.1} s of {hold}"));
     Ok(())
 }
 
@@ -62,23 +57,21 @@ fn recovers(cx: &Context, pod: &Pod) -> Result<()> {
 }
 
 fn rides_out(cx: &Context, fault: fn(&Context) -> Result<()>) -> Result<()> {
-    let [pod] = cx.start([peaking("peak")])?;
-    expect::armed(&pod, APP)?;
-    fault(cx)?;
-    pod.open_gate(1)?;
-    peaks_within(cx, &pod, expect::HOLD)?;
+    let [pod] = cx.start([peaking("peak", HOLD)])?;
+    catch_then(cx, &[&pod], fault)?;
+    is_let_go(cx, &pod)?;
     recovers(cx, &pod)
 }
 
-fn frozen_api_server_holds_nothing_past_the_hold(cx: &Context) -> Result<()> {
+pub fn frozen_api_server_holds_nothing_past_the_hold(cx: &Context) -> Result<()> {
     rides_out(cx, faults::freeze_api_server)
 }
 
-fn absent_api_server_holds_nothing_past_the_hold(cx: &Context) -> Result<()> {
+pub fn absent_api_server_holds_nothing_past_the_hold(cx: &Context) -> Result<()> {
     rides_out(cx, faults::stop_api_server)
 }
 
-fn api_server_answering_429_holds_nothing_past_the_hold(cx: &Context) -> Result<()> {
+pub fn api_server_answering_429_holds_nothing_past_the_hold(cx: &Context) -> Result<()> {
     rides_out(cx, faults::throttle_agent)?;
     let calls = cx.pods()[0].writes("pods/resize")?;
     let throttled = calls.iter().filter(|call| call.code == 429).count();
@@ -90,24 +83,17 @@ fn api_server_answering_429_holds_nothing_past_the_hold(cx: &Context) -> Result<
     Ok(())
 }
 
-fn restarted_containerd_holds_nothing_past_the_hold(cx: &Context) -> Result<()> {
+pub fn restarted_containerd_holds_nothing_past_the_hold(cx: &Context) -> Result<()> {
     rides_out(cx, faults::stop_containerd)
 }
 
-fn stopped_kubelet_holds_nothing_past_the_hold_and_the_resize_is_rolled_back(
+pub fn stopped_kubelet_holds_nothing_past_the_hold_and_the_resize_is_rolled_back(
     cx: &Context,
 ) -> Result<()> {
-    let [pod, brief] = cx.start([
-        peaking("peak"),
-        peaking("brief").annotate("memlift.io/hold", "4s"),
-    ])?;
-    expect::armed(&pod, APP)?;
-    expect::armed(&brief, APP)?;
-    faults::stop_kubelet(cx)?;
-    pod.open_gate(1)?;
-    brief.open_gate(1)?;
-    peaks_within(cx, &brief, 4.0)?;
-    peaks_within(cx, &pod, expect::HOLD)?;
+    let [pod, brief] = cx.start([peaking("peak", HOLD), peaking("brief", 4)])?;
+    catch_then(cx, &[&pod, &brief], faults::stop_kubelet)?;
+    is_let_go(cx, &brief)?;
+    is_let_go(cx, &pod)?;
 
     wait_until("the rollback", 75, || pod.limits(APP).len() > 2)?;
     let versions = pod.versions();
@@ -121,14 +107,14 @@ fn stopped_kubelet_holds_nothing_past_the_hold_and_the_resize_is_rolled_back(
         .context("the spec did not change twice")?;
     cx.fact(format!("rolled back after {:.0} s", undone - sent));
     ensure!(
-        pod.limits(APP)[2] == 256 * MIB && undone - sent <= 60.0,
-        "no rollback went out within 60 s"
+        pod.limits(APP)[2] == 256 * MIB,
+        "the second change was no rollback"
     );
     recovers(cx, &pod)
 }
 
 /// systemd writes its own idea of `memory.high` back into the cgroups that it manages.
-fn daemon_reload_leaves_the_container_protected(cx: &Context) -> Result<()> {
+pub fn daemon_reload_leaves_the_container_protected(cx: &Context) -> Result<()> {
     let [pod] = cx.start([Workload::hog("reloaded", "gate anon:600").protect("8x")])?;
     expect::armed(&pod, APP)?;
     cx.cluster.lab.ssh("systemctl daemon-reload")?;
@@ -147,7 +133,9 @@ fn daemon_reload_leaves_the_container_protected(cx: &Context) -> Result<()> {
     Ok(())
 }
 
-fn peak_under_a_liveness_probe_is_not_restarted_while_no_resize_lands(cx: &Context) -> Result<()> {
+pub fn peak_under_a_liveness_probe_is_not_restarted_while_no_resize_lands(
+    cx: &Context,
+) -> Result<()> {
     let server = |name, port: u16| {
         let probe = json!({"httpGet": {"port": port}, "periodSeconds": 2, "failureThreshold": 3, "initialDelaySeconds": 2});
         let container =
@@ -155,13 +143,14 @@ fn peak_under_a_liveness_probe_is_not_restarted_while_no_resize_lands(cx: &Conte
         Workload::new(name, [container]).set("restartPolicy", "Always")
     };
     // Its own hold is far too long for the probe, and must be cut.
-    let protected = server("probed", 8081)
-        .protect("8x")
-        .annotate("memlift.io/hold", "30s");
+    let protected = server("probed", 8081).protect("8x").hold(30);
     let [pod, control] = cx.start([protected, server("control", 8082)])?;
     // The control shows that a brake which stays on does fail this probe.
     let line = expect::armed(&pod, APP)?.high.context("no brake")?;
     faults::set_foreign_brake(cx, &control, APP, line)?;
+    expect::baseline_stored(&pod)?;
+    // A pause would fail the probe. The agent learns of a frozen server only from the call that
+    // the catch makes it send, so here the fault can come first.
     faults::freeze_api_server(cx)?;
     pod.open_gate(1)?;
     control.open_gate(1)?;
@@ -171,10 +160,7 @@ fn peak_under_a_liveness_probe_is_not_restarted_while_no_resize_lands(cx: &Conte
     })?;
     observe_for(6)?;
     expect::finishes(&pod, APP)?;
-    cx.fact(format!(
-        "held {:.1} s",
-        expect::held_at_most(&pod, APP, 6.0)?
-    ));
+    expect::freed(cx, &pod, APP)?;
     cx.mend()?;
     expect::kernel(&pod, APP, "to be raised", 150, |sample| {
         sample.max > Some(256 * MIB)

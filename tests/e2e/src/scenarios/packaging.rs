@@ -9,15 +9,6 @@ use crate::kit::prelude::*;
 const VALUES: &str = "log.format=json,defaults.max=3x,defaults.lowerAfter=5s,cap=1Gi,\
     namespaces.enabled={packaged},namespaces.excluded={memlift}";
 
-pub fn scenarios() -> Vec<Scenario> {
-    vec![
-        scenario!(packaged_chart_saves_a_burst_by_its_defaults)
-            .long()
-            .in_namespace("packaged")
-            .alone(),
-    ]
-}
-
 fn install_package(cx: &Context) -> Result<()> {
     let dir = tempfile::tempdir()?;
     let script = repository().join("scripts/package-chart.sh");
@@ -38,7 +29,7 @@ fn install_package(cx: &Context) -> Result<()> {
     cx.agent.wait_until_ready().map(drop)
 }
 
-fn packaged_chart_saves_a_burst_by_its_defaults(cx: &Context) -> Result<()> {
+pub fn packaged_chart_saves_a_burst_by_its_defaults(cx: &Context) -> Result<()> {
     install_package(cx)?;
     // More than the built-in ceiling of 2x.
     let silent = Workload::hog("silent", "gate anon:560 gate free");

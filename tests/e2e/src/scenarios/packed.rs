@@ -2,16 +2,6 @@
 
 use crate::kit::prelude::*;
 
-pub fn scenarios() -> Vec<Scenario> {
-    vec![
-        scenario!(full_node_is_reported_and_holds_nothing).alone(),
-        scenario!(reserve_saves_a_burst_on_a_full_node_and_refills)
-            .long()
-            .alone()
-            .values(&["reserve=1Gi"]),
-    ]
-}
-
 /// Starts a protected 256Mi pod, and ballast that books all the rest.
 fn pack<'a>(cx: &Context<'a>, steps: &str) -> Result<[Pod<'a>; 2]> {
     let ballast = Workload::ballast(cx.cluster.unrequested()? - 256 * MIB);
@@ -21,7 +11,7 @@ fn pack<'a>(cx: &Context<'a>, steps: &str) -> Result<[Pod<'a>; 2]> {
 }
 
 /// Its end is also the control for the reserve: the same 700 MiB die here.
-fn full_node_is_reported_and_holds_nothing(cx: &Context) -> Result<()> {
+pub fn full_node_is_reported_and_holds_nothing(cx: &Context) -> Result<()> {
     let [pod, _] = pack(cx, &format!("gate {PEAK} gate anon:460"))?;
     cx.agent.expect_unable_to_grow(1)?;
     cx.declare(&pod, |seen| seen.growth = Growth::Impossible);
@@ -32,11 +22,11 @@ fn full_node_is_reported_and_holds_nothing(cx: &Context) -> Result<()> {
     pod.open_gate(2)?;
     expect::oom_killed(&pod, APP)?;
     expect::event_saying(&pod, "MemoryOOMKilled", &["node is full", "reserve"])?;
-    expect::held_at_most(&pod, APP, 0.0)?;
+    expect::never_held(&pod, APP)?;
     expect::never_resized(&pod)
 }
 
-fn reserve_saves_a_burst_on_a_full_node_and_refills(cx: &Context) -> Result<()> {
+pub fn reserve_saves_a_burst_on_a_full_node_and_refills(cx: &Context) -> Result<()> {
     let reserve = wait_for("the reserve's pod", 60, || {
         Ok(cx.agent.find_pod("memlift-reserve"))
     })?;

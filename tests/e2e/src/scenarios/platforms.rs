@@ -1,59 +1,21 @@
-//! Other versions and configurations of the node, each on a boot of its own.
+//! Other versions and configurations of the node.
 
-use super::agent_faults::sigkill_during_a_hold_frees_the_container;
-use super::bursts::{burst_at_start_up_is_saved, unthrottled_burst_in_a_guaranteed_pod_is_saved};
-use super::restraint::{
-    container_at_its_ceiling_is_not_braked_and_dies_promptly, page_cache_raises_nothing,
-};
 use crate::kit::prelude::*;
 
-pub fn scenarios() -> Vec<Scenario> {
-    let burst = scenario!(unthrottled_burst_in_a_guaranteed_pod_is_saved).needs(2, 2304);
-    vec![
-        burst.clone().on(Variant::V1_33),
-        scenario!(raise_that_cannot_be_rolled_back_is_reported)
-            .on(Variant::V1_33)
-            .needs(1, 512),
-        burst.clone().on(Variant::CGROUPFS),
-        scenario!(page_cache_raises_nothing)
-            .on(Variant::CGROUPFS)
-            .needs(1, 256),
-        scenario!(burst_at_start_up_is_saved)
-            .on(Variant::CGROUPFS)
-            .needs(2, 2304),
-        scenario!(container_at_its_ceiling_is_not_braked_and_dies_promptly)
-            .on(Variant::CGROUPFS)
-            .needs(2, 1024),
-        scenario!(child_killed_at_the_ceiling_leaves_its_container_running)
-            .on(Variant::CGROUPFS)
-            .needs(1, 512),
-        scenario!(sigkill_during_a_hold_frees_the_container)
-            .on(Variant::CGROUPFS)
-            .alone(),
-        scenario!(container_with_swap_is_not_protected)
-            .on(Variant::SWAP)
-            .needs(1, 256),
-        burst.on(Variant::SWAP),
-        scenario!(cluster_without_resize_is_left_alone_and_told_why).on(Variant::V1_32),
-        scenario!(node_on_cgroup_v1_is_left_alone_and_told_why).on(Variant::CGROUP_V1),
-    ]
-}
-
-fn raise_that_cannot_be_rolled_back_is_reported(cx: &Context) -> Result<()> {
+pub fn raise_that_cannot_be_rolled_back_is_reported(cx: &Context) -> Result<()> {
     cx.declare_for_all(|seen| seen.faults.cannot_lower = true);
     let pod = faults::start_with_resizes_deferred(
         cx,
-        Workload::hog("stranded", &format!("gate {PEAK}")).protect("2x"),
+        Workload::hog("stranded", &format!("gate {PEAK}"))
+            .protect("2x")
+            .hold(HOLD),
     )?;
     pod.open_gate(1)?;
     expect::pending(&pod, "Deferred")?;
     expect::finishes(&pod, APP)?;
     expect::event(&pod, "ResizeRefused")?;
     expect::released(&pod, APP)?;
-    cx.fact(format!(
-        "held {:.1} s",
-        expect::held_at_most(&pod, APP, expect::HOLD)?
-    ));
+    expect::freed(cx, &pod, APP)?;
     ensure!(
         pod.count("ResizeRolledBack") == 0,
         "a rollback was claimed where none is possible"
@@ -69,7 +31,7 @@ fn raise_that_cannot_be_rolled_back_is_reported(cx: &Context) -> Result<()> {
     pod.wait_until_gone()
 }
 
-fn child_killed_at_the_ceiling_leaves_its_container_running(cx: &Context) -> Result<()> {
+pub fn child_killed_at_the_ceiling_leaves_its_container_running(cx: &Context) -> Result<()> {
     let script = "hog gate:/lab/$POD_UID-1 anon:1200; echo $HOG_NAME child ended with $? >$HOG_REPORT; exec sleep 9999";
     let container = Container::new(APP, "lab.invalid/hog:1", json!(["sh", "-c", script]));
     let [pod] = cx.start([Workload::new("parent", [container]).protect("2x")])?;
@@ -86,7 +48,7 @@ fn child_killed_at_the_ceiling_leaves_its_container_running(cx: &Context) -> Res
     expect::released(&pod, APP).map(drop)
 }
 
-fn container_with_swap_is_not_protected(cx: &Context) -> Result<()> {
+pub fn container_with_swap_is_not_protected(cx: &Context) -> Result<()> {
     // The kubelet gives swap only to a container whose request is below its limit.
     let container = Container::hog(APP, &format!("gate {PEAK}")).memory("128Mi", "256Mi");
     let [pod] = cx.start([Workload::new("elastic", [container]).protect("8x")])?;
@@ -100,7 +62,7 @@ fn container_with_swap_is_not_protected(cx: &Context) -> Result<()> {
     pod.open_gate(1)?;
     expect::finishes(&pod, APP)?;
     observe_for(3)?;
-    expect::held_at_most(&pod, APP, 0.0)?;
+    expect::never_held(&pod, APP)?;
     expect::released(&pod, APP)?;
     expect::not_protected(&pod, "swap")
 }
@@ -128,11 +90,11 @@ fn changes_nothing<'a>(cx: &Context<'a>, cause: &str) -> Result<Pod<'a>> {
     Ok(pod)
 }
 
-fn cluster_without_resize_is_left_alone_and_told_why(cx: &Context) -> Result<()> {
+pub fn cluster_without_resize_is_left_alone_and_told_why(cx: &Context) -> Result<()> {
     expect::never_braked(&changes_nothing(cx, "resize")?, APP)
 }
 
-fn node_on_cgroup_v1_is_left_alone_and_told_why(cx: &Context) -> Result<()> {
+pub fn node_on_cgroup_v1_is_left_alone_and_told_why(cx: &Context) -> Result<()> {
     cx.cluster
         .lab
         .ssh("test -f /sys/fs/cgroup/memory/memory.limit_in_bytes")

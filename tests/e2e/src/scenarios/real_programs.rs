@@ -3,21 +3,6 @@
 use crate::kit::prelude::*;
 use crate::kit::programs;
 
-pub fn scenarios() -> Vec<Scenario> {
-    let saved = [
-        scenario!(redis_overwritten_during_bgsave_is_saved),
-        scenario!(python_loading_more_than_its_limit_is_saved),
-        scenario!(postgres_sorting_in_memory_is_saved),
-    ];
-    let mut all = saved.map(|it| it.long().needs(2, 512)).to_vec();
-    all.push(
-        scenario!(postgres_scanning_a_large_table_raises_nothing)
-            .long()
-            .needs(1, 128),
-    );
-    all
-}
-
 fn program(cx: &Context, script: &str) -> Result<Workload> {
     Ok(Workload::small("program", programs::container(cx, APP, script)?).scratch(json!({})))
 }
@@ -37,19 +22,19 @@ fn is_saved(cx: &Context, script: &str) -> Result<()> {
     expect::saved(cx, &pod, APP)
 }
 
-fn redis_overwritten_during_bgsave_is_saved(cx: &Context) -> Result<()> {
+pub fn redis_overwritten_during_bgsave_is_saved(cx: &Context) -> Result<()> {
     is_saved(cx, programs::REDIS)
 }
 
-fn python_loading_more_than_its_limit_is_saved(cx: &Context) -> Result<()> {
+pub fn python_loading_more_than_its_limit_is_saved(cx: &Context) -> Result<()> {
     is_saved(cx, programs::PYTHON)
 }
 
-fn postgres_sorting_in_memory_is_saved(cx: &Context) -> Result<()> {
+pub fn postgres_sorting_in_memory_is_saved(cx: &Context) -> Result<()> {
     is_saved(cx, programs::POSTGRES_SORT)
 }
 
-fn postgres_scanning_a_large_table_raises_nothing(cx: &Context) -> Result<()> {
+pub fn postgres_scanning_a_large_table_raises_nothing(cx: &Context) -> Result<()> {
     let [pod] = cx.start([program(cx, programs::POSTGRES_SCAN)?.protect("3x")])?;
     cx.declare_always(&pod, |seen| seen.demand = Demand::Calm);
     expect::baseline_stored(&pod)?;

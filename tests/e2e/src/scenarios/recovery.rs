@@ -7,45 +7,6 @@ use crate::kit::prelude::*;
 
 const KILLED: &str = "MemoryOOMKilled";
 
-pub fn scenarios() -> Vec<Scenario> {
-    vec![
-        scenario!(kill_at_the_limit_earns_more).needs(1, 256),
-        scenario!(other_exits_137_earn_nothing).needs(1, 512),
-        scenario!(crash_loop_with_the_brake_off_ends).needs(2, 896),
-        scenario!(crash_loop_in_the_first_instant_ends)
-            .long()
-            .needs(2, 640),
-        // On a busy node, the status shows the back-off only as it ends.
-        scenario!(pod_cgroup_that_a_resize_left_small_is_repaired)
-            .long()
-            .alone(),
-        scenario!(kill_at_the_ceiling_names_the_ceiling)
-            .long()
-            .needs(1, 192),
-        scenario!(kill_under_a_quota_names_the_quota)
-            .long()
-            .needs(1, 128),
-        scenario!(kills_while_no_resize_lands_name_the_hold_or_the_speed)
-            .on(Variant::CGROUPFS)
-            .alone(),
-        scenario!(kill_because_the_node_ran_out_earns_nothing)
-            .long()
-            .alone(),
-        scenario!(siblings_that_die_together_do_not_blame_the_node)
-            .long()
-            .alone(),
-        scenario!(crash_loop_from_before_the_install_ends)
-            .long()
-            .alone(),
-        scenario!(first_instant_loop_that_opts_in_during_its_back_off_ends)
-            .on(Variant::CGROUPFS)
-            .needs(2, 640),
-        scenario!(killed_child_earns_its_living_container_more)
-            .on(Variant::CGROUPFS)
-            .needs(2, 640),
-    ]
-}
-
 fn looping(steps: &str) -> Workload {
     Workload::small("looping", Container::hog(APP, steps)).set("restartPolicy", "Always")
 }
@@ -78,12 +39,12 @@ fn earns_more(cx: &Context, pod: &Pod) -> Result<()> {
     expect::spec_equals_kernel(pod)
 }
 
-fn kill_at_the_limit_earns_more(cx: &Context) -> Result<()> {
+pub fn kill_at_the_limit_earns_more(cx: &Context) -> Result<()> {
     let [pod] = cx.start([without_brake(bursting_once("killed", 400, "32Mi"), "8x")])?;
     earns_more(cx, &pod)
 }
 
-fn other_exits_137_earn_nothing(cx: &Context) -> Result<()> {
+pub fn other_exits_137_earn_nothing(cx: &Context) -> Result<()> {
     let containers = [
         Container::hog_by_run("exits", &["gate exit:137", ""]),
         Container::hog("shot", ""),
@@ -125,7 +86,7 @@ fn loop_ends(cx: &Context, pod: &Pod, control: &Pod, kills: u64) -> Result<()> {
     expect::oom_killed(control, APP)
 }
 
-fn crash_loop_with_the_brake_off_ends(cx: &Context) -> Result<()> {
+pub fn crash_loop_with_the_brake_off_ends(cx: &Context) -> Result<()> {
     let workload = looping("gate sleep:3 anon:300");
     let [control, pod] = cx.start([workload.control(), without_brake(workload, "6x")])?;
     control.open_gate(1)?;
@@ -135,14 +96,14 @@ fn crash_loop_with_the_brake_off_ends(cx: &Context) -> Result<()> {
 }
 
 /// The raise goes out as the container dies, before the kubelet backs off.
-fn crash_loop_in_the_first_instant_ends(cx: &Context) -> Result<()> {
+pub fn crash_loop_in_the_first_instant_ends(cx: &Context) -> Result<()> {
     let workload = looping("anon:400");
     let [control, pod] = cx.start([workload.control(), without_brake(workload, "4x")])?;
     loop_ends(cx, &pod, &control, 1)
 }
 
 /// A raise in the back-off leaves the pod's cgroup small, and the repair has one short run to land in.
-fn first_instant_loop_that_opts_in_during_its_back_off_ends(cx: &Context) -> Result<()> {
+pub fn first_instant_loop_that_opts_in_during_its_back_off_ends(cx: &Context) -> Result<()> {
     let workload = without_brake(looping("anon:200"), "4x").annotate("memlift.io/enabled", "false");
     let [control, pod] = cx.start([workload.control(), workload])?;
     backs_off(&pod)?;
@@ -150,7 +111,7 @@ fn first_instant_loop_that_opts_in_during_its_back_off_ends(cx: &Context) -> Res
     loop_ends(cx, &pod, &control, 2)
 }
 
-fn crash_loop_from_before_the_install_ends(cx: &Context) -> Result<()> {
+pub fn crash_loop_from_before_the_install_ends(cx: &Context) -> Result<()> {
     faults::uninstall(cx)?;
     let workload = looping("anon:400");
     let [control, pod] = cx.start([workload.control(), workload.protect("4x")])?;
@@ -169,7 +130,7 @@ fn backs_off(pod: &Pod) -> Result<()> {
 }
 
 /// kubernetes#138760. The control shows that the kubelet still has the fault.
-fn pod_cgroup_that_a_resize_left_small_is_repaired(cx: &Context) -> Result<()> {
+pub fn pod_cgroup_that_a_resize_left_small_is_repaired(cx: &Context) -> Result<()> {
     let runs = ["gate exit:1", "exit:1", "gate anon:180"];
     let workload = Workload::small("cramped", Container::hog_by_run(APP, &runs))
         .set("restartPolicy", "Always");
@@ -221,13 +182,13 @@ fn dies_and_is_told(cx: &Context, workload: Workload, words: &[&str]) -> Result<
     expect::event_saying(&pod, KILLED, words)
 }
 
-fn kill_at_the_ceiling_names_the_ceiling(cx: &Context) -> Result<()> {
+pub fn kill_at_the_ceiling_names_the_ceiling(cx: &Context) -> Result<()> {
     let workload = doomed("capped", "anon:400").protect("1.5x");
     dies_and_is_told(cx, workload, &["ceiling", "memlift.io/max"])
 }
 
 /// The kernel counts all who run out at once, and then kills them one by one.
-fn siblings_that_die_together_do_not_blame_the_node(cx: &Context) -> Result<()> {
+pub fn siblings_that_die_together_do_not_blame_the_node(cx: &Context) -> Result<()> {
     const SIBLINGS: [&str; 4] = ["a", "b", "c", "d"];
     let sibling = |name: &str| Container::hog(name, "gate anon:400").memory("64Mi", "64Mi");
     let family = |name: &str| without_brake(Workload::new(name, SIBLINGS.map(sibling)), "1.1x");
@@ -245,18 +206,17 @@ fn siblings_that_die_together_do_not_blame_the_node(cx: &Context) -> Result<()> 
     Ok(())
 }
 
-fn kill_under_a_quota_names_the_quota(cx: &Context) -> Result<()> {
+pub fn kill_under_a_quota_names_the_quota(cx: &Context) -> Result<()> {
     set_quota(cx, "128Mi")?;
     let workload = doomed("denied", "anon:400").protect("4x");
     dies_and_is_told(cx, workload, &["refused", "raise the quota"])
 }
 
-fn kills_while_no_resize_lands_name_the_hold_or_the_speed(cx: &Context) -> Result<()> {
-    let hold = |workload: Workload, hold| workload.protect("4x").annotate("memlift.io/hold", hold);
+pub fn kills_while_no_resize_lands_name_the_hold_or_the_speed(cx: &Context) -> Result<()> {
     // The brake stops one thread, and only slows many.
     let [slow, fast] = cx.start([
-        hold(doomed("slow", "anon:400"), "2s"),
-        hold(Workload::hog("fast", "gate threads:4000:40"), "40s"),
+        doomed("slow", "anon:400").protect("4x").hold(2),
+        Workload::hog("fast", "gate threads:4000:40").protect("4x"),
     ])?;
     expect::armed(&slow, APP)?;
     expect::armed(&fast, APP)?;
@@ -270,7 +230,7 @@ fn kills_while_no_resize_lands_name_the_hold_or_the_speed(cx: &Context) -> Resul
     expect::oom_killed(&fast, APP)
 }
 
-fn kill_because_the_node_ran_out_earns_nothing(cx: &Context) -> Result<()> {
+pub fn kill_because_the_node_ran_out_earns_nothing(cx: &Context) -> Result<()> {
     let [greedy, cramped] = cx.start([
         bursting_once("greedy", 6000, "64Gi").protect("2x"),
         without_brake(bursting_once("cramped", 400, "32Mi"), "8x"),
@@ -283,7 +243,7 @@ fn kill_because_the_node_ran_out_earns_nothing(cx: &Context) -> Result<()> {
     expect::never_resized(&greedy)
 }
 
-fn killed_child_earns_its_living_container_more(cx: &Context) -> Result<()> {
+pub fn killed_child_earns_its_living_container_more(cx: &Context) -> Result<()> {
     let child = |gate| {
         format!(
             "hog gate:/lab/$POD_UID-{gate} anon:180 exit >/dev/null; echo $HOG_NAME child {gate}: $? >$HOG_REPORT"

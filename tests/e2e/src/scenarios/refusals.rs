@@ -4,22 +4,6 @@ use crate::kit::audit;
 use crate::kit::clock::retry;
 use crate::kit::prelude::*;
 
-pub fn scenarios() -> Vec<Scenario> {
-    vec![
-        scenario!(deferred_resize_is_rolled_back).needs(1, 768),
-        scenario!(infeasible_resize_is_rolled_back).alone(),
-        scenario!(quota_that_allows_part_of_a_step_yields_that_part)
-            .long()
-            .needs(1, 512),
-        scenario!(limit_range_that_allows_part_of_a_step_yields_that_part)
-            .long()
-            .needs(1, 512),
-        scenario!(denial_of_every_resize_causes_no_storm)
-            .long()
-            .needs(1, 256),
-    ]
-}
-
 /// The kubelet answers `reason`, and the container keeps its own limit and its life.
 fn rolls_back(cx: &Context, pod: &Pod, reason: &str) -> Result<()> {
     pod.open_gate(1)?;
@@ -32,23 +16,22 @@ fn rolls_back(cx: &Context, pod: &Pod, reason: &str) -> Result<()> {
         pod.limits(APP)[1..].contains(&(256 * MIB)),
         "the spec never returned to 256Mi"
     );
-    let held = expect::held_at_most(pod, APP, expect::HOLD)?;
-    cx.fact(format!(
-        "at rest {:.1} s after {reason}, held {held:.1} s",
-        now() - answered
-    ));
-    Ok(())
+    cx.fact(format!("at rest {:.1} s after {reason}", now() - answered));
+    expect::freed(cx, pod, APP)
 }
 
-fn deferred_resize_is_rolled_back(cx: &Context) -> Result<()> {
+pub fn deferred_resize_is_rolled_back(cx: &Context) -> Result<()> {
     let pod = faults::start_with_resizes_deferred(
         cx,
-        Workload::hog("deferred", &format!("gate {PEAK}")).protect("8x"),
+        Workload::hog("deferred", &format!("gate {PEAK}"))
+            .protect("8x")
+            .hold(HOLD),
     )?;
+    expect::armed(&pod, APP)?;
     rolls_back(cx, &pod, "Deferred")
 }
 
-fn infeasible_resize_is_rolled_back(cx: &Context) -> Result<()> {
+pub fn infeasible_resize_is_rolled_back(cx: &Context) -> Result<()> {
     // With a second container that books the rest of the node, any raise of note makes the pod
     // larger than the node. The agent asks only because the Node claims to be larger still.
     let rest = (cx.cluster.unrequested()? - 256 * MIB).to_string();
@@ -60,6 +43,7 @@ fn infeasible_resize_is_rolled_back(cx: &Context) -> Result<()> {
     );
     let [pod] = cx.start([workload
         .protect("8x")
+        .hold(HOLD)
         .annotate("ballast.memlift.io/enabled", "false")])?;
     faults::overstate_allocatable(cx, cx.cluster.allocatable()? + 4 * GIB)?;
     expect::armed(&pod, APP)?;
@@ -101,12 +85,12 @@ fn takes_the_allowed_part(cx: &Context) -> Result<()> {
     Ok(())
 }
 
-fn quota_that_allows_part_of_a_step_yields_that_part(cx: &Context) -> Result<()> {
+pub fn quota_that_allows_part_of_a_step_yields_that_part(cx: &Context) -> Result<()> {
     set_quota(cx, "480Mi")?;
     takes_the_allowed_part(cx)
 }
 
-fn limit_range_that_allows_part_of_a_step_yields_that_part(cx: &Context) -> Result<()> {
+pub fn limit_range_that_allows_part_of_a_step_yields_that_part(cx: &Context) -> Result<()> {
     let limits = json!([{"type": "Container", "max": {"memory": "480Mi"}}]);
     let range = json!({"metadata": {"name": "memory"}, "spec": {"limits": limits}});
     cx.cluster
@@ -115,13 +99,15 @@ fn limit_range_that_allows_part_of_a_step_yields_that_part(cx: &Context) -> Resu
     takes_the_allowed_part(cx)
 }
 
-fn denial_of_every_resize_causes_no_storm(cx: &Context) -> Result<()> {
+pub fn denial_of_every_resize_causes_no_storm(cx: &Context) -> Result<()> {
     const SECONDS: u32 = 35;
     // Three rounds fit in that time, each with a few ever smaller steps and one Event.
     const MOST_RESIZES: usize = 24;
     const MOST_EVENTS: usize = 6;
     set_quota(cx, "256Mi")?;
-    let [pod] = cx.start([Workload::hog("denied", &format!("gate {PEAK}")).protect("8x")])?;
+    let [pod] = cx.start([Workload::hog("denied", &format!("gate {PEAK}"))
+        .protect("8x")
+        .hold(HOLD)])?;
     pod.open_gate(1)?;
     expect::event(&pod, "ResizeRefused")?;
     observe_for(SECONDS)?;
@@ -131,7 +117,7 @@ fn denial_of_every_resize_causes_no_storm(cx: &Context) -> Result<()> {
         .iter()
         .filter(|write| write.resource == "events")
         .count();
-    let held = expect::held_at_most(&pod, APP, expect::HOLD)?;
+    let held = pod.longest_hold(APP);
     cx.fact(format!(
         "{resizes} resizes and {events} Events in {SECONDS} s, held {held:.1} s"
     ));

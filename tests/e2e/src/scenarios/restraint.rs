@@ -2,20 +2,7 @@
 
 use crate::kit::prelude::*;
 
-pub fn scenarios() -> Vec<Scenario> {
-    vec![
-        scenario!(pod_that_has_not_opted_in_is_untouched).needs(1, 256),
-        scenario!(page_cache_raises_nothing).needs(1, 256),
-        scenario!(plateau_at_85_percent_raises_nothing).needs(1, 256),
-        scenario!(container_at_its_ceiling_is_not_braked_and_dies_promptly).needs(2, 1024),
-        scenario!(leak_dies_once_at_the_ceiling)
-            .long()
-            .needs(1, 512),
-        scenario!(plain_init_container_is_never_held).needs(1, 256),
-    ]
-}
-
-fn pod_that_has_not_opted_in_is_untouched(cx: &Context) -> Result<()> {
+pub fn pod_that_has_not_opted_in_is_untouched(cx: &Context) -> Result<()> {
     // A ceiling alone opts nothing in.
     let workload = Workload::hog("plain", &format!("gate {PEAK} gate anon:100"))
         .annotate("memlift.io/max", "8x");
@@ -57,7 +44,7 @@ pub fn page_cache_raises_nothing(cx: &Context) -> Result<()> {
     expect::never_resized(&pod)
 }
 
-fn plateau_at_85_percent_raises_nothing(cx: &Context) -> Result<()> {
+pub fn plateau_at_85_percent_raises_nothing(cx: &Context) -> Result<()> {
     // The climb could rightly earn a raise, so the pod opts in once it is level.
     let [pod] = cx.start([Workload::hog("plateau", "anon:217")])?;
     expect::finishes(&pod, APP)?;
@@ -110,7 +97,7 @@ pub fn container_at_its_ceiling_is_not_braked_and_dies_promptly(cx: &Context) ->
     Ok(())
 }
 
-fn leak_dies_once_at_the_ceiling(cx: &Context) -> Result<()> {
+pub fn leak_dies_once_at_the_ceiling(cx: &Context) -> Result<()> {
     let [pod] = cx.start([Workload::hog("leak", "gate anon:2000:30")
         .set("restartPolicy", "Always")
         .protect("2x")])?;
@@ -135,7 +122,7 @@ fn leak_dies_once_at_the_ceiling(cx: &Context) -> Result<()> {
     Ok(())
 }
 
-fn plain_init_container_is_never_held(cx: &Context) -> Result<()> {
+pub fn plain_init_container_is_never_held(cx: &Context) -> Result<()> {
     // Its limit equals the app's, so its cgroup could be mistaken for the app's.
     let init = Container::hog("init", &format!("{PEAK} sleep:3 exit"));
     let [pod] = cx.start([Workload::hog("init", "")

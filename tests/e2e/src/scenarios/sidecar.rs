@@ -6,11 +6,7 @@ use crate::kit::prelude::*;
 
 const CREEP: &str = "creep";
 
-pub fn scenarios() -> Vec<Scenario> {
-    vec![scenario!(sidecar_example_saves_slow_growth).needs(2, 768)]
-}
-
-fn sidecar_example_saves_slow_growth(cx: &Context) -> Result<()> {
+pub fn sidecar_example_saves_slow_growth(cx: &Context) -> Result<()> {
     // Its growth begins by itself, so it must not meet the other scenarios' start.
     cx.start([])?;
     let turn = cx.turn()?;

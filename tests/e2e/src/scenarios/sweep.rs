@@ -26,14 +26,6 @@ enum Phase {
     AfterWrite,
 }
 
-pub fn scenarios() -> Vec<Scenario> {
-    vec![
-        scenario!(fifty_bursts_across_the_lowering_restart_nothing)
-            .long()
-            .alone(),
-    ]
-}
-
 /// A `sleep` comes last before each returning burst, so that its report dates the burst. The
 /// rounds that let a lowering through come last, because each of them doubles the quiet time.
 fn steps(number: u32) -> String {
@@ -78,7 +70,7 @@ fn phase(pod: &Pod, freed: f64, burst: f64) -> Phase {
     }
 }
 
-fn fifty_bursts_across_the_lowering_restart_nothing(cx: &Context) -> Result<()> {
+pub fn fifty_bursts_across_the_lowering_restart_nothing(cx: &Context) -> Result<()> {
     let workload = |number| {
         let container = Container::hog(APP, &steps(number));
         Workload::small(&format!("sweep-{number}"), container)

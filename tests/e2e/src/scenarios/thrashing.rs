@@ -5,16 +5,6 @@
 use crate::kit::counters::{Counters, stop_reading_at_the_end};
 use crate::kit::prelude::*;
 
-pub fn scenarios() -> Vec<Scenario> {
-    let all = [
-        scenario!(hot_file_that_thrashes_gets_a_raise).needs(1, 384),
-        scenario!(hot_mapping_that_thrashes_gets_a_raise).needs(1, 384),
-        scenario!(file_streamed_in_a_loop_gets_no_raise).needs(1, 256),
-    ];
-    let with_psi = all.clone().map(|it| it.on(Variant::SMALL));
-    [with_psi, all.map(|it| it.on(Variant::CGROUPFS))].concat()
-}
-
 /// Returns once the file has been read through, with what reading another `sample` MiB costs.
 fn start_reader<'a>(
     cx: &Context<'a>,
@@ -68,16 +58,16 @@ fn thrashing_ends(cx: &Context, step: &str) -> Result<()> {
     Ok(())
 }
 
-fn hot_file_that_thrashes_gets_a_raise(cx: &Context) -> Result<()> {
+pub fn hot_file_that_thrashes_gets_a_raise(cx: &Context) -> Result<()> {
     thrashing_ends(cx, "pick:20")
 }
 
-fn hot_mapping_that_thrashes_gets_a_raise(cx: &Context) -> Result<()> {
+pub fn hot_mapping_that_thrashes_gets_a_raise(cx: &Context) -> Result<()> {
     thrashing_ends(cx, "peek:20")
 }
 
 /// No raise within the ceiling would let this file stay in the cache.
-fn file_streamed_in_a_loop_gets_no_raise(cx: &Context) -> Result<()> {
+pub fn file_streamed_in_a_loop_gets_no_raise(cx: &Context) -> Result<()> {
     let (pod, _) = start_reader(cx, 1024, "scan:60", 360.0)?;
     cx.declare(&pod, |seen| seen.demand = Demand::Calm);
     cx.fact(format!("with: {}", Counters::over_next(&pod, 1024.0)?));

@@ -3,14 +3,9 @@
 use crate::kit::api::status_code;
 use crate::kit::prelude::*;
 
-pub fn scenarios() -> Vec<Scenario> {
-    vec![
-        scenario!(agent_token_can_change_only_the_memory_of_opted_in_pods_on_its_node)
-            .needs(2, 512),
-    ]
-}
-
-fn agent_token_can_change_only_the_memory_of_opted_in_pods_on_its_node(cx: &Context) -> Result<()> {
+pub fn agent_token_can_change_only_the_memory_of_opted_in_pods_on_its_node(
+    cx: &Context,
+) -> Result<()> {
     let resources =
         json!({"requests": {"memory": "256Mi", "cpu": "10m"}, "limits": {"memory": "256Mi"}});
     let workload = |name| {

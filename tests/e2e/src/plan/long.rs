@@ -1,0 +1,328 @@
+//! The suite of `make test-long`: all that the quick suite leaves out.
+
+use super::{Suite, Wave};
+use crate::kit::lab::Variant;
+use crate::scenario::scenarios;
+
+const LONG: Suite = Suite {
+    name: "long",
+    most_pods: 20,
+};
+
+/// Without the admission policy, which would hide a mistake of the agent's own.
+const FENCED: &[&str] = &[
+    "cap=512Mi",
+    "namespaces.enabled={opted-in}",
+    "namespaces.excluded={kube-system,excluded}",
+    "admissionPolicy.enabled=false",
+];
+
+pub fn waves() -> Vec<Wave> {
+    [
+        shared(),
+        faults(),
+        installs(),
+        small_node(),
+        cgroupfs(),
+        other_platforms(),
+    ]
+    .concat()
+}
+
+/// Scenarios that need nothing but room.
+fn shared() -> Vec<Wave> {
+    let wave = |name, scenarios| LONG.wave(Variant::STANDARD, name, scenarios);
+    vec![
+        wave(
+            "bursts",
+            scenarios![
+                bursts::growth_at_50_mib_a_second_is_saved,
+                bursts::burst_of_16_threads_is_saved,
+                bursts::burst_in_one_map_populate_call_is_saved,
+                bursts::write_to_a_memory_backed_volume_is_saved,
+                restraint::plateau_at_85_percent_raises_nothing,
+                restraint::leak_dies_once_at_the_ceiling,
+                refusals::denial_of_every_resize_causes_no_storm,
+                other_writers::foreign_memory_high_is_untouched,
+            ],
+        ),
+        wave(
+            "shapes",
+            scenarios![
+                bursts::burst_at_start_up_is_saved,
+                bursts::two_containers_bursting_at_once_are_both_saved,
+                bursts::burst_in_a_native_sidecar_is_saved,
+                bursts::limits_that_are_not_whole_pages_are_raised_and_confirmed,
+                restraint::plain_init_container_is_never_held,
+                refusals::quota_that_allows_part_of_a_step_yields_that_part,
+                refusals::limit_range_that_allows_part_of_a_step_yields_that_part,
+                sidecar::sidecar_example_saves_slow_growth,
+            ],
+        ),
+        wave(
+            "giving_back",
+            scenarios![
+                giving_back::container_full_of_cache_returns_to_exactly_its_baseline,
+                giving_back::container_that_uses_part_of_its_raise_keeps_that_part,
+                giving_back::unused_part_of_a_leap_goes_back_early,
+                giving_back::pod_that_opts_out_returns_once_that_is_safe,
+                giving_back::periodic_bursts_stop_being_lowered,
+                giving_back::restarted_container_keeps_the_limit_that_it_started_with,
+                giving_back::container_under_pressure_keeps_its_raise,
+                other_writers::foreign_memory_resize_is_the_new_baseline_and_a_cpu_resize_is_not,
+                other_writers::two_reverts_make_memlift_stand_down,
+            ],
+        ),
+        wave(
+            "kills",
+            scenarios![
+                recovery::other_exits_137_earn_nothing,
+                recovery::crash_loop_with_the_brake_off_ends,
+                recovery::crash_loop_in_the_first_instant_ends,
+                recovery::kill_at_the_ceiling_names_the_ceiling,
+                recovery::kill_under_a_quota_names_the_quota,
+            ],
+        ),
+        wave(
+            "annotations",
+            scenarios![
+                annotations::odd_spellings_are_read_as_meant,
+                annotations::each_mistake_gets_one_event_and_harms_no_other_pod,
+            ],
+        ),
+        wave(
+            "programs",
+            scenarios![
+                real_programs::redis_overwritten_during_bgsave_is_saved,
+                real_programs::python_loading_more_than_its_limit_is_saved,
+                real_programs::postgres_sorting_in_memory_is_saved,
+                real_programs::postgres_scanning_a_large_table_raises_nothing,
+            ],
+        ),
+        wave(
+            "caches",
+            scenarios![
+                thrashing::hot_file_that_thrashes_gets_a_raise,
+                thrashing::hot_mapping_that_thrashes_gets_a_raise,
+                thrashing::file_streamed_in_a_loop_gets_no_raise,
+                brake_cost::hot_set_that_just_fits_the_limit_stays_cached,
+            ],
+        ),
+        // The examples burst on their own clocks, and so cannot take turns.
+        wave(
+            "examples",
+            scenarios![examples::each_example_is_raised_and_survives],
+        ),
+        // Node must start within its container's first minute.
+        wave(
+            "heaps",
+            scenarios![brake_cost::node_sizes_its_heap_as_without_memlift],
+        ),
+        wave(
+            "sweep",
+            scenarios![sweep::fifty_bursts_across_the_lowering_restart_nothing],
+        ),
+        wave(
+            "siblings",
+            scenarios![recovery::siblings_that_die_together_do_not_blame_the_node],
+        ),
+        // On a busy node, the status shows a back-off only as it ends.
+        wave(
+            "repair",
+            scenarios![recovery::pod_cgroup_that_a_resize_left_small_is_repaired],
+        ),
+        wave(
+            "monitoring",
+            scenarios![monitoring::dashboard_and_alerts_show_what_happened],
+        ),
+    ]
+}
+
+/// Each of these breaks the cluster or memlift.
+fn faults() -> Vec<Wave> {
+    let wave = |name, scenarios| LONG.wave(Variant::STANDARD, name, scenarios);
+    vec![
+        wave(
+            "pod_deleted",
+            scenarios![lifecycle::pod_deleted_during_a_resize_is_forgotten],
+        ),
+        wave(
+            "pod_replaced",
+            scenarios![lifecycle::pod_replaced_during_a_resize_inherits_nothing],
+        ),
+        wave(
+            "pod_restarted",
+            scenarios![lifecycle::container_restarted_during_a_resize_keeps_its_baseline],
+        ),
+        wave(
+            "outage_reload",
+            scenarios![outages::daemon_reload_leaves_the_container_protected],
+        ),
+        wave(
+            "outage_frozen",
+            scenarios![outages::frozen_api_server_holds_nothing_past_the_hold],
+        ),
+        wave(
+            "outage_probe",
+            scenarios![outages::peak_under_a_liveness_probe_is_not_restarted_while_no_resize_lands],
+        ),
+        wave(
+            "outage_429",
+            scenarios![outages::api_server_answering_429_holds_nothing_past_the_hold],
+        ),
+        wave(
+            "outage_kubelet",
+            scenarios![
+                outages::stopped_kubelet_holds_nothing_past_the_hold_and_the_resize_is_rolled_back
+            ],
+        ),
+        wave(
+            "outage_containerd",
+            scenarios![outages::restarted_containerd_holds_nothing_past_the_hold],
+        ),
+        wave(
+            "outage_absent",
+            scenarios![outages::absent_api_server_holds_nothing_past_the_hold],
+        ),
+        wave(
+            "agent_stopped",
+            scenarios![agent_faults::sigstop_during_a_hold_frees_the_container],
+        ),
+        wave(
+            "agent_upgraded",
+            scenarios![agent_faults::upgrade_during_a_hold_frees_the_container],
+        ),
+        wave(
+            "agent_restarted",
+            scenarios![agent_faults::restarted_agent_keeps_the_ceiling_and_repeats_no_event],
+        ),
+        wave(
+            "agent_remembers",
+            scenarios![giving_back::restarted_agent_gives_back_on_the_same_terms],
+        ),
+        wave(
+            "agent_and_keeper",
+            scenarios![agent_faults::killing_agent_and_keeper_together_frees_the_container],
+        ),
+    ]
+}
+
+/// Each of these needs an install of its own, or leaves none behind.
+fn installs() -> Vec<Wave> {
+    let wave = |name, scenarios| LONG.wave(Variant::STANDARD, name, scenarios);
+    vec![
+        wave("late_install", scenarios![recovery::crash_loop_from_before_the_install_ends]),
+        wave("commands", scenarios![command_line::commands_tell_the_truth_as_an_install_works_breaks_and_goes]),
+        wave("fenced", scenarios![
+            chart_values::forged_baseline_cannot_lift_a_container_past_the_cap,
+            chart_values::forged_baseline_does_nothing_in_an_excluded_namespace in "excluded",
+            chart_values::enabled_namespace_protects_every_pod_that_does_not_opt_out in "opted-in",
+        ]).values(FENCED),
+        wave("no_brake", scenarios![chart_values::install_without_the_brake_is_unprivileged_and_saves_slow_growth])
+            .values(&["defaults.brake=false"]),
+        wave("observer", scenarios![observing::observer_reports_a_raise_and_a_kill_and_changes_nothing])
+            .values(&["mode=Observe", "reserve=256Mi"]),
+        wave("reserve", scenarios![packed::reserve_saves_a_burst_on_a_full_node_and_refills])
+            .values(&["reserve=1Gi"]),
+    ]
+}
+
+/// Each of these fills the node, but for the last, which replaces the install.
+fn small_node() -> Vec<Wave> {
+    let wave = |name, scenarios| LONG.wave(Variant::SMALL, name, scenarios);
+    vec![
+        wave(
+            "node_full",
+            scenarios![packed::full_node_is_reported_and_holds_nothing],
+        ),
+        wave(
+            "node_neighbour",
+            scenarios![giving_back::idle_raise_goes_back_early_to_save_a_neighbour],
+        ),
+        wave(
+            "node_infeasible",
+            scenarios![refusals::infeasible_resize_is_rolled_back],
+        ),
+        wave(
+            "crowd",
+            scenarios![crowds::twelve_bursts_share_a_node_without_pressure_or_eviction],
+        ),
+        wave(
+            "crowd_outsider",
+            scenarios![crowds::twelve_bursts_share_what_a_process_outside_any_pod_has_left],
+        ),
+        wave(
+            "node_exhausted",
+            scenarios![recovery::kill_because_the_node_ran_out_earns_nothing],
+        ),
+        wave(
+            "packaged",
+            scenarios![packaging::packaged_chart_saves_a_burst_by_its_defaults in "packaged"],
+        ),
+    ]
+}
+
+fn cgroupfs() -> Vec<Wave> {
+    let wave = |name, scenarios| LONG.wave(Variant::CGROUPFS, name, scenarios);
+    vec![
+        wave(
+            "cgroupfs_raising",
+            scenarios![
+                bursts::unthrottled_burst_in_a_guaranteed_pod_is_saved,
+                bursts::burst_at_start_up_is_saved,
+                restraint::page_cache_raises_nothing,
+                restraint::container_at_its_ceiling_is_not_braked_and_dies_promptly,
+                platforms::child_killed_at_the_ceiling_leaves_its_container_running,
+                recovery::killed_child_earns_its_living_container_more,
+            ],
+        ),
+        wave(
+            "cgroupfs_loop",
+            scenarios![recovery::first_instant_loop_that_opts_in_during_its_back_off_ends],
+        ),
+        wave(
+            "cgroupfs_caches",
+            scenarios![
+                thrashing::hot_file_that_thrashes_gets_a_raise,
+                thrashing::hot_mapping_that_thrashes_gets_a_raise,
+                thrashing::file_streamed_in_a_loop_gets_no_raise,
+            ],
+        ),
+        wave(
+            "cgroupfs_kills",
+            scenarios![recovery::kills_while_no_resize_lands_name_the_hold_or_the_speed],
+        ),
+        wave(
+            "cgroupfs_sigkill",
+            scenarios![agent_faults::sigkill_during_a_hold_frees_the_container],
+        ),
+    ]
+}
+
+fn other_platforms() -> Vec<Wave> {
+    vec![
+        LONG.wave(
+            Variant::V1_33_WITH_SWAP,
+            "v1_33_swap",
+            scenarios![
+                bursts::unthrottled_burst_in_a_guaranteed_pod_is_saved,
+                platforms::raise_that_cannot_be_rolled_back_is_reported,
+                platforms::container_with_swap_is_not_protected,
+                giving_back::nothing_is_lowered_and_the_log_says_so_once,
+            ],
+        ),
+        LONG.wave(
+            Variant::V1_32,
+            "v1_32",
+            scenarios![
+                platforms::cluster_without_resize_is_left_alone_and_told_why,
+                command_line::doctor_names_what_an_old_cluster_lacks,
+            ],
+        ),
+        LONG.wave(
+            Variant::CGROUP_V1,
+            "cgroup_v1",
+            scenarios![platforms::node_on_cgroup_v1_is_left_alone_and_told_why],
+        ),
+    ]
+}
