@@ -114,7 +114,7 @@ pub fn freed(cx: &Context, pod: &Pod, container: &str) -> Result<()> {
     kernel(pod, container, "to be free", 60, |sample| !sample.is_held())?;
     let held = pod.longest_hold(container);
     ensure!(held > 0.0, "{pod}/{container} was never held");
-    cx.fact(format!("{pod} held {held:.1} s"));
+    cx.fact(format!("held {held:.1} s"));
     Ok(())
 }
 

@@ -232,7 +232,7 @@ pub fn restarted_container_keeps_the_limit_that_it_started_with(cx: &Context) ->
 pub fn container_under_pressure_keeps_its_raise(cx: &Context) -> Result<()> {
     // It pins next to nothing, but the file that it needs does not fit even now.
     let steps = format!("file:320:/scratch/file gate {BURST} free load:/scratch/file");
-    let pressed = small("pressed", &format!("{steps} pick:40:/scratch/file gate"));
+    let pressed = small("pressed", &format!("{steps} pick:80:/scratch/file gate"));
     stop_reading_at_the_end(cx, 2);
     let pods = [pressed, small("idle", &steps)].map(|it| it.scratch(json!({})).protect("2x"));
     let [pressed, idle] = cx.start(pods)?;
@@ -243,7 +243,7 @@ pub fn container_under_pressure_keeps_its_raise(cx: &Context) -> Result<()> {
     for pod in [&pressed, &idle] {
         pod.annotate(LOWER_AFTER, "5s")?;
     }
-    let counters = Counters::over_next(&pressed, 800.0)?;
+    let counters = Counters::over_next(&pressed, 1600.0)?;
     cx.fact(counters.to_string());
     returns_to_baseline(&idle)?;
     ensure!(counters.miss_rate() > 0.1, "there was no pressure");

@@ -4,10 +4,17 @@
 use crate::kit::faults::Processes;
 use crate::kit::prelude::*;
 
+/// With nothing going back there is no leap, so the first raise stops short of the ceiling and
+/// leaves the brake on.
+fn protect_for_good(workload: Workload, max: &str) -> Workload {
+    workload
+        .protect(max)
+        .annotate("memlift.io/lower-after", "never")
+}
+
 fn peaking(name: &str, hold: u32) -> Workload {
-    Workload::hog(name, &format!("gate {PEAK} gate anon:400"))
-        .protect("4x")
-        .hold(hold)
+    let workload = Workload::hog(name, &format!("gate {PEAK} gate anon:600"));
+    protect_for_good(workload, "4x").hold(hold)
 }
 
 /// Runs `pods` into their brakes, and only then strikes with `fault`. An agent that knew of the
@@ -25,16 +32,11 @@ fn catch_then(cx: &Context, pods: &[&Pod], fault: fn(&Context) -> Result<()>) ->
     })
 }
 
-/// The agent knows of the hold and ends it, and the container reaches 95% of its own limit.
+/// The hold ends, and the container reaches 95% of its own limit.
 fn is_let_go(cx: &Context, pod: &Pod) -> Result<()> {
     expect::released(pod, APP)?;
     expect::reaches(pod, APP, PEAK)?;
     expect::freed(cx, pod, APP)?;
-    for step in ["caught", "released"] {
-        wait_until(&format!("the agent to log `{step}` for {pod}"), 30, || {
-            pod.log().iter().any(|line| line.fields["step"] == step)
-        })?;
-    }
     ensure!(
         pod.kernel(APP).and_then(|sample| sample.max) == Some(256 * MIB),
         "a resize landed despite the fault"
@@ -46,6 +48,12 @@ fn is_let_go(cx: &Context, pod: &Pod) -> Result<()> {
 fn recovers(cx: &Context, pod: &Pod) -> Result<()> {
     cx.mend()?;
     let mended = now();
+    // The agent ended the hold, and not the keeper. Its log comes through containerd, so only now.
+    for step in ["caught", "released"] {
+        wait_until(&format!("the agent to log `{step}` for {pod}"), 30, || {
+            pod.log().iter().any(|line| line.fields["step"] == step)
+        })?;
+    }
     expect::kernel(pod, APP, "to be raised", 150, |sample| {
         sample.max > Some(256 * MIB)
     })?;
@@ -115,7 +123,8 @@ pub fn stopped_kubelet_holds_nothing_past_the_hold_and_the_resize_is_rolled_back
 
 /// systemd writes its own idea of `memory.high` back into the cgroups that it manages.
 pub fn daemon_reload_leaves_the_container_protected(cx: &Context) -> Result<()> {
-    let [pod] = cx.start([Workload::hog("reloaded", "gate anon:600").protect("8x")])?;
+    let workload = Workload::hog("reloaded", "gate anon:600");
+    let [pod] = cx.start([protect_for_good(workload, "8x")])?;
     expect::armed(&pod, APP)?;
     cx.cluster.lab.ssh("systemctl daemon-reload")?;
     cx.cluster.probe.catch_up()?;

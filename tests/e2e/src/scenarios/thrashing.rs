@@ -58,8 +58,10 @@ fn thrashing_ends(cx: &Context, step: &str) -> Result<()> {
     Ok(())
 }
 
+/// The lab's disk is the host's memory, so a miss costs little. At 20 MiB/s the stall would hover
+/// around the 1% that counts as thrashing.
 pub fn hot_file_that_thrashes_gets_a_raise(cx: &Context) -> Result<()> {
-    thrashing_ends(cx, "pick:20")
+    thrashing_ends(cx, "pick:120")
 }
 
 pub fn hot_mapping_that_thrashes_gets_a_raise(cx: &Context) -> Result<()> {
