@@ -15,7 +15,7 @@ concurrency:
 jobs:
   test:
     runs-on: ubuntu-24.04
-    timeout-minutes: 90
+    timeout-minutes: 30
     # The lab needs Debian, and root with the right to make a network namespace.
     container:
       image: rust:1.95-bookworm
