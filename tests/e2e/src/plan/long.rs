@@ -56,7 +56,6 @@ fn shared() -> Vec<Wave> {
                 restraint::plain_init_container_is_never_held,
                 refusals::quota_that_allows_part_of_a_step_yields_that_part,
                 refusals::limit_range_that_allows_part_of_a_step_yields_that_part,
-                sidecar::sidecar_example_saves_slow_growth,
             ],
         ),
         wave(
@@ -106,6 +105,7 @@ fn shared() -> Vec<Wave> {
                 thrashing::hot_mapping_that_thrashes_gets_a_raise,
                 thrashing::file_streamed_in_a_loop_gets_no_raise,
                 brake_cost::hot_set_that_just_fits_the_limit_stays_cached,
+                sidecar::sidecar_example_saves_slow_growth,
             ],
         ),
         // The examples burst on their own clocks, and so cannot take turns.
@@ -121,10 +121,6 @@ fn shared() -> Vec<Wave> {
         wave(
             "sweep",
             scenarios![sweep::fifty_bursts_across_the_lowering_restart_nothing],
-        ),
-        wave(
-            "siblings",
-            scenarios![recovery::siblings_that_die_together_do_not_blame_the_node],
         ),
         // On a busy node, the status shows a back-off only as it ends.
         wave(
@@ -211,7 +207,6 @@ fn faults() -> Vec<Wave> {
 fn installs() -> Vec<Wave> {
     let wave = |name, scenarios| LONG.wave(Variant::STANDARD, name, scenarios);
     vec![
-        wave("late_install", scenarios![recovery::crash_loop_from_before_the_install_ends]),
         wave("commands", scenarios![command_line::commands_tell_the_truth_as_an_install_works_breaks_and_goes]),
         wave("fenced", scenarios![
             chart_values::forged_baseline_cannot_lift_a_container_past_the_cap,
@@ -262,6 +257,8 @@ fn small_node() -> Vec<Wave> {
     ]
 }
 
+/// Also the scenarios that need every kill to be reported as one. systemd removes an empty cgroup
+/// at once, at times before the runtime or the agent has read its count of kills.
 fn cgroupfs() -> Vec<Wave> {
     let wave = |name, scenarios| LONG.wave(Variant::CGROUPFS, name, scenarios);
     vec![
@@ -291,6 +288,14 @@ fn cgroupfs() -> Vec<Wave> {
         wave(
             "cgroupfs_kills",
             scenarios![recovery::kills_while_no_resize_lands_name_the_hold_or_the_speed],
+        ),
+        wave(
+            "cgroupfs_siblings",
+            scenarios![recovery::siblings_that_die_together_do_not_blame_the_node],
+        ),
+        wave(
+            "cgroupfs_late_install",
+            scenarios![recovery::crash_loop_from_before_the_install_ends],
         ),
         wave(
             "cgroupfs_sigkill",
