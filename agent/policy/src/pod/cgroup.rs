@@ -3,6 +3,7 @@
 use memlift_api::Bytes;
 
 use super::oom_counters::OomCounters;
+use super::sampler::Sight;
 use crate::container::Container;
 use crate::io::{PodLevelUsage, PodSample};
 use crate::time::{Moment, Streak};
@@ -30,11 +31,12 @@ pub(super) struct PodCgroup {
 
 impl PodCgroup {
     /// `None` if there is no such cgroup.
-    pub(super) fn observe_sample(&mut self, now: Moment, sample: Option<&PodSample>) {
+    pub(super) fn observe_sample(&mut self, now: Moment, sample: Option<&PodSample>, sight: Sight) {
         self.limit = sample.and_then(|sample| sample.limit);
         self.pod_level = sample.map(|sample| sample.pod_level).unwrap_or_default();
         if let Some(sample) = sample {
             self.oom_counters.record(now, sample);
+            self.oom_counters.record_departures(now, sample, sight);
         }
     }
 

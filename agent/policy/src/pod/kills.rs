@@ -93,7 +93,10 @@ fn in_status(
             (ExitKind::OomKilled, _) if !had_a_kill => true,
             (ExitKind::Sigkill, Sight::First) | (ExitKind::Success | ExitKind::Failure, _) => false,
             // containerd sometimes misses the OOM event, and names it for a run that outlived one.
-            (ExitKind::OomKilled | ExitKind::Sigkill, _) => counters.has_unexplained_kill(now),
+            (ExitKind::OomKilled | ExitKind::Sigkill, _) => {
+                counters.has_unexplained_kill(now)
+                    || (!had_a_kill && counters.went_with_a_kill(run))
+            }
         };
     is_kill.then(|| Kill {
         run: run.clone(),

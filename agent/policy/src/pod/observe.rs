@@ -41,7 +41,8 @@ pub(super) fn enrolment(pod: &mut PodState, node: &NodeContext) {
 /// `None` if the pod has no cgroup.
 pub(super) fn sample(pod: &mut PodState, sample: Option<PodSample>, turn: &mut Turn) {
     let now = turn.now;
-    pod.cgroup.observe_sample(now, sample.as_ref());
+    pod.cgroup
+        .observe_sample(now, sample.as_ref(), pod.sampler.sight());
     let samples = sample.map(|sample| sample.runs).unwrap_or_default();
     let is_there = |run: &Run| samples.iter().any(|sample| sample.id == run.sample.id);
     for container in &mut pod.containers {

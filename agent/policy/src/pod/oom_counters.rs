@@ -5,9 +5,11 @@
 //!
 //! The kernel counts an `oom` at once, but kills for one cgroup at a time. So the pod's count may
 //! be spent on the first of several victims, and each run's own count speaks for the rest.
+//! systemd may remove a cgroup before that is read, which leaves only the moment of its going.
 
 use std::collections::BTreeMap;
 
+use super::sampler::Sight;
 use crate::io::{PodSample, RunId};
 use crate::time::Moment;
 use crate::tuning::{SAME_INCIDENT, SAME_INSTANT, STATUS_LAG};
@@ -49,6 +51,10 @@ pub(crate) struct OomCounters {
     /// The runs that have run out at their own limit, until the status can no longer name them.
     own_oom: BTreeMap<RunId, Counter>,
     last_verdict: Option<(Moment, Killer)>,
+    /// The runs of the last sample.
+    runs: Vec<RunId>,
+    /// Those whose cgroup went just as a kill was counted, and when.
+    gone_with_a_kill: BTreeMap<RunId, Moment>,
 }
 
 impl OomCounters {
@@ -63,6 +69,23 @@ impl OomCounters {
             .retain(|id, own| own.is_unexplained(now) || pod.runs.iter().any(|run| run.id == *id));
     }
 
+    /// Comes after [`Self::record`]. Over a gap between samples, anything may seem to coincide.
+    pub(crate) fn record_departures(&mut self, now: Moment, pod: &PodSample, sight: Sight) {
+        let coincides = sight == Sight::Steady
+            && self.oom_kill.count > 0
+            && now.since(self.oom_kill.rose_at) <= SAME_INSTANT;
+        let is_gone = |id: &RunId| pod.runs.iter().all(|run| run.id != *id);
+        let gone = self.runs.drain(..).filter(|id| coincides && is_gone(id));
+        self.gone_with_a_kill.extend(gone.map(|id| (id, now)));
+        self.gone_with_a_kill
+            .retain(|_, at| now.since(*at) <= STATUS_LAG);
+        self.runs.extend(pod.runs.iter().map(|run| run.id.clone()));
+    }
+
+    pub(crate) fn went_with_a_kill(&self, run: &RunId) -> bool {
+        self.gone_with_a_kill.contains_key(run)
+    }
+
     pub(crate) fn has_unexplained_kill(&self, now: Moment) -> bool {
         self.oom_kill.is_unexplained(now)
     }
@@ -75,7 +98,10 @@ impl OomCounters {
         } else {
             SAME_INCIDENT
         };
-        let just_before = self.last_verdict.filter(|(at, _)| now.since(*at) <= window);
+        let died_at = self.gone_with_a_kill.remove(run).unwrap_or(now);
+        let just_before = self
+            .last_verdict
+            .filter(|(at, _)| died_at.since(*at) <= window);
         let own = self.own_oom.get_mut(run);
         let ran_out = own.as_ref().is_some_and(|own| own.is_unexplained(now));
         own.into_iter().for_each(Counter::dismiss);
@@ -166,6 +192,28 @@ mod tests {
             counters.record(now, &sample(2, 2, &[("b", 1)]));
             assert_eq!(counters.judge(now, &id("b")), Some(Killer::Node));
         }
+    }
+
+    #[test]
+    fn sibling_whose_cgroup_went_unread_shares_the_verdict_however_late_it_is_named() {
+        let named_later = |gone_at: u64, sight| {
+            let mut counters = OomCounters::default();
+            let both = sample(0, 0, &[("a", 0), ("b", 0)]);
+            counters.record_departures(at(9), &both, Sight::Steady);
+            counters.record(at(10), &sample(2, 2, &[("a", 1)]));
+            assert_eq!(counters.judge(at(10), &id("a")), Some(Killer::OwnLimit));
+            counters.record_departures(at(gone_at), &sample(2, 2, &[("a", 1)]), sight);
+            (
+                counters.went_with_a_kill(&id("b")),
+                counters.judge(at(20), &id("b")),
+            )
+        };
+        assert_eq!(
+            named_later(10, Sight::Steady),
+            (true, Some(Killer::OwnLimit))
+        );
+        assert_eq!(named_later(11, Sight::Steady), (false, None));
+        assert_eq!(named_later(10, Sight::AfterGap), (false, None));
     }
 
     #[test]

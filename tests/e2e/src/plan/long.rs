@@ -122,6 +122,10 @@ fn shared() -> Vec<Wave> {
             "sweep",
             scenarios![sweep::fifty_bursts_across_the_lowering_restart_nothing],
         ),
+        wave(
+            "siblings",
+            scenarios![recovery::siblings_that_die_together_do_not_blame_the_node],
+        ),
         // On a busy node, the status shows a back-off only as it ends.
         wave(
             "repair",
@@ -257,8 +261,8 @@ fn small_node() -> Vec<Wave> {
     ]
 }
 
-/// Also the scenarios that need every kill to be reported as one. systemd removes an empty cgroup
-/// at once, at times before the runtime or the agent has read its count of kills.
+/// Also the scenario that needs the runtime to report every kill as one. systemd removes an empty
+/// cgroup at once, at times before the runtime has read its count of kills.
 fn cgroupfs() -> Vec<Wave> {
     let wave = |name, scenarios| LONG.wave(Variant::CGROUPFS, name, scenarios);
     vec![
@@ -288,10 +292,6 @@ fn cgroupfs() -> Vec<Wave> {
         wave(
             "cgroupfs_kills",
             scenarios![recovery::kills_while_no_resize_lands_name_the_hold_or_the_speed],
-        ),
-        wave(
-            "cgroupfs_siblings",
-            scenarios![recovery::siblings_that_die_together_do_not_blame_the_node],
         ),
         wave(
             "cgroupfs_late_install",
