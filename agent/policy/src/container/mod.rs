@@ -96,7 +96,7 @@ impl Container {
             view: view.clone(),
             enrolment: Enrolment::default(),
             baseline: None,
-            runs: Vec::new(),
+            runs: Vec::with_capacity(1),
             size: None,
             landing: LandingWatch::default(),
             give_back: GiveBack::new(now),
@@ -409,7 +409,11 @@ impl Container {
     }
 
     fn observe_quiet(&mut self, now: Moment, used: Option<Use>) {
-        self.give_back.quiet.observe(now, used, self.quiet_time());
+        let quiet_time = self.quiet_time();
+        self.give_back.quiet.observe(now, used, quiet_time);
+        if !self.is_raised() {
+            self.give_back.quiet.forget_usage();
+        }
         let is_calm = |run: &Run| run.demand.want().is_none() && !run.trend.is_thrashing();
         if !self.is_raised() || !self.run().is_some_and(is_calm) {
             self.give_back.quiet.restart(now);

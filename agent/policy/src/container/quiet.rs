@@ -81,6 +81,11 @@ impl Quiet {
         self.loads.clear();
     }
 
+    /// Only a lowering needs it, and most containers are never raised.
+    pub(crate) fn forget_usage(&mut self) {
+        self.usages.clear();
+    }
+
     pub(crate) fn note_raise(&mut self, from: Bytes, to: Bytes) {
         self.overshoot = overshoot(to, from);
     }

@@ -22,7 +22,9 @@ pub(super) fn match_runs(containers: &mut [Container], unmatched: &mut Vec<Unmat
             .extract_if(.., |run| run.matched == Match::ByLimit);
         unnamed.extend(presumed.map(|run| (Some(container.name.clone()), run)));
     }
-    unnamed.extend(unmatched.drain(..).map(|unmatched| (None, unmatched.run)));
+    // A run is large, so no list keeps room for more of them than it holds.
+    let waiting = std::mem::take(unmatched).into_iter();
+    unnamed.extend(waiting.map(|unmatched| (None, unmatched.run)));
 
     for container in containers.iter_mut() {
         let status = &container.view.status;
