@@ -86,6 +86,12 @@ impl<T> Call<T> {
         self.blocker
     }
 
+    /// The same, but only until the next call may go.
+    pub(crate) fn blocker_while_paused(&self, now: Moment) -> Option<Blocker> {
+        self.blocker
+            .filter(|_| self.retry_at().is_some_and(|at| now < at))
+    }
+
     pub(crate) fn was_refused(&self) -> bool {
         self.refusals.failures > 0
     }

@@ -54,8 +54,7 @@ impl Reserve {
 
     /// What it can hand over: nothing while the API server or the kubelet will not take its changes.
     pub(super) fn spare(&self, now: Moment) -> Bytes {
-        let is_blocked =
-            self.call.blocker().is_some() && self.call.retry_at().is_some_and(|at| now < at);
+        let is_blocked = self.call.blocker_while_paused(now).is_some();
         if is_blocked || self.view.pending.is_some() {
             Bytes::ZERO
         } else {

@@ -111,7 +111,7 @@ impl Resize {
         match (&self.state, self.kind()) {
             (State::GivenUp(reason) | State::Stranded(reason), _)
             | (_, Some(Kind::Rollback(reason))) => blocker_after(reason),
-            (State::Idle, _) => self.call.blocker().filter(|_| !self.call.is_ready(now)),
+            (State::Idle, _) => self.call.blocker_while_paused(now),
             (State::Sent | State::InDoubt { .. }, _) => self
                 .call
                 .blocker()
