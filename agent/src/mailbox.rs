@@ -5,14 +5,16 @@ use std::time::Instant;
 
 use memlift_api::Snapshot;
 use memlift_cgroup::Waker;
-use memlift_policy::{ApiCall, Event, Input, LogLine, MetricEvent, PodRef, PodUid, RunId, Subject};
+use memlift_policy::{
+    ApiCall, CgroupId, Event, Input, LogLine, MetricEvent, PodRef, PodUid, Subject,
+};
 use tokio::sync::oneshot;
 
 #[derive(Debug)]
 pub enum ToEngine {
     Input(Input),
     /// A write on a worker thread has ended, so the pod is worth another look.
-    ArmFinished(PodUid, RunId),
+    WriteFinished(PodUid, CgroupId),
     Snapshot(oneshot::Sender<Snapshot>),
     Shutdown,
 }

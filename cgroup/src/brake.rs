@@ -1,17 +1,17 @@
-//! Sets and releases the brake: `memory.high`, and the mark that says it is ours.
+//! Sets and releases the brake: `memory.high`, `memory.max`, and the mark that says what is ours.
 //!
 //! A brake without a mark looks like someone else's, so nobody would ever release it. The agent
-//! may arm while the keeper releases, and no lock can order them: the keeper's job is to act while
+//! may write while the keeper releases, and no lock can order them: the keeper's job is to act while
 //! the agent is stuck. So each ends with a second step:
 //!
 //! ```text
-//! arm:      mark, write the line, mark again
-//! release:  write max, remove the mark, write max again if a line is back
+//! write:    mark, raise memory.max, move the line, lower memory.max, mark again
+//! release:  take the margin off, lift the line, remove the mark, lift a line that is back
 //! ```
 //!
 //! If the line is written before the mark is removed, the release sees it and undoes it. If it is
-//! written afterwards, so is the second mark. No interleaving of one arm and one release leaves an
-//! unmarked brake; the tests try them all.
+//! written afterwards, so is the second mark. No interleaving of one write and one release leaves an
+//! unmarked line; the tests try them all.
 
 use std::io::Write;
 use std::path::Path;
@@ -21,9 +21,8 @@ use rustix::fs::{XattrFlags, fgetxattr, fremovexattr, fsetxattr};
 use rustix::io::Errno;
 
 use crate::error::{Error, Result};
-use crate::mark::MARK_XATTR;
-use crate::mark::{Lines, Mark};
-use crate::read::Cgroup;
+use crate::mark::{Claims, MARK_XATTR, Mark};
+use crate::read::{Cgroup, MaxFile};
 use crate::units::{Bytes, Limit, page_size};
 
 #[cfg(test)]
@@ -41,36 +40,66 @@ pub enum Brake {
     Foreign(Bytes),
 }
 
+/// A cgroup's limits as they stand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    /// `memory.max` without memlift's margin.
+    pub limit: Limit,
+    pub max: Limit,
+    pub brake: Brake,
+}
+
+/// What a cgroup's limits are to become.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Setting {
+    /// What a release leaves in `memory.max`.
+    pub limit: Bytes,
+    /// More than `limit` by the margin.
+    pub max: Bytes,
+    /// `None` lifts memlift's line, and leaves someone else's.
+    pub line: Option<Bytes>,
+}
+
 /// What a release found to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Release {
     /// There was no mark, so nothing was touched.
     Unmarked,
-    /// Only a stale mark was removed.
+    /// There was a mark, but no line of ours.
     MarkDropped,
     /// A brake at this line was released.
     Freed(Bytes),
 }
 
 impl Cgroup {
-    pub fn read_brake(&self) -> Result<Brake> {
-        read_brake(self)
+    pub fn read_limits(&self) -> Result<Limits> {
+        look(self).map(|seen| seen.limits())
     }
 
-    /// Sets or moves the brake. If the mark cannot be written, nothing is armed.
+    /// Writes `to`, unless someone else has changed the limit from `from`. If the mark cannot be
+    /// written, nothing is.
     ///
-    /// A line below current usage blocks the caller while the kernel reclaims. A release from
-    /// another thread does not wait for that, but two arms of one cgroup must not overlap.
-    pub fn arm(&self, line: Bytes) -> Result<()> {
-        // The kernel would round the line down, and it would no longer match its mark.
-        if line.0 == 0 || !line.0.is_multiple_of(page_size().0) {
+    /// A value below current usage blocks the caller while the kernel reclaims, and a `max` below
+    /// pinned memory kills. `is_wanted` is asked just before `memory.max` falls. A release from
+    /// another thread waits for none of this, but two writes to one cgroup must not overlap.
+    pub fn write_limits(
+        &self,
+        from: Bytes,
+        to: Setting,
+        is_wanted: impl Fn() -> bool,
+    ) -> Result<()> {
+        // The kernel would round it down, and it would no longer match its mark.
+        let is_unaligned = |size: &Bytes| size.0 == 0 || !size.0.is_multiple_of(page_size().0);
+        let mut sizes = [to.limit, to.max].into_iter().chain(to.line);
+        if let Some(size) = sizes.find(is_unaligned) {
             let path = self.path().to_owned();
-            return Err(Error::Unaligned { path, line });
+            return Err(Error::Unaligned { path, size });
         }
-        arm(self, line)
+        write(self, from, to, is_wanted)
     }
 
-    /// Releases the brake if it is ours, and removes the mark. Never blocks in reclaim.
+    /// Takes off the margin and the line if they are ours, and removes the mark. That kills a
+    /// container that has pinned more than its limit.
     pub fn release(&self) -> Result<Release> {
         release(self)
     }
@@ -81,41 +110,112 @@ trait Steps {
     fn path(&self) -> &Path;
     fn read_high(&self) -> Result<Limit>;
     fn write_high(&self, high: Limit) -> Result<()>;
+    fn read_max(&self) -> Result<Vec<(MaxFile, Limit)>>;
+    fn write_max(&self, file: MaxFile, max: Limit) -> Result<()>;
     fn read_mark(&self) -> Result<Option<Mark>>;
-    fn write_mark(&self, lines: Lines) -> Result<()>;
+    fn write_mark(&self, claims: Claims) -> Result<()>;
     fn remove_mark(&self) -> Result<()>;
 }
 
-fn read_brake(cgroup: &impl Steps) -> Result<Brake> {
-    // In this order, because a line is marked before it is written.
-    let look = || {
-        Ok(match (cgroup.read_high()?, cgroup.read_mark()?) {
-            (Limit::Max, None) => Brake::Off,
-            (Limit::Max, Some(_)) => Brake::Marked,
-            (Limit::Bytes(high), Some(mark)) if mark.claims(high) => Brake::Armed(high),
-            (Limit::Bytes(high), _) => Brake::Foreign(high),
-        })
-    };
-    match look()? {
-        // A release between the two reads makes our own line look foreign.
-        Brake::Foreign(_) => look(),
-        brake => Ok(brake),
+struct Seen {
+    files: Vec<(MaxFile, Limit)>,
+    high: Limit,
+    mark: Option<Mark>,
+}
+
+impl Seen {
+    fn without_margin(&self, max: Limit) -> Limit {
+        self.mark.map_or(max, |mark| mark.without_margin(max))
+    }
+
+    fn margins(&self) -> impl Iterator<Item = (MaxFile, Limit)> {
+        let files = self.files.iter().copied();
+        files.filter(|(_, max)| self.without_margin(*max) != *max)
+    }
+
+    fn limits(&self) -> Limits {
+        let values = || self.files.iter().map(|(_, max)| *max);
+        let limits = values().map(|max| self.without_margin(max));
+        Limits {
+            limit: limits.fold(Limit::Max, Limit::min),
+            max: values().fold(Limit::Max, Limit::min),
+            brake: match (self.high, self.mark) {
+                (Limit::Max, None) => Brake::Off,
+                (Limit::Max, Some(_)) => Brake::Marked,
+                (Limit::Bytes(high), Some(mark)) if mark.claims(high) => Brake::Armed(high),
+                (Limit::Bytes(high), _) => Brake::Foreign(high),
+            },
+        }
     }
 }
 
-fn arm(cgroup: &impl Steps, line: Bytes) -> Result<()> {
-    let previous = match read_brake(cgroup)? {
-        Brake::Off | Brake::Marked => None,
-        Brake::Armed(high) => Some(high).filter(|high| *high != line),
-        Brake::Foreign(high) => {
-            let path = cgroup.path().to_owned();
-            return Err(Error::Foreign { path, high });
+/// The mark is read on both sides of the files, because another thread may be writing all three.
+fn look(cgroup: &impl Steps) -> Result<Seen> {
+    let mut before = cgroup.read_mark()?;
+    loop {
+        let (files, high, mark) = (cgroup.read_max()?, cgroup.read_high()?, cgroup.read_mark()?);
+        if std::mem::replace(&mut before, mark) == mark {
+            return Ok(Seen { files, high, mark });
         }
+    }
+}
+
+fn write(
+    cgroup: &impl Steps,
+    from: Bytes,
+    to: Setting,
+    is_wanted: impl Fn() -> bool,
+) -> Result<()> {
+    let seen = look(cgroup)?;
+    let (now, path) = (seen.limits(), || cgroup.path().to_owned());
+    let line_now = match now.brake {
+        _ if now.limit != Limit::Bytes(from) => return Err(Error::Overtaken { path: path() }),
+        Brake::Foreign(high) if to.line.is_some() => {
+            return Err(Error::Foreign { path: path(), high });
+        }
+        Brake::Armed(line) => Some(line),
+        Brake::Off | Brake::Marked | Brake::Foreign(_) => None,
     };
-    let lines = Lines { line, previous };
-    cgroup.write_mark(lines)?;
-    cgroup.write_high(Limit::Bytes(line))?;
-    if let Err(error) = cgroup.write_mark(lines) {
+    let margin = (to.max != to.limit).then_some(to.max);
+    let margin_now = seen.margins().find_map(|(_, max)| max.bytes());
+    // A release in the middle of this leaves the higher limit, which cannot kill.
+    let both = Claims {
+        lines: [to.line, line_now],
+        margins: [margin, margin_now],
+        limit: from.max(to.limit),
+    };
+    // A file that holds more than is in force is left alone: the kubelet is halfway through crun's two.
+    let max = Limit::Bytes(to.max);
+    let falls = |(file, value): &(MaxFile, Limit)| {
+        *value > max && (now.max > max || seen.margins().any(|(ours, _)| ours == *file))
+    };
+
+    cgroup.write_mark(both)?;
+    for (file, _) in seen.files.iter().filter(|(_, value)| *value < max) {
+        cgroup.write_max(*file, max)?;
+    }
+    let mut falling = seen.files.iter().filter(|file| falls(file));
+    let mut lower = || falling.try_for_each(|(file, _)| cgroup.write_max(*file, max));
+    let Some(line) = to.line else {
+        // With no line to come, the margin goes first, so that it is never there without one.
+        lower()?;
+        line_now.map_or(Ok(()), |_| cgroup.write_high(Limit::Max))?;
+        return cgroup.remove_mark();
+    };
+    if line_now != Some(line) {
+        cgroup.write_high(Limit::Bytes(line))?;
+    }
+    let claims = if is_wanted() {
+        lower()?;
+        Claims {
+            lines: [Some(line), None],
+            margins: [margin, None],
+            limit: to.limit,
+        }
+    } else {
+        both
+    };
+    if let Err(error) = cgroup.write_mark(claims) {
         // The first mark may be gone by now.
         cgroup.write_high(Limit::Max)?;
         return Err(error);
@@ -127,7 +227,11 @@ fn release(cgroup: &impl Steps) -> Result<Release> {
     if cgroup.read_mark()?.is_none() {
         return Ok(Release::Unmarked);
     }
-    let outcome = match read_brake(cgroup)? {
+    let seen = look(cgroup)?;
+    for (file, max) in seen.margins() {
+        cgroup.write_max(file, seen.without_margin(max))?;
+    }
+    let outcome = match seen.limits().brake {
         Brake::Off => return Ok(Release::Unmarked),
         Brake::Foreign(_) => return cgroup.remove_mark().map(|()| Release::MarkDropped),
         Brake::Marked => Release::MarkDropped,
@@ -137,12 +241,20 @@ fn release(cgroup: &impl Steps) -> Result<Release> {
         }
     };
     cgroup.remove_mark()?;
-    // It was `max` a moment ago, so a number here comes from an arm whose mark we may just have
-    // removed. Comparing it with the mark that we read would miss a whole arm since that read.
+    // It was `max` a moment ago, so a number here comes from a write whose mark we may just have
+    // removed. Comparing it with the mark that we read would miss a whole write since that read.
     match cgroup.read_high()? {
         Limit::Max => Ok(outcome),
         Limit::Bytes(line) => cgroup.write_high(Limit::Max).map(|()| Release::Freed(line)),
     }
+}
+
+fn write_file(cgroup: &Cgroup, file: &str, value: Limit) -> Result<()> {
+    // Opened anew: writes to one open file take turns, and another may be stuck in reclaim.
+    cgroup
+        .open_file(file, OFlag::O_WRONLY | OFlag::O_TRUNC)?
+        .write_all(format!("{value}\n").as_bytes())
+        .map_err(|source| Error::io("write", cgroup.path().join(file), source))
 }
 
 impl Steps for Cgroup {
@@ -155,17 +267,22 @@ impl Steps for Cgroup {
     }
 
     fn write_high(&self, high: Limit) -> Result<()> {
-        // Opened anew: writes to one open file take turns, and another may be stuck in reclaim.
-        self.open_file("memory.high", OFlag::O_WRONLY | OFlag::O_TRUNC)?
-            .write_all(format!("{high}\n").as_bytes())
-            .map_err(|source| Error::io("write", self.path().join("memory.high"), source))
+        write_file(self, "memory.high", high)
+    }
+
+    fn read_max(&self) -> Result<Vec<(MaxFile, Limit)>> {
+        self.read_max_files()
+    }
+
+    fn write_max(&self, file: MaxFile, max: Limit) -> Result<()> {
+        write_file(self, file.name(), max)
     }
 
     fn read_mark(&self) -> Result<Option<Mark>> {
-        let mut raw = [0; 64];
+        let mut raw = [0; 128];
         match fgetxattr(self.dir(), MARK_XATTR, &mut raw) {
             Ok(length) => Ok(Some(Mark::parse(&raw[..length]))),
-            // Longer than any mark of version 1.
+            // Longer than any mark of a known version.
             Err(Errno::RANGE) => Ok(Some(Mark::Unknown)),
             // Cgroups have had user attributes since Linux 5.7.
             Err(Errno::NODATA | Errno::OPNOTSUPP) => Ok(None),
@@ -173,8 +290,8 @@ impl Steps for Cgroup {
         }
     }
 
-    fn write_mark(&self, lines: Lines) -> Result<()> {
-        let raw = lines.to_string();
+    fn write_mark(&self, claims: Claims) -> Result<()> {
+        let raw = claims.to_string();
         fsetxattr(self.dir(), MARK_XATTR, raw.as_bytes(), XattrFlags::empty())
             .map_err(|errno| Error::io("write the mark on", self.path().into(), errno))
     }

@@ -27,8 +27,11 @@ pub enum Error {
     /// Lasts until whoever set `memory.high` resets it.
     #[error("someone else set memory.high of {path} to {high}, so memlift leaves it alone")]
     Foreign { path: PathBuf, high: Bytes },
-    #[error("cannot brake {path} at {line}: not a positive number of whole pages")]
-    Unaligned { path: PathBuf, line: Bytes },
+    /// The next read shows the new one.
+    #[error("someone else has just changed the limit of {path}")]
+    Overtaken { path: PathBuf },
+    #[error("cannot limit {path} to {size}: not a positive number of whole pages")]
+    Unaligned { path: PathBuf, size: Bytes },
     /// The watcher itself failed, not one of its files.
     #[error("cannot {action}: {source}")]
     Watcher {

@@ -5,7 +5,7 @@
 //! ```
 //!
 //! Everything is synchronous and needs cgroup v2. The only things ever written are a cgroup's
-//! `memory.high` and the mark that says whose it is.
+//! `memory.high`, its `memory.max`, and the mark that says what is memlift's.
 
 mod brake;
 mod error;
@@ -21,7 +21,7 @@ mod tree;
 mod units;
 mod watch;
 
-pub use brake::{Brake, Release};
+pub use brake::{Brake, Limits, Release, Setting};
 pub use error::{Error, Result, unless_gone};
 pub use locate::{ContainerDir, PodDir};
 pub use mark::MARK_XATTR;

@@ -16,8 +16,22 @@ use crate::parse::{self, Parsed};
 use crate::parse::{MemoryEvents, MemoryStat, Pressure};
 use crate::units::{Bytes, Limit};
 
-/// The limit in the leaf that crun makes below a container's scope.
-pub(crate) const CRUN_LEAF_MAX: &str = "container/memory.max";
+/// A file that holds a cgroup's limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum MaxFile {
+    Own,
+    /// crun keeps the processes in a leaf below the container's scope, and limits both.
+    CrunLeaf,
+}
+
+impl MaxFile {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Own => "memory.max",
+            Self::CrunLeaf => "container/memory.max",
+        }
+    }
+}
 
 /// One cgroup. It holds a single descriptor, for the directory, so it can never come to mean a
 /// later cgroup of the same name. Share it between threads in an `Arc`.
@@ -116,12 +130,21 @@ impl Cgroup {
 
     /// The limit in force. crun sets it on a scope and on the scope's leaf, one after the other.
     pub fn read_memory_max(&self) -> Result<Limit> {
-        let own = self.read("memory.max", parse::limit)?;
-        if !self.may_have_crun_leaf() {
-            return Ok(own);
+        let values = self.read_max_files()?.into_iter().map(|(_, max)| max);
+        Ok(values.fold(Limit::Max, Limit::min))
+    }
+
+    /// A leaf with no limit of its own is left out.
+    pub(crate) fn read_max_files(&self) -> Result<Vec<(MaxFile, Limit)>> {
+        let mut files = vec![(MaxFile::Own, self.read(MaxFile::Own.name(), parse::limit)?)];
+        if self.may_have_crun_leaf() {
+            let leaf = self.read_optional(MaxFile::CrunLeaf.name(), parse::limit)?;
+            files.extend(
+                leaf.filter(|max| *max != Limit::Max)
+                    .map(|max| (MaxFile::CrunLeaf, max)),
+            );
         }
-        let leaf = self.read_optional(CRUN_LEAF_MAX, parse::limit)?;
-        Ok(own.min(leaf.unwrap_or(Limit::Max)))
+        Ok(files)
     }
 
     pub fn read_memory_high(&self) -> Result<Limit> {
@@ -161,8 +184,7 @@ impl Cgroup {
     }
 
     pub(crate) fn may_have_crun_leaf(&self) -> bool {
-        let name = names::name(&self.path);
-        name.starts_with("crio-") && name.ends_with(".scope")
+        names::name(&self.path).ends_with(".scope")
     }
 
     pub(crate) fn dir(&self) -> BorrowedFd<'_> {

@@ -42,10 +42,11 @@ impl Sweep {
     fn release_pods_in(&mut self, parent: &Path) {
         for pod in self.list(parent).iter().filter(|dir| is_pod(name(dir))) {
             // Whatever their names: another release may know runtimes that this one does not.
-            for container in self.list(pod) {
-                let release = Cgroup::open(&container).and_then(|cgroup| cgroup.release());
+            // The pod's own comes last, so that a kill hits the container that is past its limit.
+            for dir in self.list(pod).into_iter().chain([pod.clone()]) {
+                let release = Cgroup::open(&dir).and_then(|cgroup| cgroup.release());
                 if let Some(Release::Freed(line)) = self.note_failure(release) {
-                    self.released.push((container, line));
+                    self.released.push((dir, line));
                 }
             }
         }

@@ -22,8 +22,7 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, InotifyEvent, WatchDescriptor};
 
 use crate::error::{Error, Result};
-use crate::read::CRUN_LEAF_MAX;
-use crate::read::Cgroup;
+use crate::read::{Cgroup, MaxFile};
 
 // Keys in epoll. Registrations count up from zero.
 const WAKER: u64 = u64::MAX;
@@ -138,7 +137,9 @@ impl Watcher {
     /// `memory.swap.max`. That covers the `memory.max` of crun's leaf, even if it is made later.
     pub fn watch_limits(&self, cgroup: &Cgroup, token: u64) -> Result<Watch> {
         let dir = cgroup.path();
-        let leaf = cgroup.may_have_crun_leaf().then(|| dir.join(CRUN_LEAF_MAX));
+        let leaf = cgroup
+            .may_have_crun_leaf()
+            .then(|| dir.join(MaxFile::CrunLeaf.name()));
         let watch = self.register(token, leaf.clone());
         // The files and not their directory, which would also report each change of memory.events.
         watch.listen(&dir.join("memory.max"), FILE_MASK)?;

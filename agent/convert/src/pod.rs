@@ -1,15 +1,12 @@
 //! Reduces a `Pod` to the policy's small view of it.
 
-use std::time::Duration;
-
-use k8s_openapi::api::core::v1::{
-    self as core, Container, Pod, PodCondition, PodSpec, PodStatus, Probe,
-};
+use k8s_openapi::api::core::v1::{self as core, Container, Pod, PodCondition, PodSpec, PodStatus};
 use kube::ResourceExt;
 use memlift_api::{Bytes, LONGEST_BASELINE, Resources, is_memlift_key};
 use memlift_policy::{
     ContainerKind, ContainerStatus, ContainerTrait, ContainerView, Exit, ExitKind, KubeletProgress,
-    MemorySpec, Pending, Phase, PodRef, PodTrait, PodUid, PodView, Role, RunId, RunState, Spelling,
+    MemorySpec, Pending, Phase, PodRef, PodTrait, PodUid, PodView, QosClass, Role, RunId, RunState,
+    Spelling,
 };
 
 use crate::memory::{memory_bytes, memory_in, parse_bytes};
@@ -121,6 +118,11 @@ impl PodParts<'_> {
             traits: self.traits(),
             booked,
             init_surplus,
+            overhead: memory_bytes(self.spec.overhead.as_ref()).unwrap_or_default(),
+            qos: match self.status.qos_class.as_deref() {
+                Some("Guaranteed") => QosClass::Guaranteed,
+                _ => QosClass::Burstable,
+            },
             resize_error: failed.map(|condition| condition.message.clone().unwrap_or_default()),
             pending,
             kubelet: match self.status.observed_generation {
@@ -201,20 +203,12 @@ impl PodParts<'_> {
 
     fn container(&self, container: &Container, kind: ContainerKind, index: usize) -> ContainerView {
         let status = self.status_of(container);
-        // A startup probe's failures add up from the start, and the container needs most of them.
-        let startup = self
-            .pending_startup_probe(container)
-            .map(|probe| tolerance(probe) / 4);
         ContainerView {
             name: container.name.clone(),
             kind,
             index,
             memory: self.memory(container, kind),
-            traits: self.container_traits(container, kind),
-            probe_tolerance: startup
-                .into_iter()
-                .chain(container.liveness_probe.as_ref().map(tolerance))
-                .min(),
+            traits: self.container_traits(container),
             status: ContainerStatus {
                 state: status.map(run_state).unwrap_or_default(),
                 last_exit: status.and_then(|status| exit(status.last_state.as_ref()?)),
@@ -249,7 +243,7 @@ impl PodParts<'_> {
         })
     }
 
-    fn container_traits(&self, container: &Container, kind: ContainerKind) -> Vec<ContainerTrait> {
+    fn container_traits(&self, container: &Container) -> Vec<ContainerTrait> {
         let mut policies = container.resize_policy.iter().flatten();
         let restarts = policies.any(|policy| {
             policy.resource_name == "memory" && policy.restart_policy == "RestartContainer"
@@ -264,19 +258,9 @@ impl PodParts<'_> {
         let traits = [
             restarts.then_some(ContainerTrait::RestartsOnResize),
             vpa.then_some(ContainerTrait::ManagedByVpa),
-            (kind == ContainerKind::Sidecar && self.pending_startup_probe(container).is_some())
-                .then_some(ContainerTrait::StartingSidecar),
             (restart_policy == Some("Never")).then_some(ContainerTrait::NeverRestarted),
         ];
         traits.into_iter().flatten().collect()
-    }
-
-    fn pending_startup_probe<'c>(&self, container: &'c Container) -> Option<&'c Probe> {
-        let started = self.status_of(container).and_then(|status| status.started);
-        container
-            .startup_probe
-            .as_ref()
-            .filter(|_| started != Some(true))
     }
 
     fn status_of(&self, container: &Container) -> Option<&core::ContainerStatus> {
@@ -302,15 +286,6 @@ pub fn spec_field(kind: ContainerKind) -> &'static str {
         ContainerKind::App => "containers",
         ContainerKind::Sidecar | ContainerKind::Init => "initContainers",
     }
-}
-
-/// A stall has to span every probe of a failing row, and the timeout of the last.
-fn tolerance(probe: &Probe) -> Duration {
-    let value = |field: Option<i32>, default: i32| {
-        u64::from(field.unwrap_or(default).max(1).unsigned_abs())
-    };
-    let between = (value(probe.failure_threshold, 3) - 1) * value(probe.period_seconds, 10);
-    Duration::from_secs(between + value(probe.timeout_seconds, 1))
 }
 
 fn run_id(container_id: Option<&String>) -> Option<RunId> {

@@ -1,7 +1,5 @@
 //! What a pod's view makes of its spec and status.
 
-use std::time::Duration;
-
 use memlift_api::*;
 use memlift_convert::pod_view;
 use memlift_mock_api::pods::{cart, container};
@@ -83,19 +81,14 @@ fn each_memory_field_has_its_own_owner() {
 }
 
 #[test]
-fn a_startup_probe_counts_only_until_the_container_has_started() {
+fn the_qos_class_and_the_overhead_are_read() {
     let mut pod = cart();
-    pod["spec"]["containers"][0]["livenessProbe"] = json!({});
-    pod["spec"]["containers"][0]["startupProbe"] =
-        json!({"periodSeconds": 2, "failureThreshold": 30});
+    pod["spec"]["overhead"] = json!({"memory": "120Mi"});
+    pod["status"]["qosClass"] = json!("Guaranteed");
+    let view = view(&pod);
     assert_eq!(
-        view(&pod).containers[0].probe_tolerance,
-        Some(Duration::from_secs(59) / 4)
-    );
-    pod["status"]["containerStatuses"][0]["started"] = json!(true);
-    assert_eq!(
-        view(&pod).containers[0].probe_tolerance,
-        Some(Duration::from_secs(21))
+        (view.qos, view.overhead),
+        (memlift_policy::QosClass::Guaranteed, Bytes::mib(120))
     );
 }
 

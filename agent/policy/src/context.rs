@@ -1,11 +1,14 @@
 //! What holds for every pod on the node, and the turn in which they all act.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
-use memlift_api::{Blocker, Fault, Mode};
+use memlift_api::{Blocker, Bytes, Fault, Mode};
 
 use crate::config::{CgroupAccess, Config};
-use crate::io::{Action, ApiCall, ApiServer, LogLine, NodeView, PodRef, Version};
+use crate::io::{
+    Action, ApiCall, ApiServer, BrakeReading, Limits, LogLine, NodeView, PodRef, QosClass,
+    Readiness, Version, Write,
+};
 use crate::time::Moment;
 
 /// The handling of one input: its time, its node, and the actions that the caller has yet to take.
@@ -22,7 +25,10 @@ impl Turn {
             config,
             support,
             outage: None,
+            readiness: Readiness::Ready,
             room: Room::Left,
+            real_room: Bytes::ZERO,
+            infeasible: BTreeSet::new(),
             freed_at: None,
         };
         let (now, actions) = Default::default();
@@ -37,6 +43,17 @@ impl Turn {
         self.act(Action::Call(pod.clone(), call));
     }
 
+    /// Has `write` carried out, unless it changes nothing. `written` is what the cgroup's limits were
+    /// last read or written as.
+    pub(crate) fn write(&mut self, pod: &PodRef, mut write: Write, written: &mut Limits) {
+        if written.brake == BrakeReading::Foreign {
+            write.to.brake = BrakeReading::Foreign;
+        }
+        if self.node.writes_cgroups() && std::mem::replace(written, write.to) != write.to {
+            self.act(Action::Write(pod.uid.clone(), write));
+        }
+    }
+
     /// For a line about the node as a whole.
     pub(crate) fn log(&mut self, line: LogLine) {
         self.act(Action::Log(None, line));
@@ -47,9 +64,14 @@ impl Turn {
 pub(crate) struct NodeContext {
     pub(crate) config: Config,
     pub(crate) support: Support,
-    /// Why no resize can land anywhere on the node.
+    /// Why no resize can be sent for any pod of the node.
     pub(crate) outage: Option<Blocker>,
+    pub(crate) readiness: Readiness,
     pub(crate) room: Room,
+    /// What the node really had to spare at the last round, whatever its books say.
+    pub(crate) real_room: Bytes,
+    /// The kinds of pod whose last raise the kubelet found infeasible. They wait for its verdict.
+    pub(crate) infeasible: BTreeSet<QosClass>,
     /// When the reserve or an idle raise last made room.
     pub(crate) freed_at: Option<Moment>,
 }
@@ -61,6 +83,10 @@ impl NodeContext {
 
     pub(crate) fn can_lower(&self) -> bool {
         self.support == Support::RaiseAndLower && !self.is_observing()
+    }
+
+    pub(crate) fn writes_cgroups(&self) -> bool {
+        self.config.cgroups == CgroupAccess::ReadWrite && !self.is_observing()
     }
 
     pub(crate) fn is_observing(&self) -> bool {

@@ -7,7 +7,7 @@
 //! |---|---|
 //! | `node` | Who gets how much of the node's room; the reserve; the API server's health; the keeper's lease |
 //! | `pod` | Who is protected; which cgroup is whose; the baseline; the one resize; in `pod::plan`, what to do next |
-//! | `container` | The brake, the demand for memory, giving back, and what a kill earns |
+//! | `container` | The brake, raises applied early, the demand for memory, giving back, and what a kill earns |
 //! | `reporter`, `call`, `context` | Events that do not repeat; API calls that back off; the turn, and what holds for the whole node |
 //! | `io`, `config`, `time`, `tuning` | Inputs and actions; the install's settings; instants; every constant |
 

@@ -6,7 +6,9 @@ use memlift_api::{Bytes, Resources};
 
 use crate::config::Config;
 use crate::context::{Support, Turn};
-use crate::io::{ContainerView, MemorySpec, NodeView, Owner, Readiness, RunId, RunSample, Version};
+use crate::io::{
+    ContainerView, Limits, MemorySpec, NodeView, Owner, Readiness, RunId, RunSample, Version,
+};
 use crate::time::Moment;
 
 pub(crate) fn at(seconds: f64) -> Moment {
@@ -27,7 +29,7 @@ pub(crate) fn mib(count: u64) -> Bytes {
 pub(crate) fn run(id: &str, limit: u64, pinned: u64) -> RunSample {
     RunSample {
         id: RunId(id.into()),
-        limit: mib(limit),
+        limits: Limits::plain(mib(limit)),
         usage: mib(pinned),
         pinned: mib(pinned),
         ..RunSample::default()

@@ -44,8 +44,4 @@ impl Streak {
     pub(crate) fn has_lasted(self, now: Moment, span: Duration) -> bool {
         self.length(now).is_some_and(|length| length >= span)
     }
-
-    pub(crate) fn is_running(self) -> bool {
-        self.0.is_some()
-    }
 }

@@ -32,42 +32,41 @@ pub(crate) const SLEEP_FACTOR: Duration = seconds(64);
 /// Up to this share of `memory.high`, nobody is put to sleep.
 pub(crate) const SLEEPLESS_UP_TO: Ratio = Ratio(81, 80);
 
-// The brake's line.
+// The brake.
 
-/// The gap between line and limit: what held threads can creep through while a raise is awaited.
+/// The gap between tripwire and limit: what a burst can cover while the agent wakes.
 pub(crate) const GAP: Ratio = Ratio(1, 10);
 /// A few huge pages would fill a smaller gap.
 pub(crate) const SMALLEST_GAP: Bytes = Bytes::mib(32);
-/// A small container must keep most of its limit.
+/// A small container must keep most of its limit under the tripwire.
 pub(crate) const LARGEST_GAP: Ratio = Ratio(1, 4);
-/// Usage this share of the gap under the line is clear of it, and not just wavering.
-pub(crate) const CLEARANCE: Ratio = Ratio(1, 8);
-/// At this share of the limit, a single page earns the longest sleep. That is all that a thread
-/// takes at a time once the limit is less than 64 pages away.
-pub(crate) const TIGHT_LINE: Ratio = Ratio(2, 5);
-/// This share of the gap, gone this soon, means that the rest would not outlast a slow resize.
-pub(crate) const QUICK_SLIP: (Ratio, Duration) = (Ratio(1, 4), millis(100));
-/// So does this share gone, if the second share of it went while the container was held.
-pub(crate) const DEEP_SLIP: (Ratio, Ratio) = (Ratio(2, 3), Ratio(1, 16));
-/// A resize hardly ever lands sooner, so a shorter hold would only slow the container.
-pub(crate) const SHORTEST_USEFUL_HOLD: Duration = millis(500);
-/// A write that has failed will probably fail again, and each failure is logged.
-pub(crate) const ARM_AGAIN_AFTER: Duration = seconds(60);
+/// With less than this many gaps of room under it, the tripwire costs too much of the cache.
+pub(crate) const LEAST_CACHE_IN_GAPS: u64 = 3;
+/// Usage this share of the gap under the tripwire has fallen well back.
+pub(crate) const CLEARANCE: Ratio = Ratio(1, 2);
+/// After that long the margin goes. A sawtooth with a shorter period moves nothing.
+pub(crate) const CLEAR_FOR: Duration = seconds(10);
+/// The margin above the limit, which held threads creep through. From a fifth on, each of their
+/// sleeps is the longest.
+pub(crate) const MARGIN: Ratio = Ratio(1, 4);
+/// The least outlasts 64 threads for several seconds, and the most does so under any limit.
+pub(crate) const MARGIN_BOUNDS: (Bytes, Bytes) = (Bytes::mib(64), Bytes::mib(1024));
+/// No margin can lie above a limit that the kubelet has yet to write, so this share of that limit
+/// stands in for one.
+pub(crate) const MARGIN_UNDER_PENDING: Ratio = Ratio(1, 5);
+/// A write that has failed will probably fail again.
+pub(crate) const WRITE_AGAIN_AFTER: Duration = seconds(60);
 
-// When a brake that is allowed stays off.
+// When a tripwire that the container could see stays off.
 
 /// Runtimes size their heaps as they start, and Node takes `memory.high` for the limit.
 pub(crate) const START_UP: Duration = seconds(60);
 /// What the fastest growth covers in the shortest of `SAMPLE_PERIODS`.
 pub(crate) const FAR_AT_START_UP: Bytes = Bytes::mib(400);
-/// What it covers in 100 ms. Further away, the line would only cost cache.
+/// What it covers in 100 ms.
 pub(crate) const FAR: Bytes = Bytes::mib(2048);
-/// After a raise the line is far away too, but the burst may not be over.
+/// After a raise the tripwire is far away too, but the burst may not be over.
 pub(crate) const FAR_FOR: Duration = seconds(10);
-/// Cache that reclaim cannot free in time, such as dirty pages, gets the container slowed too.
-pub(crate) const OVERRUN_TOLERATED: Duration = millis(500);
-/// A rise by this share of the way to the line, and by at least this much, may start a burst.
-pub(crate) const ALARMING_RISE: (Ratio, Bytes) = (Ratio(1, 4), Bytes::mib(2));
 
 // Sampling.
 
@@ -75,8 +74,6 @@ pub(crate) const ALARMING_RISE: (Ratio, Bytes) = (Ratio(1, 4), Bytes::mib(2));
 pub(crate) const SLOW_SAMPLING: Duration = seconds(1);
 /// With nothing to catch a burst, and while memory is given back.
 pub(crate) const FAST_SAMPLING: Duration = millis(100);
-/// At its limit the kernel reports every reclaim, so this only backs the notifications up.
-pub(crate) const CACHE_SAMPLING: Duration = millis(200);
 /// Far from the line, slowest first. There are few, so that containers share their wake-ups.
 pub(crate) const SAMPLE_PERIODS: [Duration; 5] = [
     SLOW_SAMPLING,
@@ -89,14 +86,14 @@ pub(crate) const SAMPLE_PERIODS: [Duration; 5] = [
 pub(crate) const FASTEST_GROWTH: Bytes = Bytes::mib(20_000);
 /// The same where cache has to be reclaimed first, which is when the kernel sends notifications.
 pub(crate) const FASTEST_RECLAIM: Bytes = Bytes::mib(4_000);
-/// Between samples for `memory.events` while held: a few fit into `QUICK_SLIP`.
-pub(crate) const EVENTS_PAUSE_WHILE_HELD: Duration = millis(30);
+/// Between samples for `memory.events` while being late cannot kill, and nothing is growing.
+pub(crate) const EVENTS_PAUSE_WITH_MARGIN: Duration = millis(30);
 /// Plain reclaim of cache changes `memory.events` a hundred times a second.
 pub(crate) const LONGEST_EVENTS_PAUSE: Duration = millis(100);
 /// After a longer gap between samples, a cgroup that is new to memlift may be of any age.
 pub(crate) const LONGEST_SAMPLE_GAP: Duration = seconds(3);
 /// A pod's cgroup always holds a little that is none of its containers': the sandbox, for one.
-pub const POD_LEVEL_NOISE: Bytes = Bytes::mib(12);
+pub const POD_LEVEL_NOISE: Bytes = Bytes::MIB;
 /// A container that the status calls running has a cgroup well before this.
 pub(crate) const CGROUP_OVERDUE: Duration = seconds(5);
 
@@ -121,14 +118,14 @@ pub(crate) const STREAMED_BEYOND: Ratio = Ratio(3, 4);
 /// A smaller raise is not worth a resize.
 pub const SMALLEST_STEP: Bytes = Bytes::mib(8);
 /// A step is at least this share of the limit, so that a leak takes few resizes.
-pub(crate) const LEAST_STEP: Ratio = Ratio(1, 8);
-/// A small container's step is two gaps, up to this, so that the line clears the old limit.
-pub(crate) const TWO_GAPS_UP_TO: Bytes = Bytes::mib(64);
+pub(crate) const LEAST_STEP: Ratio = Ratio(1, 4);
+/// A small container's step is at least its limit, up to this, so that its next line clears it.
+pub(crate) const LEAST_STEP_UP_TO: Bytes = Bytes::mib(64);
 /// The most that a step adds, so that one container cannot book a node by mistake.
 pub(crate) const LARGEST_STEP: Ratio = Ratio(2, 1);
-/// The most that a caught burst adds where room is plentiful: a second resize straight after the
-/// first takes three times as long.
-pub(crate) const LARGEST_BURST_STEP: Ratio = Ratio(9, 1);
+/// The most that a caught burst adds where room is plentiful: a second raise has to wait for the
+/// kubelet to apply the first.
+pub(crate) const LARGEST_BURST_STEP: Ratio = Ratio(11, 1);
 /// Seconds of growth that one step should cover: two of the slowest usual resizes.
 pub(crate) const STEP_COVERS: u64 = 10;
 /// Seconds ahead that steady growth is followed: the slowest usual resize.
@@ -144,6 +141,8 @@ pub(crate) const THRESHOLD_WITHOUT_BRAKE: Ratio = Ratio(4, 5);
 pub(crate) const THRASHING_FROM: Ratio = Ratio(3, 4);
 /// Thrashing has no rate to size a step by.
 pub(crate) const THRASHING_STEP: Ratio = Ratio(1, 2);
+/// Seconds ahead that a burst is followed: a usual resize.
+pub(crate) const BURST_LOOKAHEAD: u64 = 1;
 /// Every container grows fast as it starts, so only this share of the limit joins a sibling's raise.
 pub(crate) const EARLY_WANT_FROM: Ratio = Ratio(1, 2);
 
@@ -160,8 +159,6 @@ pub(crate) const KEPT_FOR_REPAIRS: Bytes = Bytes::mib(4);
 pub(crate) const CLEAR_FOR_REPAIR: Bytes = Bytes::mib(2);
 /// Even a slow kubelet has acted on a resize that it admitted this long ago.
 pub(crate) const SHORTFALL_LASTS: Duration = seconds(20);
-/// However full its siblings are, a container counts on this share of the pod's limit.
-pub(crate) const LEAST_OF_POD_LIMIT: Ratio = Ratio(1, 4);
 /// How long the pod's status may take to name the victim.
 pub(crate) const STATUS_LAG: Duration = seconds(60);
 /// Kills counted this close together share their cause.
@@ -179,12 +176,12 @@ pub(crate) const RUNS_REMEMBERED: usize = 4;
 pub(crate) const BRIEF_QUIET: Duration = seconds(5);
 /// The quiet time for the part of a raise that was never used.
 pub(crate) const OVERSHOOT_QUIET: Duration = seconds(30);
-/// Unless the quiet time is this many times as long, the usual lowering does for both.
-pub(crate) const OVERSHOOT_SOONER_BY: u32 = 2;
+/// A peak that rises by this share is still growing, so that time starts again.
+pub(crate) const STILL_GROWING: Ratio = Ratio(1, 32);
+/// The quiet time for a raise of which nothing was used.
+pub(crate) const NEEDLESS_QUIET: Duration = seconds(10);
 /// After a raise, samples come fast for this long, so that a brief peak does not pass for unused.
 pub(crate) const PEAK_AWAITED: Duration = seconds(5);
-/// A raise overshot if this share of it would do. Less is not worth a resize of its own.
-pub(crate) const OVERSHOT_AT: Ratio = Ratio(1, 2);
 /// Doubling stops here, so that a daily peak keeps its memory and a weekly one does not.
 pub(crate) const LONGEST_QUIET: Duration = seconds(24 * 3600);
 /// Memory that is needed again this soon went back too soon, however short the quiet time.
@@ -196,14 +193,16 @@ pub(crate) const LATEST_PART: u32 = 8;
 /// Growth per second, as a share of the limit, below which a container is at rest.
 pub(crate) const RESTING_RATE: Ratio = Ratio(1, 200);
 /// A limit over the peak that asks for no raise: clear of the line, or of the threshold.
-pub(crate) const LIMIT_OVER_PEAK_WITH_BRAKE: Ratio = Ratio(125, 100);
+pub(crate) const LIMIT_OVER_PEAK_WITH_BRAKE: Ratio = Ratio(115, 100);
 pub(crate) const LIMIT_OVER_PEAK_WITHOUT_BRAKE: Ratio = Ratio(140, 100);
 /// A small container's gap is more than those shares.
-pub(crate) const LEAST_OVER_PEAK: Bytes = Bytes::mib(64);
+pub(crate) const LEAST_OVER_PEAK: Bytes = Bytes::mib(48);
 /// With no brake, a peak of this share of the limit is clear of the threshold.
 pub(crate) const FITS_WITHOUT_BRAKE: Ratio = Ratio(3, 4);
 /// A lowering that stops above the baseline is worth a resize from this share of the limit.
 pub(crate) const LEAST_LOWERING: Ratio = Ratio(1, 8);
+/// A limit for a manifest has to hold peaks that were not seen: this share, and at least this much more.
+pub(crate) const SUGGESTED_OVER_PEAK: (Ratio, Bytes) = (Ratio(125, 100), Bytes::mib(64));
 /// Suggested limits are multiples of this, to look like something that a person would write.
 pub(crate) const ROUND_LIMIT: Bytes = Bytes::mib(32);
 /// The parts that the quiet time's peaks are kept in. More would cost memory for each container.

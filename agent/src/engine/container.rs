@@ -1,29 +1,14 @@
-//! One container's cgroup: its samples, and the writes to its brake.
+//! One container's cgroup, and its samples.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use memlift_api::Bytes;
-use memlift_cgroup::{
-    self as cgroup, Brake, Cgroup, Error, Gauge, Limit, Watch, Watcher, unless_gone,
-};
-use memlift_policy::{BrakeReading, Input, KillScope, Occupancy, PodUid, RunId, RunSample, Swap};
+use memlift_cgroup::{self as cgroup, Cgroup, Error, Limit, Watch, Watcher, unless_gone};
+use memlift_policy::{KillScope, Occupancy, RunId, RunSample, Swap};
 
+use super::limits::LimitedCgroup;
 use super::node_memory::node_has_swap;
-use super::reclaim_worker::{self, ReclaimWorker};
 use super::tokens::{CgroupIndex, Notification, Tokens};
-use crate::mailbox::{Mailbox, ToEngine};
-
-/// Usage that has moved by less than this has not moved.
-const LEAST_CHANGE: Bytes = Bytes(512 * 1024);
-
-/// Which of the pod's counts in `memory.events` have risen.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum RisenEvents {
-    None,
-    HighOnly,
-    Any,
-}
 
 enum LastRead {
     Stale,
@@ -36,9 +21,7 @@ pub struct Container {
     id: RunId,
     index: CgroupIndex,
     last_read: LastRead,
-    cgroup: Arc<Cgroup>,
-    gauge: Gauge,
-    worker: Option<ReclaimWorker>,
+    pub limits: LimitedCgroup,
     _watch: Watch,
 }
 
@@ -50,20 +33,21 @@ impl Container {
         tokens: Tokens,
         index: CgroupIndex,
     ) -> Result<Self, Error> {
-        let cgroup = Cgroup::open(path)?;
+        let limits = LimitedCgroup::open(path)?;
         Ok(Self {
             id,
             index,
             last_read: LastRead::Stale,
-            _watch: watcher.watch_limits(&cgroup, tokens.of(Notification::LimitWritten(index)))?,
-            gauge: cgroup.open_gauge()?,
-            cgroup: Arc::new(cgroup),
-            worker: None,
+            _watch: watcher.watch_limits(
+                limits.cgroup(),
+                tokens.of(Notification::LimitWritten(index)),
+            )?,
+            limits,
         })
     }
 
     pub fn cgroup(&self) -> &Cgroup {
-        &self.cgroup
+        self.limits.cgroup()
     }
 
     pub fn index(&self) -> CgroupIndex {
@@ -95,28 +79,22 @@ impl Container {
 
     /// What only changes by a write; `None` without a memory limit.
     fn read_settings(&self) -> Result<Option<RunSample>, Error> {
-        let Some(limit) = self.cgroup.read_memory_max()?.bytes() else {
+        let Some(limits) = self.limits.read_limits()? else {
             return Ok(None);
         };
         let may_swap = self
-            .cgroup
+            .cgroup()
             .read_memory_swap_max()?
             .is_some_and(|most| most != Limit::Bytes(cgroup::Bytes(0)));
         Ok(Some(RunSample {
             id: self.id.clone(),
-            limit: Bytes(limit.0),
-            brake: match self.cgroup.read_brake()? {
-                Brake::Off => BrakeReading::Off,
-                Brake::Marked => BrakeReading::Reset,
-                Brake::Armed(line) => BrakeReading::Armed(Bytes(line.0)),
-                Brake::Foreign(_) => BrakeReading::Foreign,
-            },
+            limits,
             swap: if may_swap && node_has_swap() {
                 Swap::On
             } else {
                 Swap::Off
             },
-            kill_scope: if self.cgroup.read_memory_oom_group()? {
+            kill_scope: if self.cgroup().read_memory_oom_group()? {
                 KillScope::Container
             } else {
                 KillScope::Process
@@ -127,19 +105,18 @@ impl Container {
 
     /// Fills in the rest.
     fn read_usage(&self, settings: RunSample) -> Result<RunSample, Error> {
-        let usage = self.cgroup.read_usage()?;
-        let events = self.cgroup.read_memory_events()?;
+        let usage = self.cgroup().read_usage()?;
+        let events = self.cgroup().read_memory_events()?;
         let pages =
             |count: Option<u64>| Bytes(count.unwrap_or(0).saturating_mul(cgroup::page_size().0));
         Ok(RunSample {
-            occupancy: if self.cgroup.read_populated()? {
+            occupancy: if self.cgroup().read_populated()? {
                 Occupancy::Populated
             } else {
                 Occupancy::Empty
             },
             usage: Bytes(usage.current.0),
             pinned: Bytes(usage.pinned.0),
-            high: events.high,
             oom: events.oom,
             oom_kill: events.oom_kill,
             refaulted: pages(usage.stat.workingset_refault_file),
@@ -147,70 +124,21 @@ impl Container {
             reactivated: pages(usage.stat.workingset_activate_file),
             restored: pages(usage.stat.workingset_restore_file),
             stalled: self
-                .cgroup
+                .cgroup()
                 .read_memory_pressure()?
                 .map(|pressure| pressure.some),
             ..settings
         })
     }
 
-    /// Whether the last sample still holds. Where the kernel reclaims, pinned memory can replace
-    /// cache with no change in usage.
-    pub fn is_unchanged(&self, risen: RisenEvents) -> bool {
-        let sample = match &self.last_read {
-            LastRead::Stale => return false,
-            LastRead::NoRun => return true,
-            LastRead::Run(sample) => sample,
-        };
-        let reclaimed = match (risen, sample.brake) {
-            (RisenEvents::None, _)
-            | (RisenEvents::HighOnly, BrakeReading::Off | BrakeReading::Reset) => false,
-            (RisenEvents::HighOnly, BrakeReading::Armed(line)) => sample.usage >= line.scaled(1, 2),
-            (RisenEvents::HighOnly, BrakeReading::Foreign) | (RisenEvents::Any, _) => true,
-        };
-        !reclaimed
-            && sample.occupancy == Occupancy::Populated
-            && self
-                .gauge
-                .read()
-                .is_ok_and(|usage| Bytes(usage.0.abs_diff(sample.usage.0)) < LEAST_CHANGE)
-    }
-
-    fn busy_worker(&mut self) -> Option<&ReclaimWorker> {
-        self.worker.take_if(|worker| worker.is_done());
-        self.worker.as_ref()
-    }
-
-    /// Two arms must not overlap. One that has to wait is dropped, and the policy repeats it at the
-    /// sample that the worker's end brings.
-    pub fn arm(&mut self, line: Bytes, pod: &PodUid, mailbox: &Mailbox) -> Result<(), String> {
-        let reclaims = !self.gauge.read().is_ok_and(|usage| usage.0 <= line.0);
-        match self.busy_worker() {
-            Some(worker) if worker.line == line => {}
-            Some(worker) => worker.interrupt(),
-            None if !reclaims => reclaim_worker::write(&self.cgroup, line)?,
-            None => {
-                let (pod, run, mailbox) = (pod.clone(), self.id.clone(), mailbox.clone());
-                let report = move |written: Result<(), String>| {
-                    mailbox.send(match written {
-                        Ok(()) => ToEngine::ArmFinished(pod, run),
-                        Err(error) => ToEngine::Input(Input::ArmFailed(pod, run, error)),
-                    });
-                };
-                self.worker = Some(ReclaimWorker::start(
-                    Arc::clone(&self.cgroup),
-                    line,
-                    report,
-                )?);
+    /// Whether the last sample still holds, as long as the kernel has reclaimed nothing.
+    pub fn is_unchanged(&self) -> bool {
+        match &self.last_read {
+            LastRead::Stale => false,
+            LastRead::NoRun => true,
+            LastRead::Run(sample) => {
+                sample.occupancy == Occupancy::Populated && self.limits.is_still_at(sample.usage)
             }
         }
-        Ok(())
-    }
-
-    pub fn release(&mut self) -> Result<(), Error> {
-        if let Some(worker) = self.busy_worker() {
-            worker.cancel();
-        }
-        unless_gone(self.cgroup.release()).map(drop)
     }
 }

@@ -2,11 +2,12 @@
 //! It never waits for the network, so holds end on time whatever the API server does.
 //!
 //! ```text
-//! kernel, mailbox ─▶ Input ─▶ policy ─▶ Action ─▶ memory.high, outbox
+//! kernel, mailbox ─▶ Input ─▶ policy ─▶ Action ─▶ cgroups, outbox
 //! ```
 
 mod cgroup_source;
 mod container;
+mod limits;
 mod node_memory;
 mod pod;
 mod pod_cgroup;
@@ -22,7 +23,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use memlift_cgroup::{Access, Watcher};
-use memlift_policy::{Action, Input, Lease, Moment, Node, PodUid};
+use memlift_policy::{Action, Input, Lease, Moment, Node, PodUid, Write};
 use tokio::sync::{mpsc, watch};
 
 use crate::heartbeat::{self, Heartbeat};
@@ -154,8 +155,8 @@ impl Engine {
         for message in messages {
             match message {
                 ToEngine::Input(input) => self.handle(input)?,
-                ToEngine::ArmFinished(pod, run) => {
-                    self.tracker.container_for_write(&pod, &run);
+                ToEngine::WriteFinished(pod, cgroup) => {
+                    self.tracker.limits_for_write(&pod, &cgroup);
                     self.sample_if_tracked(pod)?;
                 }
                 ToEngine::Snapshot(reply) => drop(reply.send(self.policy.snapshot())),
@@ -215,29 +216,7 @@ impl Engine {
                         .context("cannot read the node's memory")?;
                     self.policy.handle(self.now(), Input::NodeSampled(sample));
                 }
-                Action::Arm(pod, run, line) => {
-                    if !self.lease.covers(self.now(), self.policy.lease(self.now())) {
-                        self.renew_lease()?;
-                    }
-                    let container = self.tracker.container_for_write(&pod, &run);
-                    if let Some(Err(error)) =
-                        container.map(|container| container.arm(line, &pod, &self.channels.mailbox))
-                    {
-                        self.policy
-                            .handle(self.now(), Input::ArmFailed(pod, run, error));
-                    }
-                }
-                Action::Release(pod, run) => {
-                    // The lease may end with this hold.
-                    self.lease.renew_at = self.now();
-                    if let Some(Err(error)) = self
-                        .tracker
-                        .container_for_write(&pod, &run)
-                        .map(|container| container.release())
-                    {
-                        self.note(Note::CgroupError(error.to_string()));
-                    }
-                }
+                Action::Write(pod, write) => self.write(pod, write)?,
                 Action::Call(pod, call) => self.send(FromEngine::Call(pod, call)),
                 Action::Event(subject, event) => reports.push(FromEngine::Event(subject, event)),
                 Action::Count(subject, event) => reports.push(FromEngine::Count(subject, event)),
@@ -245,6 +224,22 @@ impl Engine {
             }
         }
         reports.into_iter().for_each(|report| self.send(report));
+        Ok(())
+    }
+
+    fn write(&mut self, pod: PodUid, write: Write) -> anyhow::Result<()> {
+        if write.to.line().is_none() {
+            // The lease may end with this hold.
+            self.lease.renew_at = self.now();
+        } else if !self.lease.covers(self.now(), self.policy.lease(self.now())) {
+            self.renew_lease()?;
+        }
+        if let Some(limits) = self.tracker.limits_for_write(&pod, &write.cgroup)
+            && let Err(error) = limits.write(write, &pod, &self.channels.mailbox)
+        {
+            self.policy
+                .handle(self.now(), Input::WriteFailed(pod, error));
+        }
         Ok(())
     }
 

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use memlift_api::Bytes;
 use memlift_cgroup::{Error, PodDir, Watcher};
-use memlift_policy::{Moment, PodSample, RunId, RunSample};
+use memlift_policy::{CgroupId, Moment, PodSample, RunSample};
 
-use super::container::{Container, RisenEvents};
+use super::container::Container;
+use super::limits::LimitedCgroup;
 use super::pod_cgroup::{Containers, PodCgroup};
-use super::tokens::{Notification, Tokens};
+use super::tokens::{CgroupIndex, Notification, Tokens};
 
 pub struct Pod {
     cgroup: PodCgroup,
@@ -46,14 +48,19 @@ impl Pod {
         self.pending.insert(notification);
     }
 
-    /// For a write, after which the container's last sample no longer holds. `None` while the
+    /// For a write, after which the cgroup's last sample no longer holds. `None` while the
     /// pod cannot be read: nothing would show that a brake had caught its container.
-    pub fn container_for_write(&mut self, run: &RunId) -> Option<&mut Container> {
+    pub fn limits_for_write(&mut self, id: &CgroupId) -> Option<&mut LimitedCgroup> {
         self.sample.as_ref()?;
-        let container = self.containers.get_mut(run)?;
-        self.pending
-            .insert(Notification::LimitWritten(container.index()));
-        Some(container)
+        let (index, limits) = match id {
+            CgroupId::Pod => (CgroupIndex::POD, self.cgroup.limits()?),
+            CgroupId::Run(run) => {
+                let container = self.containers.get_mut(run)?;
+                (container.index(), &mut container.limits)
+            }
+        };
+        self.pending.insert(Notification::LimitWritten(index));
+        Some(limits)
     }
 
     pub fn sample(
@@ -73,23 +80,21 @@ impl Pod {
             self.cgroup
                 .list_containers(&mut self.containers, watcher, tokens)?;
         }
-        let risen = if pending.contains(&Notification::MemoryEvents) {
-            self.cgroup.risen_events()?
-        } else {
-            RisenEvents::None
-        };
+        // Where the kernel reclaims, pinned memory can replace cache with no change in usage.
+        let has_reclaimed = pending.contains(&Notification::MemoryEvents);
         let mut outdated = Vec::new();
         for container in self.containers.values_mut() {
             if in_full || pending.contains(&Notification::LimitWritten(container.index())) {
                 container.forget_settings();
             }
-            if !container.is_unchanged(risen) {
+            if has_reclaimed || !container.is_unchanged() {
                 outdated.push(container);
             }
         }
         if let Some(last) = last
             && pending.is_empty()
             && outdated.is_empty()
+            && is_pod_level_unchanged(&mut self.cgroup, &last)
         {
             return Ok(self.sample.insert(last).clone());
         }
@@ -99,7 +104,7 @@ impl Pod {
         let runs: Vec<RunSample> = runs.cloned().collect();
         let mut sample = self.cgroup.read_limit_and_events(&mut self.containers)?;
         // Without a limit on the pod, some container has none, and is not among the runs.
-        if sample.limit.is_some() {
+        if sample.limits.is_some() {
             sample.pod_level = self.cgroup.pod_level_usage(usage, &runs)?;
         }
         sample.runs = runs;
@@ -108,9 +113,20 @@ impl Pod {
 
     /// Returns the releases that failed.
     pub fn release(&mut self) -> Vec<Error> {
-        self.containers
+        let containers = self
+            .containers
             .values_mut()
-            .filter_map(|container| container.release().err())
-            .collect()
+            .map(|container| &mut container.limits);
+        let all = containers.chain(self.cgroup.limits());
+        all.filter_map(|limits| limits.release().err()).collect()
     }
+}
+
+/// Its growth is left to the pod's line to announce, so most pods cost no read here.
+fn is_pod_level_unchanged(cgroup: &mut PodCgroup, last: &PodSample) -> bool {
+    let usage = last.pod_level.usage + last.runs.iter().map(|run| run.usage).sum();
+    last.pod_level.usage == Bytes::ZERO
+        || cgroup
+            .limits()
+            .is_some_and(|limits| limits.is_still_at(usage))
 }

@@ -6,12 +6,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use memlift_api::Bytes;
-use memlift_cgroup::{
-    self as cgroup, Cgroup, Error, MemoryEvents, PodDir, Watch, Watcher, unless_gone,
-};
+use memlift_cgroup::{self as cgroup, Error, MemoryEvents, PodDir, Watch, Watcher, unless_gone};
 use memlift_policy::{POD_LEVEL_NOISE, PodLevelUsage, PodSample, RunId, RunSample};
 
-use super::container::{Container, RisenEvents};
+use super::container::Container;
+use super::limits::LimitedCgroup;
 use super::tokens::{CgroupIndex, Notification, Tokens};
 
 pub type Containers = BTreeMap<RunId, Container>;
@@ -19,9 +18,7 @@ pub type Containers = BTreeMap<RunId, Container>;
 pub enum PodCgroup {
     Tree {
         dir: PodDir,
-        cgroup: Cgroup,
-        /// As of the last notification, before its containers were read.
-        counts: MemoryEvents,
+        limits: LimitedCgroup,
         _watches: [Watch; 3],
     },
     /// A sidecar cannot see its pod's cgroup, so it adds the counters up itself.
@@ -33,20 +30,20 @@ pub enum PodCgroup {
 
 impl PodCgroup {
     pub fn open(dir: PodDir, watcher: &Watcher, tokens: Tokens) -> Result<Self, Error> {
-        let cgroup = Cgroup::open(dir.path())?;
+        let limits = LimitedCgroup::open(dir.path().into())?;
+        let cgroup = limits.cgroup();
         let _watches = [
             watcher.watch_subdirectories(dir.path(), tokens.of(Notification::Subdirectories))?,
             watcher.watch_limits(
-                &cgroup,
+                cgroup,
                 tokens.of(Notification::LimitWritten(CgroupIndex::POD)),
             )?,
             // The pod's counters include its containers', and the kernel signals both.
-            watcher.watch_events(&cgroup, tokens.of(Notification::MemoryEvents))?,
+            watcher.watch_events(cgroup, tokens.of(Notification::MemoryEvents))?,
         ];
         Ok(Self::Tree {
             dir,
-            cgroup,
-            counts: MemoryEvents::default(),
+            limits,
             _watches,
         })
     }
@@ -64,7 +61,7 @@ impl PodCgroup {
 
     /// Whether the pod's own cgroup has been removed. A sidecar's lasts as long as the sidecar.
     pub fn is_gone(&self) -> bool {
-        matches!(self, Self::Tree { cgroup, .. } if cgroup.read_memory_max().is_err_and(|error| error.is_gone()))
+        matches!(self, Self::Tree { limits, .. } if limits.cgroup().read_memory_max().is_err_and(|error| error.is_gone()))
     }
 
     /// Bounds what the kernel's notifications can miss.
@@ -121,28 +118,18 @@ impl PodCgroup {
         Ok(container)
     }
 
-    /// What is behind a [`Notification::MemoryEvents`].
-    pub fn risen_events(&mut self) -> Result<RisenEvents, Error> {
-        let Self::Tree { cgroup, counts, .. } = self else {
-            return Ok(RisenEvents::Any);
-        };
-        let before = std::mem::replace(counts, cgroup.read_memory_events()?);
-        let only_high = *counts
-            == MemoryEvents {
-                high: counts.high,
-                ..before
-            };
-        Ok(if only_high {
-            RisenEvents::HighOnly
-        } else {
-            RisenEvents::Any
-        })
+    /// A sidecar cannot see it.
+    pub fn limits(&mut self) -> Option<&mut LimitedCgroup> {
+        match self {
+            Self::Tree { limits, .. } => Some(limits),
+            Self::Neighbours { .. } => None,
+        }
     }
 
     /// The pod's whole usage, which a sidecar cannot see.
     pub fn usage(&self) -> Result<Bytes, Error> {
         match self {
-            Self::Tree { cgroup, .. } => Ok(Bytes(cgroup.read_memory_current()?.0)),
+            Self::Tree { limits, .. } => limits.usage(),
             Self::Neighbours { .. } => Ok(Bytes::ZERO),
         }
     }
@@ -164,12 +151,12 @@ impl PodCgroup {
             if size < POD_LEVEL_NOISE {
                 Bytes::ZERO
             } else {
-                size.floor_mib()
+                size
             }
         };
         match self {
-            Self::Tree { cgroup, .. } if before - usage >= POD_LEVEL_NOISE => {
-                let pod = cgroup.read_usage()?;
+            Self::Tree { limits, .. } if before - usage >= POD_LEVEL_NOISE => {
+                let pod = limits.cgroup().read_usage()?;
                 let usage = before.min(Bytes(pod.current.0)) - usage;
                 Ok(PodLevelUsage {
                     usage: noticeable(usage),
@@ -184,11 +171,10 @@ impl PodCgroup {
         &mut self,
         containers: &mut Containers,
     ) -> Result<PodSample, Error> {
-        let (limit, events) = match self {
-            Self::Tree { cgroup, .. } => (
-                cgroup.read_memory_max()?.bytes(),
-                cgroup.read_memory_events()?,
-            ),
+        let (limits, events) = match self {
+            Self::Tree { limits, .. } => {
+                (limits.read_limits()?, limits.cgroup().read_memory_events()?)
+            }
             Self::Neighbours { runs, ended } => {
                 // An error must leave every run in place, with its watch and its counts.
                 let mut gone = Vec::new();
@@ -212,7 +198,7 @@ impl PodCgroup {
             }
         };
         Ok(PodSample {
-            limit: limit.map(|limit| Bytes(limit.0)),
+            limits,
             oom: events.oom,
             oom_kill: events.oom_kill,
             ..PodSample::default()

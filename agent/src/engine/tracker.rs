@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use memlift_cgroup::{Error, Tree, Watch, Watcher};
-use memlift_policy::{Moment, NodeSample, PodUid, Reading, RunId};
+use memlift_policy::{CgroupId, Moment, NodeSample, PodUid, Reading};
 
 use super::cgroup_source::CgroupSource;
-use super::container::Container;
+use super::limits::LimitedCgroup;
 use super::node_memory::NodeMemory;
 use super::pod::Pod;
 use super::pod_cgroup::PodCgroup;
@@ -182,12 +182,12 @@ impl Tracker {
         self.memory.sample()
     }
 
-    pub fn container_for_write(&mut self, uid: &PodUid, run: &RunId) -> Option<&mut Container> {
+    pub fn limits_for_write(&mut self, uid: &PodUid, id: &CgroupId) -> Option<&mut LimitedCgroup> {
         self.pods
             .get_mut(uid)?
             .cgroups
             .as_mut()?
-            .container_for_write(run)
+            .limits_for_write(id)
     }
 
     /// Returns the releases that failed.

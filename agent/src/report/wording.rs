@@ -29,8 +29,8 @@ pub fn event(event: &Event, container: &str) -> String {
             trigger(*why)
         ),
         Event::AtCeiling(ceiling) => format!(
-            "Container {container} is at its ceiling of {ceiling}: memlift raises it no further, and its \
-             brake is off. If it needs more, raise memlift.io/max (or the install's cap)."
+            "Container {container} is close to its ceiling of {ceiling}, and memlift raises it no \
+             further. If it needs more, raise memlift.io/max (or the install's cap)."
         ),
         Event::NodeFull => format!(
             "Container {container} needs more memory, but the node has none to lend, so memlift does not \
@@ -85,8 +85,13 @@ fn refusal(refusal: &Refusal) -> String {
             rollback(&RollbackReason::Infeasible(why.clone()))
         ),
         Refusal::Stranded(why) => format!(
-            "A raise is stranded, because Kubernetes 1.33 cannot take it back: the spec shows more than \
-             the kernel holds until the raise lands or the pod is recreated. So far, {}",
+            "A raise is stranded, because Kubernetes 1.33 cannot take it back: it stays open \
+             until the kubelet applies it or the pod is recreated. So far, {}",
+            rollback(why)
+        ),
+        Refusal::InUse(why) => format!(
+            "A raise stays open, because its memory is in use. memlift raises the pod no further, and \
+             takes this raise back once usage fits under the old limit. So far, {}",
             rollback(why)
         ),
         Refusal::BaselineDenied(why) => of_baseline(why),
@@ -132,6 +137,7 @@ pub enum LogStep {
     Caught,
     Rationed,
     Patched,
+    Granted,
     Applied,
     Released,
     Squeezing,
@@ -147,6 +153,7 @@ impl LogStep {
             Self::Caught => "caught",
             Self::Rationed => "rationed",
             Self::Patched => "patched",
+            Self::Granted => "granted",
             Self::Applied => "applied",
             Self::Released => "released",
             Self::Squeezing => "squeezing",
@@ -167,6 +174,7 @@ pub fn log_line(line: &LogLine) -> (LogStep, String) {
         ),
         LogLine::Patched(Move { from, to }, _) => (LogStep::Patched, format!("asked for a limit of {to} in place of {from}")),
         LogLine::ReservePatched(Move { from, to }) => (LogStep::Patched, format!("reserve goes from {from} to {to}")),
+        LogLine::Granted(limit) => (LogStep::Granted, format!("has its limit of {limit}, ahead of the kubelet")),
         LogLine::Applied(limit) => (LogStep::Applied, format!("the kubelet has applied the limit of {limit}")),
         LogLine::GivingBack(freed, motive) => {
             let why = match motive {
@@ -177,7 +185,7 @@ pub fn log_line(line: &LogLine) -> (LogStep, String) {
             (LogStep::Squeezing, format!("giving back {freed}: {why}"))
         }
         LogLine::CallFailed(call, why) => (LogStep::Failed, format!("{call:?} failed: {}", relayed(why))),
-        LogLine::ArmFailed(why) => (LogStep::Failed, format!("cannot arm the brake: {why}")),
+        LogLine::WriteFailed(why) => (LogStep::Failed, format!("cannot set the brake: {why}")),
         LogLine::OutageBegan(why) => (LogStep::Node, format!("every brake is off: {}", Why::from(*why).message)),
         LogLine::OutageEnded => (LogStep::Node, "resizes can land again, so the brakes go back on".into()),
         LogLine::Unsupported(fault) => (LogStep::Node, format!("memlift changes nothing on this node: {}", Why::from(fault))),

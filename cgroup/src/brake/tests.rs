@@ -1,4 +1,4 @@
-//! Runs the real `arm` and `release` against each other, one system call at a time.
+//! Runs the real `write` and `release` against each other, one system call at a time.
 
 use std::cell::{Cell, RefCell};
 
@@ -6,23 +6,53 @@ use super::*;
 
 const OLD: Bytes = Bytes(4096);
 const NEW: Bytes = Bytes(8192);
+const WITH_MARGIN: Bytes = Bytes(12288);
+
+const WATCHING: Setting = Setting {
+    limit: NEW,
+    max: NEW,
+    line: Some(OLD),
+};
+const BRAKING: Setting = Setting {
+    limit: NEW,
+    max: WITH_MARGIN,
+    line: Some(NEW),
+};
+const PLAIN: Setting = Setting {
+    line: None,
+    ..WATCHING
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Kernel {
+    max: Limit,
     high: Limit,
     mark: Option<Mark>,
 }
 
 const OFF: Kernel = Kernel {
+    max: Limit::Bytes(NEW),
     high: Limit::Max,
     mark: None,
 };
 
 const ARMED: Kernel = Kernel {
     high: Limit::Bytes(OLD),
-    mark: Some(Mark::V1(Lines {
-        line: OLD,
-        previous: None,
+    mark: Some(Mark::Known(Claims {
+        lines: [Some(OLD), None],
+        margins: [None; 2],
+        limit: NEW,
+    })),
+    ..OFF
+};
+
+const AT_LIMIT: Kernel = Kernel {
+    max: Limit::Bytes(WITH_MARGIN),
+    high: Limit::Bytes(NEW),
+    mark: Some(Mark::Known(Claims {
+        lines: [Some(NEW), None],
+        margins: [Some(WITH_MARGIN), None],
+        limit: NEW,
     })),
 };
 
@@ -61,8 +91,16 @@ impl Steps for Replay<'_> {
         self.step(|kernel| kernel.mark)
     }
 
-    fn write_mark(&self, lines: Lines) -> Result<()> {
-        self.step(|kernel| kernel.mark = Some(Mark::V1(lines)))
+    fn read_max(&self) -> Result<Vec<(MaxFile, Limit)>> {
+        self.step(|kernel| vec![(MaxFile::Own, kernel.max)])
+    }
+
+    fn write_max(&self, _: MaxFile, max: Limit) -> Result<()> {
+        self.step(|kernel| kernel.max = max)
+    }
+
+    fn write_mark(&self, claims: Claims) -> Result<()> {
+        self.step(|kernel| kernel.mark = Some(Mark::Known(claims)))
     }
 
     fn remove_mark(&self) -> Result<()> {
@@ -87,7 +125,7 @@ impl Caller {
     }
 
     fn arming() -> Self {
-        Self::new(|cgroup| arm(cgroup, NEW))
+        Self::new(|cgroup| write(cgroup, NEW, BRAKING, || true))
     }
 
     fn releasing() -> Self {
@@ -123,13 +161,13 @@ fn endings(kernel: Kernel, callers: &[Caller]) -> Vec<(Kernel, bool)> {
     all
 }
 
-fn has_unmarked_brake(kernel: Kernel) -> bool {
+fn has_unmarked_line(kernel: Kernel) -> bool {
     let claimed = |high: Bytes| kernel.mark.is_some_and(|mark| mark.claims(high));
     kernel.high.bytes().is_some_and(|high| !claimed(high))
 }
 
 #[test]
-fn no_interleaving_of_arm_and_release_leaves_an_unmarked_brake() {
+fn no_interleaving_of_write_and_release_leaves_an_unmarked_line() {
     let reset = Kernel {
         high: Limit::Max,
         ..ARMED
@@ -143,26 +181,33 @@ fn no_interleaving_of_arm_and_release_leaves_an_unmarked_brake() {
         assert!(all.len() > 10, "only {} interleavings", all.len());
         for (end, succeeded) in all {
             assert!(succeeded, "a call failed: {start:?} became {end:?}");
-            assert!(!has_unmarked_brake(end), "{start:?} became {end:?}");
+            assert!(!has_unmarked_line(end), "{start:?} became {end:?}");
         }
     }
 }
 
 #[test]
 fn two_releases_at_once_both_succeed() {
-    for ending in endings(ARMED, &[Caller::releasing(), Caller::releasing()]) {
+    for ending in endings(AT_LIMIT, &[Caller::releasing(), Caller::releasing()]) {
         assert_eq!(ending, (OFF, true));
     }
 }
 
 #[test]
-fn a_caller_killed_at_any_step_leaves_no_unmarked_brake() {
-    for start in [OFF, ARMED] {
-        for mut caller in [Caller::arming(), Caller::releasing()] {
+fn whatever_a_caller_killed_at_any_step_leaves_a_release_undoes() {
+    let callers = [
+        Caller::arming(),
+        Caller::new(|cgroup| write(cgroup, NEW, WATCHING, || true)),
+        Caller::new(|cgroup| write(cgroup, NEW, PLAIN, || true)),
+        Caller::releasing(),
+    ];
+    for start in [OFF, ARMED, AT_LIMIT] {
+        for mut caller in callers.clone() {
             let mut kernel = start;
             while caller.succeeded.is_none() {
                 kernel = caller.advance(kernel);
-                assert!(!has_unmarked_brake(kernel), "{start:?} became {kernel:?}");
+                let released = endings(kernel, &[Caller::releasing()]);
+                assert_eq!(released, [(OFF, true)], "{start:?} became {kernel:?}");
             }
         }
     }
@@ -192,7 +237,15 @@ impl Steps for Rationed {
         Ok(None)
     }
 
-    fn write_mark(&self, _: Lines) -> Result<()> {
+    fn read_max(&self) -> Result<Vec<(MaxFile, Limit)>> {
+        Ok(vec![(MaxFile::Own, Limit::Bytes(NEW))])
+    }
+
+    fn write_max(&self, _: MaxFile, max: Limit) -> Result<()> {
+        panic!("{max} is written, though the limit stays");
+    }
+
+    fn write_mark(&self, _: Claims) -> Result<()> {
         let left = self.marks_left.get().checked_sub(1);
         left.map(|left| self.marks_left.set(left))
             .ok_or_else(|| Error::io("mark", "model".into(), Errno::NOSPC))
@@ -210,7 +263,10 @@ fn nothing_is_armed_if_either_mark_cannot_be_written() {
             high: Cell::new(Limit::Max),
             marks_left: Cell::new(marks),
         };
-        assert!(matches!(arm(&cgroup, NEW), Err(Error::Io { .. })));
+        assert!(matches!(
+            write(&cgroup, NEW, WATCHING, || true),
+            Err(Error::Io { .. })
+        ));
         assert_eq!(cgroup.high.get(), Limit::Max);
     }
 }

@@ -2,12 +2,12 @@ use std::fs;
 use std::sync::Arc;
 use std::thread;
 
-use memlift_cgroup::{Brake, Bytes, Cgroup, Error, Limit, MARK_XATTR, Release, Tree};
+use memlift_cgroup::{Brake, Bytes, Cgroup, Error, Limit, MARK_XATTR, Release, Setting, Tree};
 use rustix::fs::{XattrFlags, getxattr, setxattr};
 use rustix::io::Errno;
 use serde::Deserialize;
 
-use crate::fixture::{Layout, Node, id};
+use crate::fixture::{Layout, Line, Node, id};
 
 const LOW: Bytes = Bytes(1 << 20);
 const HIGH: Bytes = Bytes(2 << 20);
@@ -37,7 +37,7 @@ fn a_brake_is_armed_moved_and_released() {
 
     cgroup.arm(LOW).unwrap();
     assert_eq!(cgroup.read_brake().unwrap(), Brake::Armed(LOW));
-    assert_eq!(mark(&cgroup).unwrap(), "1 1048576");
+    assert_eq!(mark(&cgroup).unwrap(), "2 1048576 0 0 0 1073741824");
 
     let worker = Arc::clone(&cgroup);
     thread::spawn(move || worker.arm(HIGH))
@@ -45,7 +45,7 @@ fn a_brake_is_armed_moved_and_released() {
         .unwrap()
         .unwrap();
     assert_eq!(cgroup.read_brake().unwrap(), Brake::Armed(HIGH));
-    assert_eq!(mark(&cgroup).unwrap(), "1 2097152 1048576");
+    assert_eq!(mark(&cgroup).unwrap(), "2 2097152 0 0 0 1073741824");
 
     assert_eq!(cgroup.release().unwrap(), Release::Freed(HIGH));
     assert_eq!(cgroup.read_brake().unwrap(), Brake::Off);
@@ -58,7 +58,7 @@ fn a_brake_that_systemd_reset_can_be_armed_again_or_cleared() {
     let cgroup = node.cgroup("c");
     for line in [LOW, HIGH] {
         cgroup.arm(line).unwrap();
-        assert_eq!(mark(&cgroup), Some(format!("1 {line}")));
+        assert_eq!(mark(&cgroup), Some(format!("2 {line} 0 0 0 1073741824")));
         set_high(&cgroup, Limit::Max);
         assert_eq!(cgroup.read_brake().unwrap(), Brake::Marked);
     }
@@ -98,12 +98,14 @@ fn a_line_that_the_kernel_would_round_is_refused() {
 fn a_mark_that_cannot_be_understood_is_released() {
     let node = Node::new();
     let cgroup = node.cgroup("c");
-    let marks: [&[u8]; 7] = [
+    let marks: [&[u8]; 9] = [
         b"",
         b"1",
         b"1 x",
         b"1 1 2 3",
         b"2 4096",
+        b"2 4096 0 8192 0 0",
+        b"3 4096",
         b"\xff",
         &[b'1'; 200],
     ];
@@ -112,6 +114,118 @@ fn a_mark_that_cannot_be_understood_is_released() {
         set_high(&cgroup, Limit::Bytes(LOW));
         assert_eq!(cgroup.release().unwrap(), Release::Freed(LOW), "{value:?}");
         assert_eq!(cgroup.read_brake().unwrap(), Brake::Off);
+    }
+}
+
+/// Braking at a limit of `LOW`, in a scope whose leaf has that limit too.
+fn braking(node: &Node, dir: &str) -> Cgroup {
+    let cgroup = node.cgroup(dir);
+    for dir in [dir, &format!("{dir}/container")] {
+        node.write(dir, "memory.max", format!("{LOW}\n"));
+    }
+    let to = Setting {
+        limit: LOW,
+        max: HIGH,
+        line: Some(LOW),
+    };
+    cgroup.write_limits(LOW, to, || true).unwrap();
+    cgroup
+}
+
+/// `memory.max` of the scope and of its leaf.
+fn maxima(cgroup: &Cgroup) -> [Bytes; 2] {
+    let read = |file| fs::read_to_string(cgroup.path().join(file)).unwrap();
+    ["memory.max", "container/memory.max"].map(|file| Bytes(read(file).trim().parse().unwrap()))
+}
+
+#[test]
+fn a_margin_is_not_the_limit_and_the_sweep_takes_it_off_scope_leaf_and_pod() {
+    let node = Node::new();
+    let pod = braking(&node, "kubepods/pod1");
+    let scope = braking(
+        &node,
+        &format!("kubepods/pod1/cri-containerd-{}.scope", id(1)),
+    );
+    assert_eq!(maxima(&scope), [HIGH, HIGH]);
+    assert_eq!(scope.read_limits().unwrap().limit, Limit::Bytes(LOW));
+
+    node.write("kubepods/pod1/container", "memory.high", "max\n");
+    let released = node.tree().release_all().released;
+    assert_eq!(
+        released,
+        [&scope, &pod].map(|cgroup| (cgroup.path().into(), LOW))
+    );
+    assert_eq!((maxima(&scope), maxima(&pod)[0]), ([LOW, LOW], LOW));
+}
+
+#[test]
+fn a_limit_that_someone_else_has_written_is_neither_overwritten_nor_released() {
+    let node = Node::new();
+    let (scope, raised) = (braking(&node, "c.scope"), Bytes(8 << 20));
+    for dir in ["c.scope", "c.scope/container"] {
+        node.write(dir, "memory.max", format!("{raised}\n"));
+    }
+    let to = Setting {
+        limit: LOW,
+        max: LOW,
+        line: None,
+    };
+    assert!(matches!(
+        scope.write_limits(LOW, to, || true),
+        Err(Error::Overtaken { .. })
+    ));
+    assert_eq!(scope.release().unwrap(), Release::Freed(LOW));
+    assert_eq!(maxima(&scope), [raised, raised]);
+}
+
+#[test]
+fn a_raise_outlasts_a_release_and_the_first_of_cruns_two_writes_stands() {
+    let node = Node::new();
+    let (scope, early, exact) = (braking(&node, "c.scope"), Bytes(7 << 20), Bytes(8 << 20));
+    let raise = |line| Setting {
+        limit: early,
+        max: early,
+        line: Some(line),
+    };
+    scope.write_limits(LOW, raise(LOW), || true).unwrap();
+    node.write("c.scope", "memory.max", format!("{exact}\n"));
+    scope.write_limits(early, raise(HIGH), || true).unwrap();
+    scope.release().unwrap();
+    assert_eq!((maxima(&scope), mark(&scope)), ([exact, early], None));
+}
+
+#[test]
+fn a_lower_max_that_is_no_longer_wanted_is_not_written() {
+    let node = Node::new();
+    let scope = braking(&node, "c.scope");
+    let watching = Setting {
+        limit: LOW,
+        max: LOW,
+        line: Some(Bytes(LOW.0 / 2)),
+    };
+    scope.write_limits(LOW, watching, || false).unwrap();
+    assert_eq!(maxima(&scope), [HIGH, HIGH]);
+    scope.release().unwrap();
+    assert_eq!(maxima(&scope), [LOW, LOW]);
+}
+
+/// Nodes carry this mark across upgrades: its text must never change.
+#[test]
+fn a_mark_of_version_2_is_still_read() {
+    for (high, max) in [(268435456, 335540224), (234881024, 301985792)] {
+        let node = Node::new();
+        let cgroup = node.cgroup("c");
+        set_mark(
+            &cgroup,
+            b"2 268435456 234881024 335540224 301985792 268435456",
+        );
+        set_high(&cgroup, Limit::Bytes(Bytes(high)));
+        node.write("c", "memory.max", format!("{max}\n"));
+        assert_eq!(cgroup.release().unwrap(), Release::Freed(Bytes(high)));
+        assert_eq!(
+            cgroup.read_memory_max().unwrap(),
+            Limit::Bytes(Bytes(268435456))
+        );
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use memlift_cgroup::{Cgroup, Tree};
+use memlift_cgroup::{Brake, Bytes, Cgroup, Error, Setting, Tree};
 use tempfile::TempDir;
 
 pub struct Node(TempDir);
@@ -37,6 +37,30 @@ impl Node {
         self.write(dir, "memory.max", "max\n");
         self.write(dir, "memory.high", "max\n");
         Cgroup::open(self.path(dir)).unwrap()
+    }
+}
+
+/// For tests of the line alone.
+pub trait Line {
+    fn arm(&self, line: Bytes) -> Result<(), Error>;
+    fn read_brake(&self) -> Result<Brake, Error>;
+}
+
+impl Line for Cgroup {
+    /// A cgroup with no limit is given one first.
+    fn arm(&self, line: Bytes) -> Result<(), Error> {
+        let limit = self.read_limits()?.limit.bytes().unwrap_or(Bytes(1 << 30));
+        fs::write(self.path().join("memory.max"), format!("{limit}\n")).unwrap();
+        let to = Setting {
+            limit,
+            max: limit,
+            line: Some(line),
+        };
+        self.write_limits(limit, to, || true)
+    }
+
+    fn read_brake(&self) -> Result<Brake, Error> {
+        Ok(self.read_limits()?.brake)
     }
 }
 

@@ -12,7 +12,7 @@ use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
 use crate::brake::{set_high, set_mark};
-use crate::fixture::Node;
+use crate::fixture::{Line, Node};
 
 fn config() -> ProptestConfig {
     // The default has read both variables already.
@@ -92,10 +92,7 @@ proptest! {
         let lines = [Bytes(first << 16), Bytes(second << 16)];
         cgroup.arm(lines[0])?;
         cgroup.arm(lines[1])?;
-        for line in lines {
-            set_high(&cgroup, Limit::Bytes(line));
-            prop_assert_eq!(cgroup.read_brake()?, Brake::Armed(line));
-        }
+        prop_assert_eq!(cgroup.read_brake()?, Brake::Armed(lines[1]));
         set_high(&cgroup, Limit::Bytes(Bytes(1)));
         prop_assert_eq!(cgroup.read_brake()?, Brake::Foreign(Bytes(1)));
     }

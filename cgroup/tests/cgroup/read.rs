@@ -22,10 +22,14 @@ fn pinned_memory_leaves_out_what_reclaim_can_free() {
 }
 
 #[test]
-fn cruns_leaf_counts_only_under_a_crio_scope() {
+fn cruns_leaf_counts_under_any_engines_scope() {
     let node = Node::new();
-    for (runtime, expected) in [("crio", 100), ("cri-containerd", 200)] {
-        let dir = format!("{runtime}-{}.scope", id(1));
+    for (prefix, suffix, expected) in [
+        ("crio-", ".scope", 100),
+        ("cri-containerd-", ".scope", 100),
+        ("", "", 200),
+    ] {
+        let dir = format!("{prefix}{}{suffix}", id(1));
         let leaf = format!("{dir}/container");
         let cgroup = node.cgroup(&dir);
         let limit = || cgroup.read_memory_max().unwrap().bytes();

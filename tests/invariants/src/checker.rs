@@ -1,9 +1,13 @@
 //! Feeds each pair of consecutive observations to the checks.
 
+use std::time::Duration;
+
 use crate::brake::BrakeCheck;
 use crate::drift::DriftCheck;
+use crate::hold::HoldCheck;
 use crate::resize::ResizeCheck;
-use crate::{Observation, Tolerances, Violation};
+use crate::taking_back::TakingBackCheck;
+use crate::{Agent, Observation, Tolerances, Violation};
 
 /// Checks the history of one container, across its restarts.
 #[derive(Clone, Debug)]
@@ -17,7 +21,9 @@ struct State {
     previous: Observation,
     brake: BrakeCheck,
     drift: DriftCheck,
+    hold: HoldCheck,
     resize: ResizeCheck,
+    taking_back: TakingBackCheck,
 }
 
 impl Checker {
@@ -36,13 +42,21 @@ impl Checker {
             previous: *now,
             brake: BrakeCheck::default(),
             drift: DriftCheck::new(now),
+            hold: HoldCheck::default(),
             resize: ResizeCheck::new(now),
+            taking_back: TakingBackCheck::default(),
         });
         let before = std::mem::replace(&mut state.previous, *now);
         let bounds = state.resize.bounds(&before.terms);
         let resize = state.resize.step(&before, now, tolerances);
-        let brake = state.brake.step(&before, now, bounds, tolerances);
-        let drift = state.drift.step(&before, now, tolerances);
-        resize.and(brake).and(drift)
+        let span = match before.faults.agent {
+            Agent::DownWithKeeper => Duration::ZERO,
+            Agent::Running | Agent::Down => now.at.saturating_sub(before.at),
+        };
+        resize
+            .and(state.hold.step(&before, now, span, tolerances))
+            .and(state.brake.step(&before, bounds, span, tolerances))
+            .and(state.drift.step(&before, now, span, tolerances))
+            .and(state.taking_back.step(&before, now, tolerances))
     }
 }

@@ -1,8 +1,12 @@
 //! The checks that compare the spec with `memory.max`.
 
+use std::time::Duration;
+
 use crate::stopwatch::Stopwatch;
 use crate::violation::require;
-use crate::{Observation, PodCgroup, Tolerances, Violation, Writer};
+use crate::{Cgroup, Fit, Limits, Observation, Rollback, Tolerances, Violation, Writer};
+
+const MIB: u64 = 1 << 20;
 
 #[derive(Clone, Debug)]
 pub(crate) struct DriftCheck {
@@ -10,8 +14,11 @@ pub(crate) struct DriftCheck {
     limits: Vec<u64>,
     /// Who set the present limit. Someone else's stuck resize is not memlift's to undo.
     author: Writer,
+    /// The last limit in the kernel that was the kubelet's.
+    by_kubelet: u64,
     apart: Stopwatch,
-    unexplained: Stopwatch,
+    undoable: Stopwatch,
+    unaccepted: Stopwatch,
 }
 
 impl DriftCheck {
@@ -19,8 +26,10 @@ impl DriftCheck {
         Self {
             limits: vec![first.spec.limit],
             author: Writer::Other,
+            by_kubelet: first.spec.limit,
             apart: Stopwatch::default(),
-            unexplained: Stopwatch::default(),
+            undoable: Stopwatch::default(),
+            unaccepted: Stopwatch::default(),
         }
     }
 
@@ -28,9 +37,13 @@ impl DriftCheck {
         &mut self,
         before: &Observation,
         now: &Observation,
+        span: Duration,
         tolerances: &Tolerances,
     ) -> Result<(), Violation> {
-        let verdict = self.check(before, now, tolerances);
+        let verdict = before.cgroup.map_or(Ok(()), |cgroup| {
+            self.check_accepted(before, &cgroup, span, tolerances)
+                .and(self.check_finished(before, &cgroup, span, tolerances))
+        });
         if now.spec != before.spec {
             self.author = now.resized_by;
             if !self.limits.contains(&now.spec.limit) {
@@ -38,41 +51,73 @@ impl DriftCheck {
             }
         }
         // A kernel that moves is following the spec, if some steps behind.
-        if now.cgroup.map(|cgroup| cgroup.max) != before.cgroup.map(|cgroup| cgroup.max) {
+        let limit = |it: &Observation| it.cgroup.map(|cgroup| cgroup.own.limit);
+        if limit(now) != limit(before) {
             self.apart.reset();
         }
         verdict
     }
 
-    fn check(
+    fn check_accepted(
         &mut self,
         before: &Observation,
-        now: &Observation,
+        cgroup: &Cgroup,
+        span: Duration,
         tolerances: &Tolerances,
     ) -> Result<(), Violation> {
-        let Some(cgroup) = before.cgroup else {
-            return Ok(());
-        };
-        let span = now.at.saturating_sub(before.at);
-        let (spec, max, faults) = (before.spec.limit, cgroup.max, before.faults);
-        let same = |limit: &u64| tolerances.same_limit(*limit, max);
+        let (own, spec) = (cgroup.own, before.spec.limit);
+        let is_the_kubelets = self
+            .limits
+            .iter()
+            .any(|it| tolerances.same_limit(*it, own.limit));
+        if is_the_kubelets {
+            self.by_kubelet = own.limit;
+        }
+        // What someone else has taken out of the spec stays for as long as it is in use.
+        let mut raises = self
+            .limits
+            .iter()
+            .filter(|it| **it <= spec || self.author == Writer::Other);
+        let is_early = raises.any(|it| tolerances.is_short(own.limit, *it));
+        let has_line =
+            |it: Limits| it.max == it.limit || it.line().is_some_and(|line| line <= it.limit);
+        let is_accepted = (is_the_kubelets || is_early)
+            && own.max - own.limit <= (own.limit / 4).max(64 * MIB)
+            && has_line(own)
+            && cgroup
+                .pod
+                .is_none_or(|pod| has_line(pod.limits) && pod.limits.limit <= pod.accepted);
         require!(
-            self.unexplained
-                .run(!self.limits.iter().rev().any(same), span)
-                <= tolerances.reaction,
-            OnlyKubeletWritesMax,
-            now.at,
-            "memory.max is {max}, but the spec has only had {:?}",
+            self.unaccepted.run(!is_accepted, span) <= tolerances.reaction,
+            WithinAcceptedSpec,
+            before.at + span,
+            "the spec says {spec} and has had {:?}, but the kernel holds {cgroup:?}",
             self.limits
         );
+        Ok(())
+    }
+
+    fn check_finished(
+        &mut self,
+        before: &Observation,
+        cgroup: &Cgroup,
+        span: Duration,
+        tolerances: &Tolerances,
+    ) -> Result<(), Violation> {
+        let (own, spec, faults) = (cgroup.own, before.spec.limit, before.faults);
         let can_mend =
             self.author == Writer::Memlift && faults.agent_is_informed() && !faults.cannot_lower;
-        let differs = !same(&spec) || cgroup.pod == PodCgroup::TooSmall;
+        let differs = !tolerances.same_limit(spec, own.limit)
+            || cgroup.pod.is_some_and(|pod| pod.fit == Fit::TooSmall);
+        let is_in_use = own.limit > self.by_kubelet && own.pinned + MIB >= self.by_kubelet;
         let apart = self.apart.run(can_mend && differs, span);
+        let undoable = self
+            .undoable
+            .run(!is_in_use && before.rollback == Rollback::Possible, span);
         require!(
-            apart <= tolerances.drift,
+            apart <= tolerances.drift || undoable <= tolerances.reaction,
             NoDrift,
-            now.at,
+            before.at + span,
             "for {apart:?} the spec has said {spec} and the kernel {cgroup:?}"
         );
         Ok(())

@@ -13,7 +13,7 @@
 //! let original = Resources { request: 128 * MIB, limit: 256 * MIB };
 //! let mut checker = Checker::new(Tolerances::LAB);
 //! let mut seen = Observation::new(Terms::default(), original);
-//! seen.cgroup = Some(Cgroup { max: 256 * MIB, pinned: 10 * MIB, ..Cgroup::default() });
+//! seen.cgroup = Some(Cgroup { own: Limits::new(256 * MIB, None, None, 10 * MIB), ..Cgroup::default() });
 //! assert_eq!(checker.observe(&seen), Ok(()));
 //!
 //! // memlift raises the limit and forgets the request.
@@ -33,17 +33,19 @@
 mod brake;
 mod checker;
 mod drift;
+mod hold;
 mod observation;
 mod outcome;
 mod resize;
 mod stopwatch;
+mod taking_back;
 mod tolerances;
 mod violation;
 
 pub use checker::Checker;
 pub use observation::{
-    Agent, Ceiling, Cgroup, Demand, Faults, Growth, Kill, Observation, PodCgroup, Protection,
-    Resources, Terms, Writer,
+    Agent, Ceiling, Cgroup, Demand, Faults, Fit, Growth, Kill, Kubelet, Limits, Observation,
+    PodCgroup, Protection, Resources, Rollback, Terms, Writer,
 };
 pub use outcome::{Fate, check_at_rest, check_survival};
 pub use tolerances::Tolerances;

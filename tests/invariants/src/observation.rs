@@ -21,6 +21,8 @@ pub struct Observation {
     pub kill: Option<Kill>,
     pub demand: Demand,
     pub growth: Growth,
+    pub kubelet: Kubelet,
+    pub rollback: Rollback,
     pub faults: Faults,
 }
 
@@ -38,6 +40,8 @@ impl Observation {
             kill: None,
             demand: Demand::Unknown,
             growth: Growth::Unknown,
+            kubelet: Kubelet::CaughtUp,
+            rollback: Rollback::Possible,
             faults: Faults::default(),
         }
     }
@@ -63,7 +67,7 @@ pub struct Terms {
     pub ceiling: Ceiling,
     /// The chart's `cap`.
     pub cap: Option<u64>,
-    /// `memlift.io/hold`, or what the liveness probe tolerates if that is less.
+    /// `memlift.io/hold`.
     pub hold: Duration,
 }
 
@@ -92,7 +96,7 @@ impl Terms {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protection {
     Full,
-    /// Raised, but never slowed.
+    /// Raised, but its cgroups are never written.
     WithoutBrake,
     /// Opted in once and out since: it may only return to its baseline.
     Withdrawn,
@@ -109,45 +113,113 @@ pub enum Ceiling {
     Bytes(u64),
 }
 
-/// The cgroup of the running container.
+/// The cgroups of the running container.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Cgroup {
-    /// Any number that changes with each restart, such as the directory's inode. The first `max`
-    /// seen for a run counts as the limit that it started with.
+    /// Any number that changes with each restart, such as the directory's inode. The first limit
+    /// seen for a run counts as the one that it started with.
     pub run: u64,
+    pub own: Limits,
+    /// The `memory.high` that the test itself set, for as long as it should stand.
+    pub foreign_high: Option<u64>,
+    /// `None` if it has no limit, or was not looked at.
+    pub pod: Option<PodCgroup>,
+}
+
+impl Cgroup {
+    pub fn is_held(&self) -> bool {
+        self.own.is_held() || self.pod.is_some_and(|pod| pod.limits.is_held())
+    }
+
+    pub fn is_marked(&self) -> bool {
+        self.own.marked || self.pod.is_some_and(|pod| pod.limits.marked)
+    }
+}
+
+/// One cgroup's limits, and what counts against them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Limits {
     /// `memory.max`.
     pub max: u64,
+    /// The same without memlift's margin: what the keeper would leave, by the mark.
+    pub limit: u64,
     /// `memory.high`; `None` for `max`.
     pub high: Option<u64>,
     /// Whether the directory carries memlift's mark.
     pub marked: bool,
-    /// The `memory.high` that the test itself set, for as long as it should stand.
-    pub foreign_high: Option<u64>,
     /// `memory.current` less page cache and reclaimable slab. An observer that cannot tell gives 0,
     /// which turns the checks on held time off.
     pub pinned: u64,
-    pub pod: PodCgroup,
+    /// The line at which threads were put to sleep, while they still are. Few observers can tell.
+    pub asleep_past: Option<u64>,
 }
 
-impl Cgroup {
-    /// The line of memlift's brake, if it is armed.
-    pub fn brake(&self) -> Option<u64> {
+impl Limits {
+    /// From `memory.max`, `memory.high` and the text of the mark.
+    pub fn new(max: u64, high: Option<u64>, mark: Option<&str>, pinned: u64) -> Self {
+        let fields = mark.unwrap_or_default().split(' ');
+        let fields: Vec<u64> = fields.filter_map(|field| field.parse().ok()).collect();
+        let limit = match fields[..] {
+            [2, _, _, margin, earlier, limit] if max == margin || max == earlier => limit.min(max),
+            _ => max,
+        };
+        Self {
+            max,
+            limit,
+            high,
+            marked: mark.is_some(),
+            pinned,
+            asleep_past: None,
+        }
+    }
+
+    /// memlift's `memory.high`.
+    pub fn line(&self) -> Option<u64> {
         self.high.filter(|_| self.marked)
     }
 
-    /// Whether memlift's brake slows the container: reclaim cannot bring it under the line.
+    /// Whether memlift slows the cgroup: reclaim cannot bring it under the line.
     pub fn is_held(&self) -> bool {
-        self.brake().is_some_and(|line| self.pinned > line)
+        self.line().is_some_and(|line| self.pinned > line)
+    }
+
+    pub fn is_past_limit(&self) -> bool {
+        self.pinned > self.limit
     }
 }
 
-/// The pod's `memory.max` against the sum of its containers'.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum PodCgroup {
-    /// Large enough, or not looked at.
+pub struct PodCgroup {
+    pub limits: Limits,
+    /// The most that the kubelet has given it, or would give it for the spec.
+    pub accepted: u64,
+    pub fit: Fit,
+}
+
+/// The limit that the kubelet has given the pod, against the sum of those that it has given the containers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Fit {
     #[default]
     HasRoom,
     TooSmall,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Kubelet {
+    #[default]
+    CaughtUp,
+    /// With a resize of this pod by memlift, as far as the agent can know.
+    Behind,
+}
+
+/// What the observer knows of the pod as a whole. The checker finds out by itself whether this
+/// container's usage fits under its old limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Rollback {
+    #[default]
+    Possible,
+    /// The pod is ending, or a container is using its raise or growing towards it.
+    Harmful,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -165,7 +237,7 @@ pub enum Kill {
 pub enum Demand {
     #[default]
     Unknown,
-    /// It only streams files, or its pinned memory has long been steady under the brake's line.
+    /// It only streams files, or its pinned memory has long been steady under its limit.
     Calm,
     /// Its pinned memory has squeezed its cache so hard that it thrashes.
     Thrashing,
@@ -186,6 +258,8 @@ pub struct Faults {
     pub agent: Agent,
     /// The API server is out of reach, fails calls, or denies even a rollback.
     pub api_unusable: bool,
+    /// A write to the pod's cgroups has failed in the last minute.
+    pub writes_fail: bool,
     /// Kubernetes 1.33, where no limit can be lowered.
     pub cannot_lower: bool,
 }

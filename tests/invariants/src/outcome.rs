@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::violation::require;
-use crate::{Agent, Observation, PodCgroup, Tolerances, Violation};
+use crate::{Agent, Fit, Observation, Rollback, Tolerances, Violation};
 
 /// How a container came through a whole run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,15 +40,15 @@ pub fn check_at_rest(last: &Observation, tolerances: &Tolerances) -> Result<(), 
         "still held at rest: {cgroup:?}"
     );
     require!(
-        last.faults.agent == Agent::Running || !cgroup.marked,
+        last.faults.agent == Agent::Running || !cgroup.is_marked(),
         BrakeOnlyWhileGrowable,
         last.at,
         "a brake or its mark was left behind: {cgroup:?}"
     );
-    let applied =
-        tolerances.same_limit(last.spec.limit, cgroup.max) && cgroup.pod == PodCgroup::HasRoom;
+    let applied = tolerances.same_limit(last.spec.limit, cgroup.own.limit)
+        && cgroup.pod.is_none_or(|pod| pod.fit == Fit::HasRoom);
     require!(
-        applied || last.faults.cannot_lower,
+        applied || last.faults.cannot_lower || last.rollback == Rollback::Harmful,
         NoDrift,
         last.at,
         "at rest the spec says {} and the kernel {cgroup:?}",

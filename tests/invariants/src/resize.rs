@@ -6,8 +6,7 @@ use crate::brake::Bounds;
 use crate::stopwatch::Stopwatch;
 use crate::violation::require;
 use crate::{
-    Demand, Kill, Observation, PodCgroup, Protection, Resources, Terms, Tolerances, Violation,
-    Writer,
+    Demand, Fit, Observation, Protection, Resources, Terms, Tolerances, Violation, Writer,
 };
 
 /// The size of the resize that repairs a pod's cgroup.
@@ -73,11 +72,11 @@ impl ResizeCheck {
         let withdrawn = self.withdrawn.run(told, span);
         if before
             .cgroup
-            .is_some_and(|cgroup| cgroup.pod == PodCgroup::TooSmall)
+            .is_some_and(|cgroup| cgroup.pod.is_some_and(|pod| pod.fit == Fit::TooSmall))
         {
             self.cramped_at = Some(now.at);
         }
-        let kill = self.check_kill(now, tolerances);
+        self.follow_lowering(now, tolerances);
         self.follow_run(now);
         let record = self.check_record(before, now);
         let resize = match now.resized_by {
@@ -94,7 +93,7 @@ impl ResizeCheck {
                 }
             }),
         };
-        resize.and(record).and(kill)
+        resize.and(record)
     }
 
     fn follow_run(&mut self, now: &Observation) {
@@ -106,14 +105,14 @@ impl ResizeCheck {
             self.start = Some(Start {
                 run: cgroup.run,
                 at: now.at,
-                limit: cgroup.max,
+                limit: cgroup.own.limit,
             });
             self.giving_back = None;
         }
         // A rollback that the kernel has overtaken is a lowering too.
-        if now.resized_by == Writer::Memlift && now.spec.limit < cgroup.max {
+        if now.resized_by == Writer::Memlift && now.spec.limit < cgroup.own.limit {
             self.giving_back.get_or_insert(GivingBack {
-                from: cgroup.max,
+                from: cgroup.own.limit,
                 to: now.spec.limit,
                 landed: None,
             });
@@ -212,10 +211,19 @@ impl ResizeCheck {
         // Matching the spec to what the kernel already holds grants nothing.
         if now
             .cgroup
-            .is_some_and(|cgroup| limit < cgroup.max + tolerances.page)
+            .is_some_and(|cgroup| limit < cgroup.own.limit + tolerances.page)
         {
             return Ok(());
         }
+        require!(
+            !before
+                .cgroup
+                .is_some_and(|it| tolerances.is_short(it.own.limit, before.spec.limit)),
+            OneRaiseAhead,
+            now.at,
+            "raised to {limit} before the kubelet had applied {}",
+            before.spec.limit
+        );
         let ceiling = now.terms.highest_limit(self.baseline.limit);
         require!(
             limit <= ceiling,
@@ -260,11 +268,11 @@ impl ResizeCheck {
             return Ok(());
         };
         // A rollback takes nothing that the container has.
-        if new.limit >= cgroup.max || self.is_repair(before, now, tolerances) {
+        if new.limit >= cgroup.own.limit || self.is_repair(before, now, tolerances) {
             return Ok(());
         }
         self.giving_back = Some(GivingBack {
-            from: cgroup.max,
+            from: cgroup.own.limit,
             to: new.limit,
             landed: None,
         });
@@ -286,29 +294,17 @@ impl ResizeCheck {
         Ok(())
     }
 
-    fn check_kill(&mut self, now: &Observation, tolerances: &Tolerances) -> Result<(), Violation> {
-        let Some(giving_back) = &mut self.giving_back else {
-            return Ok(());
-        };
-        if now
-            .cgroup
-            .is_some_and(|cgroup| cgroup.max < giving_back.from)
+    /// A patch that undoes the lowering may still be on its way when that lands.
+    fn follow_lowering(&mut self, now: &Observation, tolerances: &Tolerances) {
+        if let Some((giving_back, cgroup)) = self.giving_back.as_mut().zip(now.cgroup)
+            && cgroup.own.limit < giving_back.from
         {
             giving_back.landed.get_or_insert(now.at);
         }
-        let GivingBack { from, landed, .. } = *giving_back;
-        let age = landed.map(|landed| now.at - landed);
-        // A patch that undoes the lowering may still be on its way.
-        if age.is_some_and(|age| age > tolerances.in_flight.max(tolerances.aftermath)) {
-            self.giving_back = None;
-        }
-        require!(
-            now.kill != Some(Kill::AtLimit) || age.is_none_or(|age| age > tolerances.aftermath),
-            LoweringNeverKills,
-            now.at,
-            "killed as its limit fell from {from}"
-        );
-        Ok(())
+        self.giving_back.take_if(|it| {
+            it.landed
+                .is_some_and(|at| now.at > at + tolerances.in_flight)
+        });
     }
 
     fn is_repair(&self, before: &Observation, now: &Observation, tolerances: &Tolerances) -> bool {

@@ -6,7 +6,11 @@ use std::time::Duration;
 pub struct Tolerances {
     /// Added to the hold: how late the keeper and the observer may be.
     pub hold: Duration,
-    /// How long the agent or the keeper may take to notice a change and act on it.
+    /// How long the agent may take to answer the tripwire.
+    pub wake: Duration,
+    /// How long a brake may outlive the agent: the 3 s of the design, and how late the keeper may be.
+    pub keeper: Duration,
+    /// How long the agent may take to notice any other change and act on it.
     pub reaction: Duration,
     /// How long a brake may stay armed to prepare a lowering where no raise is possible.
     pub squeeze: Duration,
@@ -24,6 +28,8 @@ impl Tolerances {
     /// For an observer that sees every change as it happens.
     pub const EXACT: Self = Self {
         hold: Duration::from_millis(650),
+        wake: Duration::from_millis(150),
+        keeper: Duration::from_millis(3650),
         reaction: Duration::from_secs(6),
         squeeze: Duration::from_secs(40),
         drift: Duration::from_secs(65),
@@ -35,6 +41,8 @@ impl Tolerances {
     /// For an emulated node that is sampled a few times a second.
     pub const LAB: Self = Self {
         hold: Duration::from_secs(3),
+        wake: Duration::from_secs(2),
+        keeper: Duration::from_secs(15),
         reaction: Duration::from_secs(15),
         squeeze: Duration::from_secs(50),
         drift: Duration::from_secs(75),
@@ -45,5 +53,10 @@ impl Tolerances {
 
     pub(crate) fn same_limit(&self, a: u64, b: u64) -> bool {
         a / self.page == b / self.page
+    }
+
+    /// Whether `in_kernel` is what memlift writes for `limit` ahead of the kubelet.
+    pub(crate) fn is_short(&self, in_kernel: u64, limit: u64) -> bool {
+        self.same_limit(in_kernel + self.page, limit)
     }
 }

@@ -11,19 +11,25 @@ pub enum Invariant {
     /// No container is held for longer than its hold. Held time adds up, across releases, until
     /// memory arrives or pinned memory falls back under the line.
     Hold,
-    /// `memory.max` only ever holds a limit that the spec has had.
-    OnlyKubeletWritesMax,
-    /// A container that is not opted in gets no brake, mark, baseline or resize. Someone else's
+    /// A container within its limit is held only for as long as the agent takes to wake, unless the
+    /// kubelet has a resize of memlift's to apply.
+    NotHeldWithinLimit,
+    /// `memory.max` holds a limit that the API server has accepted, or one page less, or a margin
+    /// more. With a margin there is a line, at that limit or under it.
+    WithinAcceptedSpec,
+    /// No raise is sent while the kubelet has yet to apply the last.
+    OneRaiseAhead,
+    /// A container that is not opted in gets no cgroup write, baseline or resize. Someone else's
     /// `memory.high` stays, and memlift's own carries the mark.
     HandsOff,
-    /// No brake at the ceiling, on a full node or without a running agent, except for a
-    /// while around a lowering.
+    /// No margin or line at the ceiling, on a full node or without a running agent, except for
+    /// a line around a lowering.
     BrakeOnlyWhileGrowable,
     /// Request and limit move by the same amount.
     MoveTogether,
-    /// Spec and kernel do not stay apart after a resize by memlift.
+    /// Spec and kernel do not stay apart after a resize by memlift, unless a rollback would kill.
     NoDrift,
-    /// No resize that restarts or evicts, and no hold that fails a liveness probe.
+    /// No resize that restarts or evicts, and no liveness probe fails within the limit.
     NoDisruption,
     /// No raise ends above the ceiling or the cap.
     Ceiling,
@@ -31,13 +37,13 @@ pub enum Invariant {
     Baseline,
     /// The true baseline is in the annotation at every resize, and stays while a raise does.
     BaselineStored,
-    /// Page cache and steady plateaus raise nothing.
+    /// Page cache, and a peak or a plateau under the limit, raise nothing.
     NoNeedlessRaise,
     /// Nothing is given back below the limit that the running container started with.
     StartingLimit,
     /// Nothing is given back by a container that thrashes.
     NoLoweringUnderPressure,
-    /// Giving back never kills.
+    /// Neither giving back nor a rollback kills.
     LoweringNeverKills,
 }
 

@@ -5,7 +5,8 @@ use std::time::Duration;
 use memlift_invariants::*;
 
 const MIB: u64 = 1 << 20;
-const LINE: u64 = 224 * MIB;
+const LINE: u64 = 256 * MIB;
+const PAGE: u64 = 4096;
 
 fn both(mebibytes: u64) -> Resources {
     Resources {
@@ -26,7 +27,7 @@ impl Story {
         let mut seen = Observation::new(Terms::default(), both(256));
         seen.baseline = Some(both(256));
         seen.cgroup = Some(Cgroup {
-            max: 256 * MIB,
+            own: Limits::new(256 * MIB, None, None, 0),
             ..Cgroup::default()
         });
         Self {
@@ -49,8 +50,19 @@ impl Story {
         self
     }
 
-    fn kernel(self, second: u64, change: impl FnOnce(&mut Cgroup)) -> Self {
+    fn kernel(self, second: u64, change: impl FnOnce(&mut Limits)) -> Self {
+        self.cgroup(second, |it| change(&mut it.own))
+    }
+
+    fn cgroup(self, second: u64, change: impl FnOnce(&mut Cgroup)) -> Self {
         self.at(second, |seen| change(seen.cgroup.as_mut().unwrap()))
+    }
+
+    fn early(self, second: u64, mebibytes: u64) -> Self {
+        self.resize(second, Writer::Memlift, mebibytes)
+            .kernel(second, |it| {
+                (it.max, it.limit) = (mebibytes * MIB - PAGE, mebibytes * MIB - PAGE)
+            })
     }
 
     fn resize(self, second: u64, writer: Writer, mebibytes: u64) -> Self {
@@ -60,8 +72,9 @@ impl Story {
     }
 
     fn applied(self, second: u64, writer: Writer, mebibytes: u64) -> Self {
-        self.resize(second, writer, mebibytes)
-            .kernel(second, |it| it.max = mebibytes * MIB)
+        self.resize(second, writer, mebibytes).kernel(second, |it| {
+            (it.max, it.limit) = (mebibytes * MIB, mebibytes * MIB)
+        })
     }
 
     fn held(self, from: u64, to: u64) -> Self {
@@ -88,7 +101,10 @@ fn held_time_adds_up_across_a_release() {
 fn held_time_starts_again_when_usage_falls_or_memory_arrives() {
     let fell = Story::new().held(0, 6).kernel(10, |it| it.pinned = 0);
     assert_eq!(fell.held(30, 36).broken, []);
-    let fed = Story::new().held(0, 6).applied(10, Writer::Memlift, 300);
+    let fed = Story::new()
+        .held(0, 6)
+        .early(10, 300)
+        .at(10, |seen| seen.kubelet = Kubelet::Behind);
     assert_eq!(fed.held(30, 36).broken, []);
 }
 
@@ -96,6 +112,7 @@ fn held_time_starts_again_when_usage_falls_or_memory_arrives() {
 fn fall_is_judged_by_the_line_before_it_dropped() {
     let dropped = || {
         Story::new()
+            .at(0, |seen| seen.kubelet = Kubelet::Behind)
             .held(0, 3)
             .kernel(3, |it| (it.high, it.marked) = (Some(LINE / 2), true))
     };
@@ -111,6 +128,61 @@ fn fall_is_judged_by_the_line_before_it_dropped() {
 fn held_time_stands_still_while_agent_and_keeper_are_dead() {
     let dead = Story::new().at(0, |seen| seen.faults.agent = Agent::DownWithKeeper);
     assert_eq!(dead.held(0, 100).broken, []);
+}
+
+#[test]
+fn a_line_holds_within_the_limit_only_while_the_kubelet_is_behind() {
+    let held = |kubelet| {
+        let story = Story::new().at(0, |seen| seen.kubelet = kubelet);
+        story.kernel(0, |it| {
+            (it.high, it.marked, it.pinned) = (Some(224 * MIB), true, 230 * MIB)
+        })
+    };
+    assert_eq!(
+        held(Kubelet::CaughtUp).until(1),
+        [Invariant::NotHeldWithinLimit]
+    );
+    assert_eq!(held(Kubelet::Behind).until(1), []);
+}
+
+#[test]
+fn a_margin_needs_its_mark_and_its_line_and_has_a_bound() {
+    let with = |mebibytes: u64, high, marked: bool| {
+        let max = mebibytes * MIB - PAGE;
+        let mark = format!("2 {LINE} 0 {max} 0 {LINE}");
+        let limits = Limits::new(max, high, marked.then_some(&mark), 0);
+        Story::new().kernel(0, |it| *it = limits).until(20)
+    };
+    assert_eq!(with(320, Some(LINE), true), []);
+    for broken in [
+        with(320, None, true),
+        with(320, None, false),
+        with(400, Some(LINE), true),
+    ] {
+        assert_eq!(broken, [Invariant::WithinAcceptedSpec]);
+    }
+}
+
+#[test]
+fn an_early_raise_is_not_finished_and_stays_only_while_in_use() {
+    let early = |pinned| {
+        Story::new()
+            .early(1, 400)
+            .kernel(1, |it| it.pinned = pinned * MIB)
+    };
+    assert_eq!(early(100).until(100), [Invariant::NoDrift]);
+    assert_eq!(early(300).until(100), []);
+    assert_eq!(
+        early(300).resize(2, Writer::Memlift, 500).broken,
+        [Invariant::OneRaiseAhead]
+    );
+    let taken_back = early(300).kernel(50, |it| (it.max, it.limit) = (LINE, LINE));
+    assert_eq!(
+        taken_back
+            .at(50, |seen| seen.kill = Some(Kill::AtLimit))
+            .broken,
+        [Invariant::LoweringNeverKills]
+    );
 }
 
 #[test]
@@ -131,7 +203,7 @@ fn unmarked_brake_or_lifted_foreign_one_is_caught() {
     );
     assert_eq!(
         Story::new()
-            .kernel(0, |it| it.foreign_high = Some(LINE))
+            .cgroup(0, |it| it.foreign_high = Some(LINE))
             .until(20),
         [Invariant::HandsOff]
     );
@@ -160,7 +232,12 @@ fn stuck_resize_is_drift_only_if_memlift_made_it_and_could_undo_it() {
 fn pod_cgroup_that_stays_small_is_drift() {
     let story = Story::new()
         .applied(0, Writer::Memlift, 512)
-        .kernel(0, |it| it.pod = PodCgroup::TooSmall);
+        .cgroup(0, |it| {
+            it.pod = Some(PodCgroup {
+                fit: Fit::TooSmall,
+                ..PodCgroup::default()
+            })
+        });
     assert_eq!(story.until(100), [Invariant::NoDrift]);
 }
 

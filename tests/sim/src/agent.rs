@@ -23,7 +23,7 @@ pub(crate) struct Agent {
     /// Counts the agent's starts, so that nothing reaches a successor by mistake.
     pub(crate) incarnation: u64,
     down_until: Duration,
-    pub(crate) arms_fail_until: Duration,
+    pub(crate) writes_fail_until: Duration,
 }
 
 impl Agent {
@@ -34,7 +34,7 @@ impl Agent {
             schedule: Schedule::Running,
             incarnation: 0,
             down_until: Duration::ZERO,
-            arms_fail_until: Duration::ZERO,
+            writes_fail_until: Duration::ZERO,
         }
     }
 

@@ -234,16 +234,11 @@ impl World<'_> {
     pub(crate) fn validate(&self, slot: Slot, to: Resources) -> Result<(), Outcome> {
         let pod = &self.pods[slot.pod];
         let from = pod.containers[slot.container].spec;
-        let guaranteed = pod
-            .plan
-            .containers
-            .iter()
-            .all(|it| it.spec.request == it.spec.limit);
         let fault = if to.limit < from.limit && self.cluster.version < 34 {
             "memory limits cannot be decreased unless resizePolicy is RestartContainer"
         } else if to.request > to.limit && from.limit > 0 {
             "the request must be less than or equal to the limit"
-        } else if guaranteed && to.request != to.limit {
+        } else if pod.plan.is_guaranteed() && to.request != to.limit {
             "Pod QOS Class may not change as a result of resizing"
         } else {
             return Ok(());

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use memlift_policy::{Occupancy, RunId};
 
-use crate::units::{MIB, PAGE, amount, millis, secs, time_for};
+use crate::units::{MIB, PAGE, amount, millis, time_for};
 use crate::workload::Files;
 
 /// How fast a working set is read while none of it is cached.
@@ -22,20 +22,52 @@ pub(crate) enum Motion {
         rate: u64,
         batches: u32,
     },
-    /// Put to sleep at `line` under the limit `max`. Nothing wakes it early.
+    /// Put to sleep at its own `line`, if at that, under `limit`. Nothing wakes it early.
     Asleep {
         until: Duration,
-        line: u64,
-        max: u64,
+        line: Option<u64>,
+        limit: u64,
     },
 }
 
-/// `memory.events`, as far as the engine tells its counts apart.
+/// The files of a cgroup that memlift writes, and its mark.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Counts {
-    pub(crate) high: u64,
-    /// `max`, `oom` and `oom_kill` together.
-    pub(crate) at_limit: u64,
+pub(crate) struct Controls {
+    pub(crate) max: u64,
+    /// What the mark says `max` goes back to.
+    pub(crate) limit: u64,
+    pub(crate) high: Option<u64>,
+    pub(crate) marked: bool,
+}
+
+impl Controls {
+    pub(crate) fn new(max: u64, high: Option<u64>) -> Self {
+        Self {
+            max,
+            limit: max,
+            high,
+            marked: false,
+        }
+    }
+
+    /// The usage above which the kernel reclaims.
+    pub(crate) fn reclaim_line(self) -> u64 {
+        self.high.map_or(self.max, |high| high.min(self.max))
+    }
+
+    /// The kernel's sleep for one batch of 64 pages: 64 s × overage², between 10 ms and 2 s.
+    fn penalty(self, pinned: u64) -> Duration {
+        let Some(high) = self.high.filter(|high| pinned > *high) else {
+            return Duration::ZERO;
+        };
+        let overage = (pinned - high) as f64 / high.max(1) as f64;
+        let sleep = Duration::from_secs_f64((64.0 * overage * overage).min(2.0));
+        if sleep <= millis(10) {
+            Duration::ZERO
+        } else {
+            sleep
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -43,15 +75,15 @@ pub(crate) struct Cgroup {
     pub(crate) id: RunId,
     pub(crate) serial: u64,
     pub(crate) occupancy: Occupancy,
-    pub(crate) max: u64,
-    pub(crate) high: Option<u64>,
-    pub(crate) marked: bool,
-    pub(crate) arm_failed_at: Option<Duration>,
+    pub(crate) controls: Controls,
+    /// The pod's, and what the rest of the pod has pinned, as of the last look.
+    pub(crate) pod: Controls,
+    pub(crate) beside: u64,
     pub(crate) pinned: u64,
     pub(crate) cache: u64,
     pub(crate) motion: Motion,
-    pub(crate) high_events: u64,
-    pub(crate) max_events: u64,
+    /// The sum of `high` and `max` in `memory.events`.
+    pub(crate) events: u64,
     pub(crate) oom: u64,
     pub(crate) oom_kill: u64,
     pub(crate) refaulted: u64,
@@ -76,7 +108,11 @@ impl Cgroup {
 
     /// The usage above which the kernel reclaims.
     pub(crate) fn reclaim_line(&self) -> u64 {
-        self.high.map_or(self.max, |high| high.min(self.max))
+        let of_pod = self
+            .pod
+            .high
+            .map_or(u64::MAX, |high| high.saturating_sub(self.beside));
+        self.controls.reclaim_line().min(of_pod)
     }
 
     /// The share of a working set that does not fit beside pinned memory.
@@ -88,18 +124,19 @@ impl Cgroup {
         size.saturating_sub(room) as f64 / size as f64
     }
 
-    /// The kernel's sleep for one batch of 64 pages: 64 s × overage², between 10 ms and 2 s.
-    pub(crate) fn penalty(&self) -> Duration {
-        let Some(high) = self.high.filter(|high| self.pinned > *high) else {
-            return Duration::ZERO;
+    /// How much more it can pin until it is just past the 1.25% in which nobody sleeps.
+    pub(crate) fn sleepless_room(&self) -> u64 {
+        let lines = [(self.controls.high, 0), (self.pod.high, self.beside)];
+        let room = |(high, beside): (Option<u64>, u64)| {
+            high.map(|high| (high + high / 80 + PAGE).saturating_sub(self.pinned + beside))
         };
-        let overage = (self.pinned - high) as f64 / high.max(1) as f64;
-        let sleep = Duration::from_secs_f64((64.0 * overage * overage).min(2.0));
-        if sleep <= millis(10) {
-            Duration::ZERO
-        } else {
-            sleep.min(secs(2))
-        }
+        lines.into_iter().filter_map(room).min().unwrap_or_default()
+    }
+
+    /// The worst of its own and its pod's.
+    pub(crate) fn penalty(&self) -> Duration {
+        let of_pod = self.pod.penalty(self.pinned + self.beside);
+        self.controls.penalty(self.pinned).max(of_pod)
     }
 
     pub(crate) fn advance(&mut self, now: Duration, files: Files) {
@@ -127,11 +164,7 @@ impl Cgroup {
         self.cache = wanted.min(self.reclaim_line().saturating_sub(self.pinned));
         let evicted = wanted - self.cache;
         let over = self.pinned > before && self.pinned > self.reclaim_line();
-        if self.reclaim_line() < self.max && (evicted > 0 || over) {
-            self.high_events += 1 + evicted / MIB;
-        } else if evicted > 0 {
-            self.max_events += 1;
-        }
+        self.events += u64::from(evicted > 0 || over);
         match files {
             Files::Rescan(_) if evicted > 0 => {
                 self.refaulted += read;
@@ -163,11 +196,11 @@ impl Cgroup {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::units::secs;
 
     fn braked_at_1000_mib(pinned: u64) -> Cgroup {
         Cgroup {
-            max: 2000 * MIB,
-            high: Some(1000 * MIB),
+            controls: Controls::new(2000 * MIB, Some(1000 * MIB)),
             pinned: pinned * MIB,
             ..Cgroup::default()
         }
@@ -181,10 +214,23 @@ mod tests {
     }
 
     #[test]
+    fn the_pods_line_slows_a_container_by_the_pods_overage() {
+        let cgroup = Cgroup {
+            pod: Controls::new(2000 * MIB, Some(1000 * MIB)),
+            beside: 600 * MIB,
+            ..braked_at_1000_mib(500)
+        };
+        assert_eq!(
+            (cgroup.penalty(), cgroup.reclaim_line()),
+            (millis(640), 400 * MIB)
+        );
+    }
+
+    #[test]
     fn streaming_fills_the_cache_up_to_the_brake_without_refaults() {
         let mut cgroup = braked_at_1000_mib(100);
         cgroup.advance(secs(60), Files::Stream(100 * MIB));
         assert_eq!((cgroup.usage(), cgroup.refaulted), (1000 * MIB, 0));
-        assert!(cgroup.high_events > 0);
+        assert!(cgroup.events > 0);
     }
 }

@@ -116,7 +116,7 @@ impl Verdict<'_> {
                 complaint: format!("c{index}: not saved at {at:.3?}: {death}"),
             });
         }
-        let idle = workload.last_level() < plan.spec.limit / 10 * 7
+        let idle = workload.last_level() + left + 2 * MIB < plan.spec.limit
             && !matches!(workload.files, Files::WorkingSet(_));
         let in_time = workload.peak() < 20 * MIB * 60;
         let lowers = cluster.version >= 34 && pod_plan.lower_after != LowerAfter::Never;

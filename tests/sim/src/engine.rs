@@ -10,16 +10,16 @@ use std::time::Duration;
 
 use memlift_api::{Bytes, Snapshot};
 use memlift_policy::{
-    Action, ApiCall, Config, Input, Lease, Moment, Node, PodUid, Reading, RunId, Subject,
+    Action, ApiCall, CgroupId, Config, Input, Lease, Moment, Node, PodUid, Reading, Subject,
 };
 
-use crate::arming::Worker;
 use crate::news::News;
-use crate::pod::Slot;
+use crate::pod::{Slot, Target};
 use crate::sampling::Tracked;
 use crate::scenario::Cluster;
 use crate::view::{EXCLUDED_NAMESPACE, pod_index};
 use crate::world::World;
+use crate::writing::Worker;
 
 const MESSAGES_PER_TURN: usize = 64;
 /// More inputs than this at one instant mean that the real engine would spin.
@@ -45,8 +45,8 @@ impl Default for Saboteur {
 #[derive(Debug)]
 pub(crate) enum Message {
     Input(Input),
-    /// A worker has ended its write to this container.
-    Written(Slot),
+    /// A worker has ended its write to this cgroup.
+    Written(Target),
 }
 
 /// What one process of the agent holds in memory.
@@ -60,8 +60,7 @@ pub(crate) struct Engine {
     /// When the thread wakes for its news or its mail.
     pub(crate) roused_at: Option<Duration>,
     pub(crate) tracked: BTreeMap<usize, Tracked>,
-    /// By the serial of the run that they write to.
-    pub(crate) workers: BTreeMap<u64, Worker>,
+    pub(crate) workers: BTreeMap<Target, Worker>,
     /// The latest instant, and how many inputs it has seen.
     inputs: (Duration, u32),
 }
@@ -125,9 +124,9 @@ impl World<'_> {
         for _ in 0..MESSAGES_PER_TURN {
             match self.engine().inbox.pop_front() {
                 Some(Message::Input(input)) => self.feed(input),
-                Some(Message::Written(slot)) => {
-                    self.forget_reading(slot);
-                    self.look_at(slot.pod);
+                Some(Message::Written(target)) => {
+                    self.forget_reading(target);
+                    self.look_at(target.pod());
                 }
                 None => break,
             }
@@ -192,22 +191,18 @@ impl World<'_> {
             Action::Untrack(uid) => {
                 let pod = pod_index(&uid);
                 self.engine().tracked.remove(&pod);
-                self.slots_of(pod).for_each(|slot| self.release(slot));
+                self.targets_of(pod).for_each(|target| self.release(target));
             }
-            Action::Arm(uid, run, line) => {
+            Action::Write(uid, write) => {
                 let engine = self.engine();
-                if !engine.lease.covers(now, engine.policy.lease(now)) {
+                if write.to.line().is_none() {
+                    engine.lease.renew_at = now;
+                } else if !engine.lease.covers(now, engine.policy.lease(now)) {
                     self.beat();
                 }
-                let slot = self.find_run(&uid, &run);
-                if let Some(Err(failure)) = slot.map(|slot| self.arm(slot, line.0)) {
+                let target = self.find_cgroup(&uid, &write.cgroup);
+                if let Some(Err(failure)) = target.map(|target| self.write(target, &write)) {
                     self.handle(*failure);
-                }
-            }
-            Action::Release(uid, run) => {
-                self.engine().lease.renew_at = now;
-                if let Some(slot) = self.find_run(&uid, &run) {
-                    self.release(slot);
                 }
             }
             Action::Call(id, call) => {
@@ -239,14 +234,17 @@ impl World<'_> {
         self.keeper.lease = engine.lease.until.0;
     }
 
-    fn find_run(&self, uid: &PodUid, run: &RunId) -> Option<Slot> {
+    fn find_cgroup(&self, uid: &PodUid, id: &CgroupId) -> Option<Target> {
         let pod = pod_index(uid);
+        let CgroupId::Run(run) = id else {
+            return Some(Target::Pod(pod));
+        };
         let mut cgroups = self.pods[pod]
             .containers
             .iter()
             .map(|container| container.cgroup.as_ref());
         let container = cgroups.position(|cgroup| cgroup.is_some_and(|it| it.id == *run))?;
-        Some(Slot { pod, container })
+        Some(Target::Container(Slot { pod, container }))
     }
 }
 

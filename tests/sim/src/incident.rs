@@ -7,7 +7,7 @@ use memlift_invariants::Writer;
 use memlift_policy::Owner;
 
 use crate::agenda::Event;
-use crate::pod::Slot;
+use crate::pod::{Slot, Target};
 use crate::record::Death;
 use crate::units::secs;
 use crate::view::ENABLED_KEY;
@@ -26,8 +26,8 @@ pub enum Incident {
     AgentShutDown(Duration),
     /// The keeper is back after the first span, the agent after the second.
     AgentAndKeeperKilled(Duration, Duration),
-    /// Every write that sets a brake fails. Releases still work.
-    ArmsFail(Duration),
+    /// Every write that sets a line or raises a limit fails. Releases still work.
+    WritesFail(Duration),
     Api(ApiFault, Duration),
     /// The agent's watch delivers nothing, and reports no error until the end.
     WatchDead(Duration),
@@ -36,6 +36,8 @@ pub enum Incident {
     DiskPressure(Duration),
     /// systemd sets every `memory.high` back to `max`.
     DaemonReload,
+    /// It writes every `memory.max` that it knows as well, as for an update of cpusets.
+    WriteBack,
     /// A process outside all pods takes this much memory.
     Hog(u64, Duration),
     /// Exit code 137, with no lack of memory.
@@ -76,7 +78,7 @@ pub enum Incident {
         pod: usize,
         baseline: String,
     },
-    /// A write to `memory.max` that is not the kubelet's, which no action of the policy can express.
+    /// A write to `memory.max` by someone who is neither the kubelet nor memlift.
     WriteMax {
         pod: usize,
         container: usize,
@@ -108,7 +110,7 @@ impl World<'_> {
                 self.kill_keeper(keeper);
                 self.kill_agent(agent);
             }
-            Incident::ArmsFail(span) => self.agent.arms_fail_until = now + span,
+            Incident::WritesFail(span) => self.agent.writes_fail_until = now + span,
             Incident::Api(fault, span) => self.break_api(fault, span),
             Incident::WatchDead(span) => self.break_watch(span),
             Incident::KubeletStopped(span) => {
@@ -120,10 +122,12 @@ impl World<'_> {
             }
             Incident::DiskPressure(span) => self.kubelet.defers_until = now + span,
             Incident::DaemonReload => {
-                for slot in self.slots() {
-                    self.reset_high(slot);
+                for pod in 0..self.pods.len() {
+                    self.targets_of(pod)
+                        .for_each(|target| self.reset_high(target));
                 }
             }
+            Incident::WriteBack => (0..self.pods.len()).for_each(|pod| self.write_back(pod)),
             Incident::Hog(size, span) => {
                 self.hogged += size;
                 self.after(span, Event::HogEnds(size));
@@ -162,7 +166,10 @@ impl World<'_> {
                     self.commit_spec(pod);
                 }
             }
-            Incident::ResizeCpu { pod } => self.commit_spec(pod),
+            Incident::ResizeCpu { pod } => {
+                self.pods[pod].cpu_resized = true;
+                self.commit_spec(pod);
+            }
             Incident::Forge { pod, ref baseline } => {
                 let object = &mut self.pods[pod].object;
                 object
@@ -175,7 +182,11 @@ impl World<'_> {
                 pod,
                 container,
                 max,
-            } => self.write_max(Slot { pod, container }, max),
+            } => self.write_max(
+                Target::Container(Slot { pod, container }),
+                max,
+                Death::OwnLimit,
+            ),
         }
         self.observe_all();
     }

@@ -96,8 +96,8 @@ fn lives(record: &ContainerRecord) -> bool {
 /// If memlift raised nothing, or lent memory that was not there, the death counts.
 ///
 /// A raise also takes room in the scheduler's books. A pod that then goes to another node has not
-/// died. Nor is a probe failure counted while agent and keeper are both dead, when nothing can
-/// release a brake; [`Invariant::NoDisruption`] catches every other one.
+/// died. Nor is a probe failure counted if the tripwire held the container while the agent was
+/// down; [`Invariant::NoDisruption`] catches every other one.
 fn blamed_fate(with: &ContainerRecord) -> Fate {
     let blamed = |death: Death| match death {
         Death::Sigkill => false,
@@ -106,7 +106,7 @@ fn blamed_fate(with: &ContainerRecord) -> Fate {
             .violations
             .iter()
             .any(|it| it.invariant == Invariant::NoDisruption),
-        Death::OwnLimit | Death::PodLimit => true,
+        Death::OwnLimit | Death::PodLimit | Death::LateLowering | Death::WrittenBack => true,
     };
     let first = with.deaths.iter().find(|(_, death)| blamed(*death));
     first.map_or(Fate::Lived, |(at, _)| Fate::Killed(*at))

@@ -5,6 +5,7 @@ use std::time::Duration;
 use memlift_invariants::Agent;
 
 use crate::agenda::Event;
+use crate::pod::Target;
 use crate::units::millis;
 use crate::world::World;
 
@@ -46,14 +47,11 @@ impl World<'_> {
 
     /// Returns how many brakes there were.
     pub(crate) fn release_all(&mut self) -> u64 {
-        let mut marked = self.slots();
-        marked.retain(|slot| {
-            let cgroup = self.container(*slot).cgroup.as_ref();
-            cgroup.is_some_and(|it| it.marked)
-        });
-        for slot in &marked {
-            self.write_brake(*slot, None);
-        }
-        marked.len() as u64
+        let all: Vec<Target> = (0..self.pods.len())
+            .flat_map(|pod| self.targets_of(pod))
+            .collect();
+        all.into_iter()
+            .map(|target| u64::from(self.unmark(target)))
+            .sum()
     }
 }

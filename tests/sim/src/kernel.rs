@@ -2,16 +2,13 @@
 
 use std::time::Duration;
 
-use memlift_api::Bytes;
 use memlift_policy::{ContainerKind, KillScope};
 
 use crate::agenda::{Chore, Event};
 use crate::cgroup::Motion;
-use crate::news::News;
 use crate::pod::{Pod, Slot};
 use crate::record::Death;
-use crate::scenario::Driver;
-use crate::units::{MIB, PAGE, amount, millis, secs, time_for, whole_pages};
+use crate::units::{MIB, PAGE, amount, millis, secs, time_for};
 use crate::workload::{AfterKill, Phase};
 use crate::world::World;
 
@@ -48,11 +45,10 @@ impl World<'_> {
         match cgroup.motion {
             Motion::Asleep { until, .. } if until > now => {}
             _ if owed > Duration::ZERO => {
-                let (line, max) = (cgroup.reclaim_line(), cgroup.max);
                 cgroup.motion = Motion::Asleep {
                     until: now + owed,
-                    line,
-                    max,
+                    line: cgroup.controls.high.filter(|_| cgroup.controls.marked),
+                    limit: cgroup.controls.limit,
                 };
                 cgroup.stalled += owed;
                 self.step_after(slot, owed);
@@ -111,14 +107,14 @@ impl World<'_> {
     fn allocate(&mut self, slot: Slot, Phase { target, rate, .. }: Phase) {
         let now = self.now;
         let pod = &mut self.pods[slot.pod];
-        let pod_room = pod.max.saturating_sub(pod.pinned());
+        let pod_room = pod.controls.max.saturating_sub(pod.pinned());
         let container = &mut pod.containers[slot.container];
         let threads = container.plan.workload.threads;
         let Some(cgroup) = &mut container.cgroup else {
             return;
         };
         let from = cgroup.pinned;
-        if from >= cgroup.max {
+        if from >= cgroup.controls.max {
             return self.oom_kill(slot, Death::OwnLimit);
         }
         if pod_room == 0 {
@@ -134,7 +130,7 @@ impl World<'_> {
             threads * BATCH * batches
         } else if from > line {
             // To just past the 1.25% in which nobody sleeps.
-            (line + line / 80 + PAGE).saturating_sub(from).max(PAGE)
+            cgroup.sleepless_room().max(PAGE)
         } else if cgroup.usage() >= line {
             // Each reclaim is reported, at most once in 10 ms.
             amount(rate, millis(10))
@@ -144,7 +140,7 @@ impl World<'_> {
             STRIDE.min(line + PAGE - cgroup.usage())
         };
         let wanted = (from + stride).min(target);
-        let to = wanted.min(from + pod_room).min(cgroup.max);
+        let to = wanted.min(from + pod_room).min(cgroup.controls.max);
         // A thread that meets the limit before its sleep is killed without one.
         let batches = if to < wanted { 0 } else { batches };
         cgroup.motion = Motion::Growing {
@@ -175,34 +171,23 @@ impl World<'_> {
     }
 
     fn exhaust_pod(&mut self, asking: Slot) {
-        if self.kill_largest(asking.pod) != Some(asking) {
+        if self.kill_largest(asking.pod, Death::PodLimit) != Some(asking) {
             self.step_after(asking, millis(1));
         }
     }
 
     /// The pod's largest container pays, whichever one asked.
-    fn kill_largest(&mut self, pod: usize) -> Option<Slot> {
+    pub(crate) fn kill_largest(&mut self, pod: usize, death: Death) -> Option<Slot> {
         let containers = &self.pods[pod].containers;
         let victim = self
             .slots_of(pod)
             .filter(|slot| containers[slot.container].running().is_some())
             .max_by_key(|slot| containers[slot.container].pinned())?;
-        self.oom_kill(victim, Death::PodLimit);
+        self.oom_kill(victim, death);
         Some(victim)
     }
 
-    pub(crate) fn write_pod_max(&mut self, index: usize, max: u64) {
-        let pod = &mut self.pods[index];
-        pod.advance(self.now);
-        let lowered = max < std::mem::replace(&mut pod.max, max);
-        pod.reclaim_at_limit();
-        if lowered && pod.pinned() > max {
-            self.kill_largest(index);
-        }
-        self.announce(index, News::Written);
-    }
-
-    fn oom_kill(&mut self, slot: Slot, death: Death) {
+    pub(crate) fn oom_kill(&mut self, slot: Slot, death: Death) {
         let (now, scope) = (self.now, self.cluster.kill_scope);
         let pinned = self.container(slot).pinned();
         let record = &mut self.record.pods[slot.pod].containers[slot.container];
@@ -221,7 +206,7 @@ impl World<'_> {
         let Some(cgroup) = container.advance(now) else {
             return;
         };
-        cgroup.oom += u64::from(death == Death::OwnLimit);
+        cgroup.oom += u64::from(death.is_at_limit() && death != Death::PodLimit);
         cgroup.oom_kill += 1;
         if scope == KillScope::Container || !in_child {
             self.end_run(slot, Some(death));
@@ -276,65 +261,6 @@ impl World<'_> {
                     raises_backed: self.observer.raises_backed(),
                 },
             );
-        }
-    }
-
-    pub(crate) fn write_max(&mut self, slot: Slot, max: u64) {
-        let now = self.now;
-        let Some(cgroup) = self.container(slot).advance(now) else {
-            return;
-        };
-        cgroup.max = whole_pages(max);
-        let overfull = cgroup.pinned > cgroup.max;
-        self.note(Some(slot.pod), || {
-            format!("c{} memory.max = {}", slot.container, Bytes(max))
-        });
-        self.announce_write(slot);
-        self.observe(slot);
-        if overfull {
-            self.oom_kill(slot, Death::OwnLimit);
-        } else {
-            self.step(slot);
-        }
-    }
-
-    /// Sets memlift's brake and mark, or with `None` removes both. Whoever sets one announces it
-    /// when the write has returned.
-    pub(crate) fn write_brake(&mut self, slot: Slot, line: Option<u64>) {
-        let now = self.now;
-        let Some(cgroup) = self.container(slot).advance(now) else {
-            return;
-        };
-        if line.is_none() && !cgroup.marked {
-            return;
-        }
-        (cgroup.high, cgroup.marked) = (line.map(whole_pages), line.is_some());
-        let pinned = Bytes(cgroup.pinned);
-        let record = &mut self.record.pods[slot.pod].containers[slot.container];
-        record.releases.extend(line.is_none().then_some(now));
-        self.note(Some(slot.pod), || match line {
-            Some(line) => format!(
-                "c{} brake at {}, pinned {pinned}",
-                slot.container,
-                Bytes(line)
-            ),
-            None => format!("c{} brake off, pinned {pinned}", slot.container),
-        });
-        if line.is_none() {
-            self.announce_write(slot);
-        }
-        self.step(slot);
-    }
-
-    pub(crate) fn reset_high(&mut self, slot: Slot) {
-        let (now, driver) = (self.now, self.cluster.driver);
-        if let Some(cgroup) = self.container(slot).advance(now)
-            && cgroup.marked
-            && driver == Driver::Systemd
-        {
-            cgroup.high = None;
-            self.announce_write(slot);
-            self.step(slot);
         }
     }
 }

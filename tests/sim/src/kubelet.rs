@@ -14,7 +14,7 @@ use rand::Rng;
 use crate::agenda::{Chore, Event};
 use crate::cgroup::Cgroup;
 use crate::kernel::EVICTION_THRESHOLD;
-use crate::pod::{Actuation, Container, Pod, Slot, Stage};
+use crate::pod::{Actuation, Container, Pod, Slot, Stage, Target};
 use crate::record::Death;
 use crate::scenario::Enrolment;
 use crate::units::{millis, secs, whole_pages};
@@ -127,7 +127,7 @@ impl World<'_> {
         }
 
         let freed = pod.total(|container| container.allocated.request) < before;
-        if pod.containers.iter().any(|it| it.allocated != it.actuated) {
+        if pod.cpu_resized || pod.containers.iter().any(|it| it.allocated != it.actuated) {
             let delay = self.half_delay(index);
             self.pods[index].actuation = Actuation::Due(self.now + delay);
             self.after(delay, Event::Kubelet(Chore::Prepare(index)));
@@ -225,17 +225,21 @@ impl World<'_> {
             self.publish_soon(index);
             return self.after(HELD_BACK_RETRY, Event::Kubelet(Chore::Admit(index)));
         }
-        pod.actuation = Actuation::Applying;
+        // The kubelet goes by what the pod's cgroup holds, and skips a write that changes nothing.
+        let (limit, held) = (allocated_limit(pod), pod.controls.max);
+        let is_resized = pod.containers.iter().any(|it| it.allocated != it.actuated);
+        pod.actuation = Actuation::Applying {
+            pod_follows: is_resized && limit < held,
+        };
         let mut changed = pod
             .containers
             .iter()
             .filter(|it| it.allocated != it.actuated);
-        let grows = allocated_limit(pod) > pod.max;
+        let grows = is_resized && limit > held;
         if forgets && grows && changed.all(|container| container.running().is_none()) {
             self.note(Some(index), || "the pod's cgroup is forgotten".into());
-        } else {
-            let max = pod.max.max(allocated_limit(pod));
-            self.write_pod_max(index, max);
+        } else if grows {
+            self.actuate(Target::Pod(index), limit);
         }
         self.after(RUNTIME_CALL, Event::Kubelet(Chore::Apply(index)));
     }
@@ -245,16 +249,18 @@ impl World<'_> {
             let container = self.container(slot);
             let allocated = container.allocated;
             if std::mem::replace(&mut container.actuated, allocated) != allocated {
-                self.write_max(slot, allocated.limit);
-                self.reset_high(slot);
+                self.actuate(Target::Container(slot), allocated.limit);
             }
         }
         let pod = &mut self.pods[index];
-        pod.actuation = Actuation::Idle;
+        let actuation = std::mem::replace(&mut pod.actuation, Actuation::Idle);
+        let (limit, cpu_resized) = (allocated_limit(pod), std::mem::take(&mut pod.cpu_resized));
         pod.status.error = None;
-        let max = allocated_limit(pod);
-        if max < pod.max {
-            self.write_pod_max(index, max);
+        if actuation == (Actuation::Applying { pod_follows: true }) {
+            self.actuate(Target::Pod(index), limit);
+        }
+        if cpu_resized {
+            self.write_back(index);
         }
         self.publish_soon(index);
         self.observe_pod(index);
@@ -271,12 +277,6 @@ impl World<'_> {
         for (status, container) in pod.status.containers.iter_mut().zip(&pod.containers) {
             status.allocated = Some(Bytes(container.allocated.request));
         }
-        let unstarted = |index: &usize| {
-            let container = &pod.containers[*index];
-            container.plan.startup_probe.is_some()
-                && !matches!(container.stage, Stage::Up | Stage::Stopping)
-        };
-        pod.status.unstarted = (0..pod.containers.len()).filter(unstarted).collect();
         if pod.object.status != pod.status {
             let before = pod.published_request();
             pod.object.status = pod.status.clone();
@@ -350,8 +350,10 @@ fn lowers_under(pod: &Pod, pod_usage: u64, usage: fn(&Cgroup) -> u64) -> bool {
     let overfull = |container: &Container| {
         let limit = whole_pages(container.allocated.limit);
         let cgroup = container.cgroup.as_ref();
-        cgroup.is_some_and(|it| limit < it.max && usage(it) >= limit)
+        cgroup.is_some_and(|it| {
+            container.allocated.limit < container.actuated.limit && usage(it) >= limit
+        })
     };
     let limit = allocated_limit(pod);
-    (limit < pod.max && pod_usage >= limit) || pod.containers.iter().any(overfull)
+    (limit < pod.controls.max && pod_usage >= limit) || pod.containers.iter().any(overfull)
 }

@@ -15,15 +15,14 @@
 //! MEMLIFT_SEED=17 cargo test -p memlift-sim --test histories seeded -- --nocapture
 //! ```
 //!
-//! `MEMLIFT_SEED=0..50000` runs a range instead of the usual one. `known-failures.txt` lists the
-//! histories that fail, and its first lines say how to write it anew.
+//! `MEMLIFT_SEED=0..50000` runs a range instead of the usual one. Every history has to pass.
 
 mod agenda;
 mod agent;
 mod api;
-mod arming;
 mod cgroup;
 mod checks;
+mod controls;
 mod engine;
 mod generate;
 mod incident;
@@ -43,6 +42,7 @@ mod units;
 mod view;
 mod workload;
 mod world;
+mod writing;
 
 pub use checks::{Check, Failure};
 pub use engine::Saboteur;

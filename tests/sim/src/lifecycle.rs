@@ -6,7 +6,7 @@ use memlift_api::Bytes;
 use memlift_policy::{ContainerKind, Exit, ExitKind, Input, Occupancy, Role, RunId, RunState};
 
 use crate::agenda::{Chore, Event};
-use crate::cgroup::{Cgroup, Motion};
+use crate::cgroup::{Cgroup, Controls, Motion};
 use crate::news::News;
 use crate::pod::{Leftovers, Pod, Presence, Slot, Stage};
 use crate::record::Death;
@@ -29,7 +29,8 @@ impl World<'_> {
             return;
         }
         pod.presence = Presence::Present;
-        pod.max = whole_pages(pod.total(|container| container.spec.limit));
+        pod.actuated = whole_pages(pod.total(|container| container.spec.limit));
+        pod.controls = Controls::new(pod.actuated, None);
         let role = pod.plan.role;
         self.record.pods[index].scheduled = true;
         self.commit(index);
@@ -79,8 +80,7 @@ impl World<'_> {
             id: RunId(format!("run{serial}").into()),
             serial,
             occupancy: Occupancy::Empty,
-            max,
-            high: container.plan.foreign_high,
+            controls: Controls::new(max, container.plan.foreign_high),
             updated: now,
             created: now,
             ..Cgroup::default()
@@ -147,11 +147,7 @@ impl World<'_> {
         }
         let container = self.container(slot);
         container.stage = Stage::Up;
-        let plan = container.plan;
-        if plan.startup_probe.is_some() {
-            self.publish_soon(slot.pod);
-        }
-        if plan.kind == ContainerKind::Sidecar {
+        if container.plan.kind == ContainerKind::Sidecar {
             self.start_queued(slot.pod);
         }
     }
@@ -202,7 +198,13 @@ impl World<'_> {
         container.back_off = (wait * 2).clamp(FIRST_BACK_OFF, LONGEST_BACK_OFF);
         let kind = match death {
             None => ExitKind::Success,
-            Some(Death::OwnLimit | Death::PodLimit | Death::Node { .. }) => ExitKind::OomKilled,
+            Some(
+                Death::OwnLimit
+                | Death::PodLimit
+                | Death::LateLowering
+                | Death::WrittenBack
+                | Death::Node { .. },
+            ) => ExitKind::OomKilled,
             Some(Death::Probe | Death::Sigkill | Death::Evicted { .. }) => ExitKind::Sigkill,
         };
         self.set_state(slot, RunState::Exited(Exit { run, kind }));
@@ -230,8 +232,7 @@ impl World<'_> {
         let pod = &mut self.pods[slot.pod];
         let cgroup = &mut pod.containers[slot.container].cgroup;
         if let Some(cgroup) = cgroup.take_if(|cgroup| cgroup.serial == serial) {
-            pod.past_counts.high += cgroup.high_events;
-            pod.past_counts.at_limit += cgroup.max_events;
+            pod.past_events += cgroup.events;
             self.announce(slot.pod, News::Changed);
         }
     }

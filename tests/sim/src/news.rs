@@ -4,8 +4,7 @@
 use std::time::Duration;
 
 use crate::agenda::Event;
-use crate::cgroup::Counts;
-use crate::pod::Slot;
+use crate::pod::Target;
 use crate::units::millis;
 use crate::world::World;
 
@@ -28,7 +27,7 @@ pub(crate) enum News {
 pub(crate) struct Signal {
     sent_at: Duration,
     /// The counts when it was last sent.
-    pub(crate) counts: Counts,
+    pub(crate) counts: u64,
     due: Option<Duration>,
 }
 
@@ -48,9 +47,9 @@ impl World<'_> {
         }
     }
 
-    pub(crate) fn announce_write(&mut self, slot: Slot) {
-        self.forget_reading(slot);
-        self.announce(slot.pod, News::Written);
+    pub(crate) fn announce_write(&mut self, target: Target) {
+        self.forget_reading(target);
+        self.announce(target.pod(), News::Written);
     }
 
     /// Signals a rise of the pod's counts as soon as the kernel may.

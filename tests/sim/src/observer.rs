@@ -4,24 +4,24 @@ use std::time::Duration;
 
 use memlift_api::{BASELINE_KEY, Baselines};
 use memlift_invariants::{
-    self as invariants, Checker, Demand, Faults, Growth, Kill, Observation, PodCgroup, Protection,
-    Resources, Tolerances, Violation, Writer, check_at_rest,
+    self as invariants, Checker, Demand, Faults, Fit, Growth, Kill, Kubelet, Limits, Observation,
+    PodCgroup, Protection, Resources, Rollback, Tolerances, Violation, Writer, check_at_rest,
 };
 use memlift_policy::{Owner, Role, Step};
 
-use crate::cgroup::{Cgroup, Motion};
+use crate::cgroup::{Cgroup, Controls, Motion};
 use crate::engine::Engine;
 use crate::kernel::EVICTION_THRESHOLD;
-use crate::pod::{Container, Pod, Slot};
+use crate::pod::{Actuation, Container, Pod, Presence, Slot};
 use crate::record::{Death, Move, Resize};
-use crate::units::{MIB, secs, whole_pages};
+use crate::units::{MIB, PAGE, secs, whole_pages};
 use crate::view::plain;
 use crate::workload::Files;
 use crate::world::World;
 
 /// Longer than the policy looks back, plus a call's deadline.
 const CALM_AFTER: Duration = secs(12);
-/// How long a container goes without a brake once arming it has failed.
+/// How long a container goes without a brake once a write has failed.
 const UNBRAKED_FOR: Duration = secs(60);
 /// Longer than any hold or rollback.
 const AT_REST_AFTER: Duration = secs(120);
@@ -51,6 +51,8 @@ pub(crate) struct Witness {
     asked: (Duration, u64),
     /// When its memory or its spec last changed.
     changed: Duration,
+    /// Whether it, or its pod, has ever been past its first limit.
+    outgrown: bool,
 }
 
 impl Default for Witness {
@@ -62,6 +64,7 @@ impl Default for Witness {
             last: None,
             asked: (Duration::ZERO, 0),
             changed: Duration::ZERO,
+            outgrown: false,
         }
     }
 }
@@ -80,11 +83,19 @@ impl World<'_> {
         if !pod.is_present() || pod.plan.role == Role::Reserve {
             return;
         }
-        let seen = self.observation(slot);
+        let (seen, baseline) = (
+            self.observation(slot),
+            pod.plan.containers[slot.container].spec.limit,
+        );
         let witness = &mut self.pods[slot.pod].containers[slot.container].witness;
         let record = &mut self.record.pods[slot.pod].containers[slot.container];
-        let state =
-            |it: &Observation| (it.spec, it.cgroup.map(|cgroup| (cgroup.pinned, cgroup.max)));
+        let state = |it: &Observation| {
+            (
+                it.spec,
+                it.cgroup
+                    .map(|cgroup| (cgroup.own.pinned, cgroup.own.limit)),
+            )
+        };
         if let Some(last) = witness.last.replace(seen) {
             if state(&last) != state(&seen) {
                 witness.changed = seen.at;
@@ -96,7 +107,11 @@ impl World<'_> {
         witness.kill = None;
         record.peak = record
             .peak
-            .max(seen.cgroup.map_or(0, |cgroup| cgroup.pinned));
+            .max(seen.cgroup.map_or(0, |cgroup| cgroup.own.pinned));
+        witness.outgrown |= seen.cgroup.is_some_and(|it| {
+            it.own.pinned > whole_pages(baseline)
+                || it.pod.is_some_and(|pod| pod.limits.is_past_limit())
+        });
         let verdict = witness.checker.observe(&seen);
         self.report(slot, verdict);
     }
@@ -144,11 +159,53 @@ impl World<'_> {
             } else {
                 Growth::Unknown
             },
+            kubelet: self.kubelet_progress(slot.pod),
+            rollback: self.rollback(pod),
             faults: Faults {
+                writes_fail: self.lacks_brakes(pod),
                 agent: self.agent_health(),
                 api_unusable: self.api.is_unusable(),
                 cannot_lower: self.cluster.version < 34,
             },
+        }
+    }
+
+    fn lacks_brakes(&self, pod: &Pod) -> bool {
+        let failed_at = pod.write_failed_at;
+        failed_at.is_some_and(|at| self.now <= at + UNBRAKED_FOR + CALM_AFTER)
+    }
+
+    fn kubelet_progress(&self, index: usize) -> Kubelet {
+        let pod = &self.pods[index];
+        let records = &self.record.pods[index].containers;
+        let is_done = pod.actuation == Actuation::Idle
+            && pod.object.status == pod.status
+            && pod.object.status.observed_generation == pod.object.generation
+            && pod
+                .containers
+                .iter()
+                .all(|it| it.actuated == it.spec && it.allocated == it.spec)
+            && !self.api.is_unusable();
+        if is_done || records.iter().all(|it| it.resizes.is_empty()) {
+            Kubelet::CaughtUp
+        } else {
+            Kubelet::Behind
+        }
+    }
+
+    fn rollback(&self, pod: &Pod) -> Rollback {
+        let is_early = |it: &&Container| {
+            it.running()
+                .is_some_and(|cgroup| cgroup.controls.limit > whole_pages(it.actuated.limit))
+        };
+        let needs_it =
+            |it: &Container| it.pinned() + MIB >= it.actuated.limit || it.reached.is_none();
+        let is_full = pod.pinned() + MIB >= pod.total(|it| it.actuated.limit);
+        let mut early = pod.containers.iter().filter(is_early);
+        if pod.presence == Presence::Terminating || early.any(|it| is_full || needs_it(it)) {
+            Rollback::Harmful
+        } else {
+            Rollback::Possible
         }
     }
 
@@ -159,34 +216,35 @@ impl World<'_> {
         let Some(cgroup) = container.running() else {
             return Demand::Unknown;
         };
-        if cgroup.miss_ratio(files) > 0.1 && cgroup.pinned > cgroup.max / 4 * 3 {
+        let limit = cgroup.controls.limit;
+        if cgroup.miss_ratio(files) > 0.1 && cgroup.pinned > limit / 4 * 3 {
             return Demand::Thrashing;
         }
-        // Files left in a tmpfs can bring the pod's limit nearer than the container's own.
-        let limit = match pod.left.tmpfs {
-            0 => cgroup.max,
-            _ => (cgroup.pinned + pod.max.saturating_sub(pod.pinned())).min(cgroup.max),
-        };
+        // The rest of the pod can bring the pod's limit nearer than the container's own.
+        let load = cgroup
+            .pinned
+            .max((pod.pinned() + limit).saturating_sub(pod.controls.limit));
         let braked = protection == Protection::Full
-            && cgroup
-                .arm_failed_at
-                .is_none_or(|at| self.now > at + UNBRAKED_FOR + CALM_AFTER)
-            && plan.foreign_high.is_none()
-            && plan.probe_tolerance.is_none();
-        let line = limit - (limit / 10).max(32 * MIB).min(limit / 4);
-        let line = if braked {
-            line
-        } else {
-            line.min(limit / 5 * 4)
-        };
-        let squeezed = matches!(files, Files::WorkingSet(_)) && cgroup.pinned >= limit / 4 * 3;
-        let deaths = &self.record.pods[slot.pod].containers[slot.container].deaths;
-        let earned = deaths.iter().any(|(_, death)| death.is_at_limit());
+            && !self.lacks_brakes(pod)
+            && plan.foreign_high.is_none();
+        let has_siblings = pod
+            .containers
+            .iter()
+            .filter(|it| it.plan.kind.is_resizable())
+            .count()
+            > 1;
+        let record = &self.record.pods[slot.pod].containers[slot.container];
+        let earned = record.deaths.iter().any(|(_, death)| death.is_at_limit());
+        let hot = matches!(files, Files::WorkingSet(_));
         let steady = cgroup.motion == Motion::Still
             && container
                 .reached
                 .is_some_and(|at| self.now >= at + CALM_AFTER);
-        if steady && !squeezed && !earned && cgroup.pinned + 2 * MIB < line {
+        let fits = load + 2 * MIB < if braked { limit } else { limit / 5 * 4 };
+        // Only a sibling's raise may take along a container that is growing within its limit.
+        let always_fitted = braked && !has_siblings && !hot && !container.witness.outgrown;
+        let is_at_rest = steady && fits && !(hot && load >= limit / 4 * 3);
+        if !earned && (always_fitted || is_at_rest) {
             Demand::Calm
         } else {
             Demand::Unknown
@@ -283,7 +341,7 @@ impl World<'_> {
             .deaths
             .push((self.now, death));
         self.container(slot).witness.kill = Some(match death {
-            Death::OwnLimit | Death::PodLimit => Kill::AtLimit,
+            Death::OwnLimit | Death::PodLimit | Death::LateLowering => Kill::AtLimit,
             Death::Probe => Kill::ByProbe,
             _ => Kill::Other,
         });
@@ -314,29 +372,47 @@ impl World<'_> {
 }
 
 fn is_small(pod: &Pod) -> bool {
-    pod.max < whole_pages(pod.total(|container| container.actuated.limit))
+    pod.actuated < whole_pages(pod.total(|container| container.actuated.limit))
 }
 
 fn reading(pod: &Pod, container: &Container, cgroup: &Cgroup) -> invariants::Cgroup {
-    let foreign_high = container.plan.foreign_high;
-    let (high, marked) = match cgroup.motion {
-        // The last sleep outlasts the release, and is held time all the same.
-        Motion::Asleep { line, max, .. } if max == cgroup.max && foreign_high.is_none() => {
-            (Some(line), true)
-        }
-        _ => (cgroup.high, cgroup.marked),
+    let limits = |Controls {
+                      max,
+                      limit,
+                      high,
+                      marked,
+                  }: Controls,
+                  pinned: u64| Limits {
+        max,
+        limit,
+        high,
+        marked,
+        pinned,
+        asleep_past: None,
+    };
+    let mut own = limits(cgroup.controls, cgroup.pinned);
+    if let Motion::Asleep { line, limit, .. } = cgroup.motion {
+        own.asleep_past = line.filter(|_| limit == own.limit);
+    }
+    let in_force = |it: &Container| {
+        it.running()
+            .map_or(0, |cgroup| cgroup.controls.limit + PAGE)
     };
     invariants::Cgroup {
         run: cgroup.serial,
-        max: cgroup.max,
-        high,
-        marked,
-        foreign_high,
-        pinned: cgroup.pinned,
-        pod: if is_small(pod) {
-            PodCgroup::TooSmall
-        } else {
-            PodCgroup::HasRoom
-        },
+        own,
+        foreign_high: container.plan.foreign_high,
+        pod: Some(PodCgroup {
+            limits: limits(pod.controls, pod.pinned()),
+            // Each container's own limit is checked by itself.
+            accepted: pod
+                .actuated
+                .max(pod.total(|it| it.spec.limit.max(it.allocated.limit).max(in_force(it)))),
+            fit: if is_small(pod) {
+                Fit::TooSmall
+            } else {
+                Fit::HasRoom
+            },
+        }),
     }
 }

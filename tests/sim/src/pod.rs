@@ -7,15 +7,30 @@ use std::time::Duration;
 use memlift_invariants::{Resources, Writer};
 use memlift_policy::{ContainerStatus, Owner, Pending, PodRef};
 
-use crate::cgroup::{Cgroup, Counts};
+use crate::cgroup::{Cgroup, Controls};
 use crate::observer::Witness;
 use crate::scenario::{ContainerPlan, PodPlan};
 use crate::view;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Slot {
     pub(crate) pod: usize,
     pub(crate) container: usize,
+}
+
+/// A cgroup that has limits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Target {
+    Pod(usize),
+    Container(Slot),
+}
+
+impl Target {
+    pub(crate) fn pod(self) -> usize {
+        match self {
+            Self::Pod(pod) | Self::Container(Slot { pod, .. }) => pod,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,8 +47,10 @@ pub(crate) enum Presence {
 pub(crate) enum Actuation {
     Idle,
     Due(Duration),
-    /// The pod's cgroup has grown, and the runtime has been called.
-    Applying,
+    /// The runtime has been called. The pod's cgroup follows if it held more than it should.
+    Applying {
+        pod_follows: bool,
+    },
 }
 
 /// Where the kubelet is with a container.
@@ -68,12 +85,17 @@ pub(crate) struct Pod<'a> {
     /// What the kubelet will publish next.
     pub(crate) status: Status,
     pub(crate) actuation: Actuation,
-    /// The pod cgroup's `memory.max`, `oom` and `oom_kill`.
-    pub(crate) max: u64,
+    pub(crate) controls: Controls,
+    /// The limit that the kubelet last gave systemd, which may write it again at any time.
+    pub(crate) actuated: u64,
+    /// Whether the kubelet has someone's change of CPU to apply, which writes every limit anew.
+    pub(crate) cpu_resized: bool,
+    pub(crate) write_failed_at: Option<Duration>,
+    /// The pod cgroup's `oom` and `oom_kill`.
     pub(crate) oom: u64,
     pub(crate) oom_kill: u64,
     /// The counts of cgroups that are gone, and of reclaim at the pod's own limit.
-    pub(crate) past_counts: Counts,
+    pub(crate) past_events: u64,
     pub(crate) left: Leftovers,
     /// Its usage when the kubelet last measured it.
     pub(crate) measured: u64,
@@ -96,8 +118,6 @@ pub(crate) struct Status {
     pub(crate) pending: Option<Pending>,
     pub(crate) error: Option<String>,
     pub(crate) containers: Vec<ContainerStatus>,
-    /// The containers whose startup probe has yet to pass.
-    pub(crate) unstarted: Vec<usize>,
 }
 
 #[derive(Debug)]
@@ -131,9 +151,6 @@ impl<'a> Pod<'a> {
         let containers = plan.containers.iter().enumerate();
         let status = Status {
             containers: vec![ContainerStatus::default(); plan.containers.len()],
-            unstarted: (0..plan.containers.len())
-                .filter(|index| plan.containers[*index].startup_probe.is_some())
-                .collect(),
             ..Status::default()
         };
         Self {
@@ -148,10 +165,13 @@ impl<'a> Pod<'a> {
             },
             status,
             actuation: Actuation::Idle,
-            max: 0,
+            controls: Controls::default(),
+            actuated: 0,
+            cpu_resized: false,
+            write_failed_at: None,
             oom: 0,
             oom_kill: 0,
-            past_counts: Counts::default(),
+            past_events: 0,
             left: Leftovers::default(),
             measured: 0,
             containers: containers
@@ -248,14 +268,9 @@ impl<'a> Pod<'a> {
     }
 
     /// The pod's counts include its containers'.
-    pub(crate) fn counts(&self) -> Counts {
-        let mut counts = self.past_counts;
-        counts.at_limit += self.oom + self.oom_kill;
-        for cgroup in self.cgroups() {
-            counts.high += cgroup.high_events;
-            counts.at_limit += cgroup.max_events;
-        }
-        counts
+    pub(crate) fn counts(&self) -> u64 {
+        let of_containers: u64 = self.cgroups().map(|cgroup| cgroup.events).sum();
+        self.past_events + self.oom + self.oom_kill + of_containers
     }
 
     /// Brings all its cgroups up to `now`.
@@ -266,10 +281,14 @@ impl<'a> Pod<'a> {
         self.reclaim_at_limit();
     }
 
-    /// Drops the cache that the pod's limit has no room for. What runs have left is the oldest, and
+    /// Drops the cache that the pod's limits have no room for. What runs have left is the oldest, and
     /// goes first.
     pub(crate) fn reclaim_at_limit(&mut self) {
-        let excess = self.usage().saturating_sub(self.max);
+        let (controls, pinned) = (self.controls, self.pinned());
+        for cgroup in self.containers.iter_mut().flat_map(|it| &mut it.cgroup) {
+            (cgroup.pod, cgroup.beside) = (controls, pinned - cgroup.pinned);
+        }
+        let excess = self.usage().saturating_sub(controls.reclaim_line());
         let mut remaining = excess;
         let cgroups = self.containers.iter_mut().flat_map(|it| &mut it.cgroup);
         for cache in once(&mut self.left.cache).chain(cgroups.map(|it| &mut it.cache)) {
@@ -277,7 +296,7 @@ impl<'a> Pod<'a> {
             *cache -= dropped;
             remaining -= dropped;
         }
-        self.past_counts.at_limit += u64::from(remaining < excess);
+        self.past_events += u64::from(remaining < excess);
     }
 
     pub(crate) fn next_reclaim(&self) -> Option<Duration> {
@@ -337,13 +356,13 @@ mod tests {
         let mut pod = Pod::new(0, &plan);
         pod.left.cache = 30 * MIB;
         pod.containers[0].cgroup = Some(Cgroup {
-            max: 300 * MIB,
+            controls: Controls::new(300 * MIB, None),
             pinned: 100 * MIB,
             cache: 200 * MIB,
             ..Cgroup::default()
         });
         for (max, left) in [(310 * MIB, 10 * MIB), (256 * MIB, 0)] {
-            pod.max = max;
+            pod.controls = Controls::new(max, None);
             pod.reclaim_at_limit();
             assert_eq!((pod.usage(), pod.left.cache), (max, left));
         }

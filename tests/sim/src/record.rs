@@ -18,7 +18,10 @@ pub struct Record {
     pub deferrals: u64,
     pub lost_replies: u64,
     pub keeper_releases: u64,
-    pub failed_arms: u64,
+    pub failed_writes: u64,
+    /// Raises that memlift wrote ahead of the kubelet, and those that it took back.
+    pub early_raises: u64,
+    pub raises_taken_back: u64,
     /// How often the kernel signalled a pod's `memory.events`.
     pub memory_events_signals: u64,
     /// Samples that showed memory of a pod outside its containers.
@@ -49,7 +52,7 @@ pub struct ContainerRecord {
     pub resizes: Vec<Resize>,
     /// All the time that the brake held it.
     pub held: Duration,
-    /// When memlift lifted its brake.
+    /// When memlift lifted its line.
     pub releases: Vec<Duration>,
     /// Its most pinned memory.
     pub peak: u64,
@@ -66,8 +69,16 @@ pub struct ContainerRecord {
 pub enum Death {
     OwnLimit,
     PodLimit,
-    Node { raises_backed: bool },
-    Evicted { raises_backed: bool },
+    /// The kubelet applied a lower limit that the container had outgrown by then.
+    LateLowering,
+    /// systemd or the runtime wrote the kubelet's limit over a margin or an early raise.
+    WrittenBack,
+    Node {
+        raises_backed: bool,
+    },
+    Evicted {
+        raises_backed: bool,
+    },
     Probe,
     Sigkill,
 }
@@ -77,6 +88,8 @@ impl fmt::Display for Death {
         f.write_str(match self {
             Self::OwnLimit => "killed at its own limit",
             Self::PodLimit => "killed at its pod's limit",
+            Self::LateLowering => "killed by the kubelet's write of a limit that it had outgrown",
+            Self::WrittenBack => "killed as the old limit was written back",
             Self::Node {
                 raises_backed: true,
             } => "the node ran out, after raises that it had room for",
@@ -97,7 +110,10 @@ impl fmt::Display for Death {
 
 impl Death {
     pub fn is_at_limit(self) -> bool {
-        matches!(self, Self::OwnLimit | Self::PodLimit)
+        matches!(
+            self,
+            Self::OwnLimit | Self::PodLimit | Self::LateLowering | Self::WrittenBack
+        )
     }
 }
 

@@ -2,12 +2,14 @@
 //! only if something says that it has changed.
 
 use memlift_api::Bytes;
-use memlift_policy::{BrakeReading, NodeSample, Occupancy, PodLevelUsage, PodSample, RunSample};
+use memlift_policy::{
+    BrakeReading, Limits, NodeSample, Occupancy, PodLevelUsage, PodSample, RunSample,
+};
 
-use crate::cgroup::{Cgroup, Counts};
+use crate::cgroup::{Cgroup, Controls};
 use crate::kernel::{EVICTION_THRESHOLD, SYSTEM};
 use crate::news::Signal;
-use crate::pod::{Pod, Slot};
+use crate::pod::{Pod, Target};
 use crate::scenario::{Cluster, Psi};
 use crate::units::MIB;
 use crate::world::World;
@@ -19,7 +21,7 @@ const STILL: u64 = MIB / 2;
 pub(crate) struct Tracked {
     pub(crate) signal: Signal,
     /// The pod's counts at the last sample.
-    counts: Counts,
+    counts: u64,
     /// Each container's last reading, while it may still hold.
     readings: Vec<Option<RunSample>>,
 }
@@ -45,8 +47,8 @@ impl World<'_> {
         self.agent.engine.as_mut()?.tracked.get_mut(&pod)
     }
 
-    pub(crate) fn forget_reading(&mut self, slot: Slot) {
-        if let Some(tracked) = self.tracked(slot.pod) {
+    pub(crate) fn forget_reading(&mut self, target: Target) {
+        if let (Target::Container(slot), Some(tracked)) = (target, self.tracked(target.pod())) {
             tracked.readings[slot.container] = None;
         }
     }
@@ -64,12 +66,12 @@ impl World<'_> {
         let before = std::mem::replace(&mut tracked.counts, counts);
         for (reading, container) in tracked.readings.iter_mut().zip(&pod.containers) {
             match (&reading, &container.cgroup) {
-                (Some(last), Some(cgroup)) if is_still(last, cgroup, before, counts) => {}
+                (Some(last), Some(cgroup)) if before == counts && is_still(last, cgroup) => {}
                 (_, cgroup) => *reading = cgroup.as_ref().map(|it| read(it, self.cluster)),
             }
         }
         let sample = PodSample {
-            limit: Some(Bytes(pod.max)),
+            limits: Some(limits(pod.controls)),
             oom: pod.oom,
             oom_kill: pod.oom_kill,
             pod_level: PodLevelUsage {
@@ -99,39 +101,35 @@ fn noticeable(size: u64) -> Bytes {
     Bytes(if size < memlift_policy::POD_LEVEL_NOISE.0 {
         0
     } else {
-        size - size % MIB
+        size
     })
 }
 
-/// Where the kernel reclaims, pinned memory can replace cache with no change in usage.
-fn is_still(last: &RunSample, cgroup: &Cgroup, before: Counts, now: Counts) -> bool {
-    let reclaimed = match last.brake {
-        _ if now.at_limit != before.at_limit => true,
-        _ if now.high == before.high => false,
-        BrakeReading::Off | BrakeReading::Reset => false,
-        BrakeReading::Armed(line) => last.usage.0 >= line.0 / 2,
-        BrakeReading::Foreign => true,
-    };
-    !reclaimed
-        && last.occupancy == Occupancy::Populated
-        && cgroup.usage().abs_diff(last.usage.0) < STILL
+fn is_still(last: &RunSample, cgroup: &Cgroup) -> bool {
+    last.occupancy == Occupancy::Populated && cgroup.usage().abs_diff(last.usage.0) < STILL
+}
+
+fn limits(controls: Controls) -> Limits {
+    Limits {
+        limit: Bytes(controls.limit),
+        max: Bytes(controls.max),
+        brake: match (controls.high, controls.marked) {
+            (None, false) => BrakeReading::Off,
+            (None, true) => BrakeReading::Reset,
+            (Some(line), true) => BrakeReading::Armed(Bytes(line)),
+            (Some(_), false) => BrakeReading::Foreign,
+        },
+    }
 }
 
 fn read(cgroup: &Cgroup, cluster: &Cluster) -> RunSample {
     RunSample {
         id: cgroup.id.clone(),
         occupancy: cgroup.occupancy,
-        limit: Bytes(cgroup.max),
+        limits: limits(cgroup.controls),
         usage: Bytes(cgroup.usage()),
         pinned: Bytes(cgroup.pinned),
-        brake: match (cgroup.high, cgroup.marked) {
-            (None, false) => BrakeReading::Off,
-            (None, true) => BrakeReading::Reset,
-            (Some(line), true) => BrakeReading::Armed(Bytes(line)),
-            (Some(_), false) => BrakeReading::Foreign,
-        },
         kill_scope: cluster.kill_scope,
-        high: cgroup.high_events,
         oom: cgroup.oom,
         oom_kill: cgroup.oom_kill,
         refaulted: Bytes(cgroup.refaulted),

@@ -114,7 +114,7 @@ impl Default for Cluster {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Driver {
-    /// A resize sets `memory.high` back to `max`.
+    /// Each write sets `memory.high` back to `max`, and systemd remembers the limit.
     Systemd,
     Cgroupfs,
 }
@@ -185,6 +185,11 @@ impl PodPlan {
         }
     }
 
+    pub(crate) fn is_guaranteed(&self) -> bool {
+        let mut specs = self.containers.iter().map(|it| it.spec);
+        specs.all(|spec| spec.request == spec.limit)
+    }
+
     /// Adds a value up over the containers as Kubernetes does: an init container runs alone.
     pub(crate) fn total(&self, value: impl Fn(usize) -> u64) -> u64 {
         let (mut together, mut alone) = (0, 0);
@@ -208,14 +213,11 @@ impl PodPlan {
             _ if self.brake == Switch::Off => Protection::WithoutBrake,
             _ => Protection::Full,
         };
-        let hold = self
-            .hold
-            .min(container.probe_tolerance.unwrap_or(Duration::MAX));
         Terms {
             protection,
             ceiling: self.ceiling,
             cap: cluster.cap,
-            hold,
+            hold: self.hold,
         }
     }
 }

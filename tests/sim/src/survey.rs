@@ -8,15 +8,11 @@ use std::thread;
 use crate::checks::Failure;
 use crate::generate::generate;
 use crate::judge::{Loss, Verdict, judge};
+use crate::record::{Death, Move};
 
 pub const QUICK_SEEDS: Range<u64> = 0..2000;
-/// What `known-failures.txt` covers.
-pub const WIDE_SEEDS: Range<u64> = 0..12_000;
-
-const LIST_HEADER: &str = "\
-# The seeded histories that fail, one line for each seed and check. To write it anew:
-# cargo run -p memlift-sim --example known_failures > tests/sim/known-failures.txt
-";
+/// For `make test-long`. The nightly run starts from another seed each day.
+pub const WIDE_SEEDS: Range<u64> = 2000..14_000;
 
 /// Both lists are in order of seed.
 #[derive(Debug)]
@@ -24,6 +20,8 @@ pub struct Survey {
     pub seeds: Range<u64>,
     pub failures: Vec<(u64, Failure)>,
     pub losses: Vec<(u64, Loss)>,
+    /// Kills by the kubelet's write of a limit that the container had outgrown, and all lowerings.
+    pub late_lowerings: (usize, usize),
 }
 
 pub fn survey(seeds: Range<u64>, inspect: impl Fn(&Verdict) + Sync) -> Survey {
@@ -33,6 +31,7 @@ pub fn survey(seeds: Range<u64>, inspect: impl Fn(&Verdict) + Sync) -> Survey {
         seeds,
         failures: Vec::new(),
         losses: Vec::new(),
+        late_lowerings: (0, 0),
     });
     let work = || {
         while let Some(seed) = next_seed() {
@@ -42,6 +41,12 @@ pub fn survey(seeds: Range<u64>, inspect: impl Fn(&Verdict) + Sync) -> Survey {
             let failures = verdict.failures().into_iter().map(|it| (seed, it));
             let mut found = found.lock().unwrap();
             found.failures.extend(failures);
+            for container in verdict.with.containers() {
+                let deaths = container.deaths.iter();
+                found.late_lowerings.0 +=
+                    deaths.filter(|(_, it)| *it == Death::LateLowering).count();
+                found.late_lowerings.1 += container.moves(Move::Lowering).len();
+            }
             found
                 .losses
                 .extend(verdict.losses.iter().map(|it| (seed, *it)));
@@ -59,22 +64,16 @@ pub fn survey(seeds: Range<u64>, inspect: impl Fn(&Verdict) + Sync) -> Survey {
 }
 
 impl Survey {
-    /// The failures, in the format of `known-failures.txt`.
-    pub fn list(&self) -> String {
-        let mut list = String::from(LIST_HEADER);
-        for (seed, failure) in &self.failures {
-            let _ = writeln!(list, "{seed} {}", failure.check);
-        }
-        list
-    }
-
     /// How many histories fail, and every loss.
     pub fn summary(&self) -> String {
         let mut summary = format!(
-            "seeds {:?}: {} histories fail a check; {} containers die with memlift and live without it\n",
+            "seeds {:?}: {} histories fail a check; {} containers die with memlift and live without it; \
+             {} die of a late write by the kubelet, in {} lowerings\n",
             self.seeds,
             self.failures.chunk_by(|a, b| a.0 == b.0).count(),
-            self.losses.len()
+            self.losses.len(),
+            self.late_lowerings.0,
+            self.late_lowerings.1
         );
         for (seed, loss) in &self.losses {
             let _ = writeln!(summary, "  seed {seed}: {loss}");

@@ -6,7 +6,7 @@ use memlift_api::{Bytes, LowerAfter, Quantity, Switch};
 use memlift_invariants::{Ceiling, Resources};
 use memlift_policy::{
     ContainerKind, ContainerTrait, ContainerView, KubeletProgress, MemorySpec, Phase, PodRef,
-    PodTrait, PodUid, PodView, Spelling,
+    PodTrait, PodUid, PodView, QosClass, Spelling,
 };
 
 use crate::pod::{Pod, Presence};
@@ -102,6 +102,12 @@ impl Pod<'_> {
             traits: Vec::from_iter(critical.then_some(PodTrait::CriticalPriority)),
             booked: Bytes(self.booked(version)),
             init_surplus: Bytes(self.total(|it| it.spec.request) - running.sum::<u64>()),
+            overhead: Bytes::ZERO,
+            qos: if self.plan.is_guaranteed() {
+                QosClass::Guaranteed
+            } else {
+                QosClass::Burstable
+            },
             pending: status.pending.clone().filter(|_| current),
             resize_error: status.error.clone().filter(|_| current),
             kubelet,
@@ -117,12 +123,6 @@ impl Pod<'_> {
         let is_app = |kind: ContainerKind| kind == ContainerKind::App;
         let earlier = self.plan.containers[..index].iter();
         let restarts = self.plan.enrolment == Enrolment::RestartsOnResize;
-        let starting = container.plan.kind == ContainerKind::Sidecar
-            && self.object.status.unstarted.contains(&index);
-        let traits = [
-            restarts.then_some(ContainerTrait::RestartsOnResize),
-            starting.then_some(ContainerTrait::StartingSidecar),
-        ];
         ContainerView {
             name: container.name.clone(),
             kind: container.plan.kind,
@@ -141,8 +141,7 @@ impl Pod<'_> {
                 request_owner: container.request_owner,
                 limit_owner: container.limit_owner,
             }),
-            traits: traits.into_iter().flatten().collect(),
-            probe_tolerance: container.plan.probe_tolerance,
+            traits: Vec::from_iter(restarts.then_some(ContainerTrait::RestartsOnResize)),
             status: self.object.status.containers[index].clone(),
         }
     }

@@ -14,7 +14,7 @@ use crate::engine::{Engine, Message, Saboteur};
 use crate::keeper::Keeper;
 use crate::kubelet::Kubelet;
 use crate::observer::Observer;
-use crate::pod::{Container, Pod, Slot};
+use crate::pod::{Container, Pod, Slot, Target};
 use crate::record::{Line, Record};
 use crate::scenario::{Cluster, PodPlan, Scenario};
 
@@ -118,7 +118,7 @@ impl<'a> World<'a> {
             Event::Relist => self.relist(),
             Event::Deliver(incarnation, input) => self.deliver(incarnation, Message::Input(input)),
             Event::Signal(pod) => self.send_signal(pod),
-            Event::WorkerEnds(slot, serial) => self.end_worker(slot, serial),
+            Event::WorkerEnds(target) => self.end_worker(target),
             Event::Measure(pod) => self.measure_usage(pod),
             Event::Delete(pod) => self.delete_pod(pod),
             Event::Kill(slot, serial) => self.finish_stop(slot, serial),
@@ -138,6 +138,13 @@ impl<'a> World<'a> {
 
     pub(crate) fn slots_of(&self, pod: usize) -> impl Iterator<Item = Slot> + use<> {
         (0..self.pods[pod].containers.len()).map(move |container| Slot { pod, container })
+    }
+
+    /// A pod's containers, then the pod itself.
+    pub(crate) fn targets_of(&self, pod: usize) -> impl Iterator<Item = Target> + use<> {
+        self.slots_of(pod)
+            .map(Target::Container)
+            .chain([Target::Pod(pod)])
     }
 
     pub(crate) fn slots(&self) -> Vec<Slot> {

@@ -3,9 +3,7 @@
 use super::why::Why;
 
 pub(super) const HIGHER_LIMIT: &str = "Give it a higher limit if this recurs";
-pub(super) const LONGER_HOLD: &str = "Raise memlift.io/hold, and check the kubelet's health";
 pub(super) const SEE_THE_LOG: &str = "See the agent's log for the error";
-const CHECK_THE_CLUSTER: &str = "Check the health of the cluster";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Blocker {
@@ -18,9 +16,7 @@ pub enum Blocker {
     /// The API server accepted a resize, and the kubelet has not applied it in time.
     NotApplied,
     ApiUnreachable,
-    NodeNotReady,
     ForeignResize,
-    StartingSidecar,
     CgroupUnreadable,
 }
 
@@ -37,11 +33,7 @@ impl Blocker {
                 "the container is not protected",
                 HIGHER_LIMIT,
             ),
-            Self::Ending => (
-                "ending",
-                "the container is not running, or its pod is ending",
-                HIGHER_LIMIT,
-            ),
+            Self::Ending => ("ending", "the container is not running", HIGHER_LIMIT),
             Self::AtCeiling => (
                 "ceiling",
                 "the limit is at its ceiling",
@@ -64,24 +56,18 @@ impl Blocker {
             ),
             Self::NotApplied => (
                 "hold_ran_out",
-                "the hold ran out before the kubelet applied the resize",
-                LONGER_HOLD,
+                "the kubelet has not applied the last resize",
+                "See the pod's ResizeRefused and ResizeRolledBack Events, and the kubelet's log",
             ),
             Self::ApiUnreachable => (
                 "api_unreachable",
                 "the API server is not answering",
-                CHECK_THE_CLUSTER,
+                "Check the health of the cluster",
             ),
-            Self::NodeNotReady => ("node_not_ready", "the node is not ready", CHECK_THE_CLUSTER),
             Self::ForeignResize => (
                 "foreign_resize",
                 "someone else's resize of the pod is still open",
                 "Finish or undo that resize",
-            ),
-            Self::StartingSidecar => (
-                "starting",
-                "the kubelet does not resize a sidecar before its startup probe has passed",
-                HIGHER_LIMIT,
             ),
             Self::CgroupUnreadable => (
                 "cgroup_unreadable",

@@ -1,6 +1,6 @@
 //! Why a container's brake is off.
 
-use super::blocker::{Blocker, HIGHER_LIMIT, LONGER_HOLD, SEE_THE_LOG};
+use super::blocker::{Blocker, HIGHER_LIMIT, SEE_THE_LOG};
 use super::why::Why;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,11 +11,9 @@ pub enum BrakeOff {
     /// By `memlift.io/brake`, or the install's default for it.
     Disabled,
     ReadOnlyCgroups,
-    StrictProbe,
     ForeignMemoryHigh,
     WriteFailed,
     FarFromLimit,
-    CacheInUse,
     NotWatching,
     Observing,
 }
@@ -29,7 +27,11 @@ impl BrakeOff {
     pub(super) fn texts(self) -> (&'static str, &'static str, &'static str) {
         match self {
             Self::Blocked(blocker) => blocker.texts(),
-            Self::HoldSpent => ("hold_ran_out", "the hold ran out", LONGER_HOLD),
+            Self::HoldSpent => (
+                "hold_ran_out",
+                "the hold ran out before more memory came",
+                "Raise memlift.io/hold, or give it a higher limit",
+            ),
             Self::Disabled => (
                 "brake_off",
                 "the brake is off",
@@ -40,11 +42,6 @@ impl BrakeOff {
                 "the brake is off, because this install of memlift has none",
                 "Give it a higher limit, or install the chart with defaults.brake=true",
             ),
-            Self::StrictProbe => (
-                "brake_off",
-                "the brake is off, because the container's probes tolerate no pause",
-                "Allow its liveness and startup probes more failures",
-            ),
             Self::ForeignMemoryHigh => (
                 "brake_off",
                 "the brake is off, because someone else has set memory.high",
@@ -52,15 +49,10 @@ impl BrakeOff {
             ),
             Self::WriteFailed => (
                 "brake_off",
-                "the brake is off, because memory.high cannot be written",
+                "the brake is off, because its cgroup cannot be written",
                 SEE_THE_LOG,
             ),
             Self::FarFromLimit => ("far", "pinned memory is far below the limit", HIGHER_LIMIT),
-            Self::CacheInUse => (
-                "cache_in_use",
-                "the container is using the cache that the brake would cost it",
-                HIGHER_LIMIT,
-            ),
             Self::NotWatching => ("not_watching", "memlift was not watching yet", HIGHER_LIMIT),
             Self::Observing => (
                 "observing",

@@ -2,10 +2,10 @@
 
 use memlift_api::Bytes;
 
-use super::line;
+use super::line::{self, Load};
 use super::trend::Trend;
 use crate::io::Trigger;
-use crate::tuning::{self, LOOKAHEAD, SMALLEST_STEP, STEP_COVERS};
+use crate::tuning::{self, BURST_LOOKAHEAD, LOOKAHEAD, SMALLEST_STEP, STEP_COVERS};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Want {
@@ -31,6 +31,14 @@ pub(crate) enum Sensing {
     Brake,
     /// Nothing will catch a burst, so raises have to come earlier.
     SamplesOnly,
+}
+
+/// What a container's demand is judged against.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Terms {
+    pub(crate) limit: Bytes,
+    pub(crate) baseline: Bytes,
+    pub(crate) sensing: Sensing,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -80,24 +88,41 @@ impl Demand {
         self.foreseen_at.is_some() && self.want.is_none()
     }
 
-    pub(crate) fn observe(&mut self, trend: &Trend, pinned: Bytes, limit: Bytes, sensing: Sensing) {
+    pub(crate) fn observe(&mut self, trend: &Trend, load: Load, terms: Terms) {
+        let (
+            Terms {
+                limit,
+                baseline,
+                sensing,
+            },
+            pinned,
+        ) = (terms, load.pinned);
         let (threshold, proof_seconds) = match sensing {
-            Sensing::Brake => (line::under(limit), tuning::PROOF_WITH_BRAKE),
+            Sensing::Brake => (limit, tuning::PROOF_WITH_BRAKE),
             Sensing::SamplesOnly => (
                 tuning::THRESHOLD_WITHOUT_BRAKE.of(limit),
                 tuning::PROOF_WITHOUT_BRAKE,
             ),
         };
         let (recent, sustained) = (trend.recent_rate(), trend.sustained_rate(proof_seconds));
-        let arrives_soon = |rate: Bytes| pinned + rate.scaled(LOOKAHEAD, 1) >= threshold;
+        let arrives_in = |seconds: u64, rate: Bytes| pinned + rate.scaled(seconds, 1) >= threshold;
         let growing = |per_second: Bytes| {
             Want::new(
                 step_for(per_second, limit),
                 Trigger::Growing(pinned, per_second),
             )
         };
+        // No trend tells a burst from a peak that will fit. A brake leaves time to find out, so a
+        // forecast counts only for a container that has outgrown its baseline anyway.
+        let may_foresee = sensing == Sensing::SamplesOnly || pinned.min(limit) > baseline;
+        let has_arrived = match sensing {
+            Sensing::Brake => load.is_past(limit),
+            Sensing::SamplesOnly => line::catches(threshold, pinned),
+        };
+        let is_bursting = arrives_in(BURST_LOOKAHEAD, recent);
+        let is_caught = has_arrived
+            || (may_foresee && is_bursting && line::catches(line::tripwire(limit), pinned));
 
-        let is_caught = line::catches(threshold, pinned);
         self.burst = match self.burst {
             Burst::Caught {
                 limit: before,
@@ -110,35 +135,38 @@ impl Demand {
                 limit,
                 rate: recent,
             },
-            Burst::Caught { .. } | Burst::Rising if arrives_soon(recent) => Burst::Rising,
+            Burst::Caught { .. } | Burst::Rising if is_bursting => Burst::Rising,
             _ => Burst::None,
         };
-        self.foreseen_at = arrives_soon(sustained).then(|| self.foreseen_at.unwrap_or(pinned));
-        self.want = if let Burst::Caught { rate, .. } = self.burst {
-            Some(Want::new(step_for(rate, limit), Trigger::Caught(pinned)))
-        } else if self
-            .foreseen_at
-            .is_some_and(|then| pinned > then + tuning::FURTHER_GROWTH)
-        {
-            Some(growing(sustained.max(recent)))
-        } else if pinned >= tuning::THRASHING_FROM.of(limit) && trend.is_thrashing() {
-            let step = tuning::THRASHING_STEP
-                .of(limit)
-                .max(SMALLEST_STEP)
-                .floor_mib();
-            Some(Want::new(step, Trigger::Thrashing(pinned)))
-        } else {
-            None
+        let is_foreseen = may_foresee && arrives_in(LOOKAHEAD, sustained);
+        self.foreseen_at = is_foreseen.then(|| self.foreseen_at.unwrap_or(pinned));
+        self.want = match self.burst {
+            Burst::Caught { rate, .. } if has_arrived => {
+                Some(Want::new(step_for(rate, limit), Trigger::Caught(pinned)))
+            }
+            Burst::Caught { rate, .. } => Some(growing(rate)),
+            _ if self
+                .foreseen_at
+                .is_some_and(|then| pinned > then + tuning::FURTHER_GROWTH) =>
+            {
+                Some(growing(sustained.max(recent)))
+            }
+            _ if pinned >= tuning::THRASHING_FROM.of(limit) && trend.is_thrashing() => {
+                let step = tuning::THRASHING_STEP.of(limit).max(SMALLEST_STEP);
+                Some(Want::new(step.floor_mib(), Trigger::Thrashing(pinned)))
+            }
+            _ => None,
         };
         let in_earnest = pinned >= tuning::EARLY_WANT_FROM.of(limit) || self.burst != Burst::None;
-        self.early_want = (in_earnest && arrives_soon(recent)).then(|| growing(recent));
+        self.early_want = (in_earnest && is_bursting).then(|| growing(recent));
     }
 }
 
 /// The raise for growth of `rate` a second under `limit`.
 fn step_for(rate: Bytes, limit: Bytes) -> Bytes {
-    let two_gaps = line::gap(limit).scaled(2, 1).min(tuning::TWO_GAPS_UP_TO);
-    let least = tuning::LEAST_STEP.of(limit).max(two_gaps);
+    let least = tuning::LEAST_STEP
+        .of(limit)
+        .max(limit.min(tuning::LEAST_STEP_UP_TO));
     let step = rate
         .scaled(STEP_COVERS, 1)
         .clamp(least, tuning::LARGEST_STEP.of(limit));
@@ -151,47 +179,70 @@ mod tests {
     use crate::testing::{at, mib, run};
 
     /// The demand under 256 MiB after these MiB were pinned, a second apart.
-    fn after(sensing: Sensing, pinned: &[u64]) -> Demand {
+    fn after(sensing: Sensing, baseline: u64, pinned: &[u64]) -> Demand {
         let mut trend = Trend::new(at(0.0), &run("a", 256, pinned[0]), mib(pinned[0]));
         let mut demand = Demand::default();
+        let terms = Terms {
+            limit: mib(256),
+            baseline: mib(baseline),
+            sensing,
+        };
         for (second, pinned) in pinned.iter().enumerate() {
             trend.record(at(second as f64), &run("a", 256, *pinned));
-            demand.observe(&trend, mib(*pinned), mib(256), sensing);
+            demand.observe(
+                &trend,
+                Load {
+                    pinned: mib(*pinned),
+                    usage: mib(*pinned),
+                },
+                terms,
+            );
         }
         demand
     }
 
-    fn wanted(sensing: Sensing, pinned: &[u64]) -> Option<(&'static str, Bytes)> {
-        after(sensing, pinned)
-            .want()
-            .map(|want| (want.trigger.code(), want.step))
+    fn wanted(sensing: Sensing, baseline: u64, pinned: &[u64]) -> Option<(&'static str, Bytes)> {
+        let want = after(sensing, baseline, pinned).want();
+        want.map(|want| (want.trigger.code(), want.step))
     }
 
     #[test]
-    fn a_jump_to_a_plateau_under_the_line_wants_nothing() {
-        assert_eq!(wanted(Sensing::Brake, &[20, 215, 215, 215, 215, 215]), None);
+    fn nothing_within_the_baseline_wants_a_raise() {
+        for pinned in [
+            &[20, 250][..],
+            &[20, 256, 256, 256],
+            &[200, 210, 220, 230, 240, 250],
+        ] {
+            assert_eq!(wanted(Sensing::Brake, 256, pinned), None);
+        }
     }
 
     #[test]
     fn a_caught_burst_keeps_its_rate_while_it_is_held() {
-        let held = [24, 224, 225, 225, 225, 225];
-        assert_eq!(wanted(Sensing::Brake, &held), Some(("caught", mib(512))));
-        assert_eq!(after(Sensing::Brake, &held).burst_step(), mib(2000));
+        let held = [57, 257, 258, 258, 258, 258];
+        assert_eq!(
+            wanted(Sensing::Brake, 256, &held),
+            Some(("caught", mib(512)))
+        );
+        assert_eq!(after(Sensing::Brake, 256, &held).burst_step(), mib(2000));
     }
 
     #[test]
-    fn steady_growth_is_raised_before_it_reaches_the_line() {
-        assert_eq!(wanted(Sensing::Brake, &[140, 150, 160, 170, 180]), None);
+    fn past_its_baseline_growth_is_raised_ahead_of_the_limit_and_a_plateau_is_not() {
+        let wanted = |pinned: &[u64]| wanted(Sensing::Brake, 128, pinned);
+        assert_eq!(wanted(&[170, 180, 190, 200, 210]), None);
         assert_eq!(
-            wanted(Sensing::Brake, &[140, 150, 160, 170, 180, 190]),
+            wanted(&[170, 180, 190, 200, 210, 220]),
             Some(("growing", mib(100)))
         );
+        assert_eq!(wanted(&[130, 230]), Some(("growing", mib(512))));
+        assert_eq!(wanted(&[250, 250, 250]), None);
     }
 
     #[test]
     fn without_a_brake_four_fifths_of_the_limit_are_enough() {
         assert_eq!(
-            wanted(Sensing::SamplesOnly, &[205]),
+            wanted(Sensing::SamplesOnly, 256, &[205]),
             Some(("caught", mib(64)))
         );
     }

@@ -10,7 +10,7 @@
 
 use memlift_api::Bytes;
 
-use super::line;
+use super::line::PendingLimit;
 use super::quiet::Quiet;
 use crate::call::Backoff;
 use crate::io::Motive;
@@ -26,14 +26,20 @@ pub(crate) struct Guard {
 }
 
 impl Guard {
-    /// systemd lifts the brake as it writes the new limit. A line halfway down to `peak` leaves a
-    /// returning burst further to go in the instant before the brake is back.
+    /// The line stays clear of `peak`.
     pub(crate) fn new(now: Moment, limit: Bytes, peak: Bytes) -> Self {
-        let halfway = (peak + limit).scaled(1, 2);
+        let PendingLimit { limit, line } = PendingLimit::new(limit, peak);
         Self {
             limit,
-            line: halfway.min(line::under(limit)),
+            line,
             since: now,
+        }
+    }
+
+    pub(crate) fn pending(self) -> PendingLimit {
+        PendingLimit {
+            limit: self.limit,
+            line: self.line,
         }
     }
 }
@@ -155,7 +161,7 @@ impl GiveBack {
     }
 
     pub(crate) fn lower(&mut self, guard: Guard) {
-        self.quiet.forget_overshoot();
+        self.quiet.forget_raise();
         self.state = State::Lowering(guard);
     }
 

@@ -21,12 +21,19 @@ struct RaiseAfterKill {
     since: Moment,
 }
 
+/// The latest run that was seen alive, as it was then.
+#[derive(Debug)]
+struct LastRun {
+    id: RunId,
+    limit: Bytes,
+    brake_off: Option<BrakeOff>,
+}
+
 #[derive(Debug)]
 pub(crate) struct Kills {
     /// The latest runs, oldest first.
     seen: Vec<(RunId, Seen)>,
-    /// The latest run seen alive, and why its brake was off then.
-    last_run: Option<(RunId, Option<BrakeOff>)>,
+    last_run: Option<LastRun>,
     /// Why any other run would have had no brake.
     pub(crate) unseen_run: Option<BrakeOff>,
     raise: Option<RaiseAfterKill>,
@@ -72,22 +79,33 @@ impl Kills {
     }
 
     pub(crate) fn last_run(&self) -> Option<&RunId> {
-        self.last_run.as_ref().map(|(id, _)| id)
+        self.last_run.as_ref().map(|run| &run.id)
     }
 
-    pub(crate) fn note_brake_of(&mut self, run: &Run) {
-        self.last_run = Some((run.sample.id.clone(), run.brake.why_off()));
+    pub(crate) fn note_run(&mut self, run: &Run, limit: Bytes) {
+        let (id, brake_off) = (run.sample.id.clone(), run.brake.why_off());
+        self.last_run = Some(LastRun {
+            id,
+            limit,
+            brake_off,
+        });
+    }
+
+    /// The limit that was in force for `run`, if it was seen.
+    pub(crate) fn limit_of(&self, run: &RunId) -> Option<Bytes> {
+        let last = self.last_run.as_ref();
+        last.filter(|last| last.id == *run).map(|last| last.limit)
     }
 
     /// Why `run` was not saved from its own limit.
     pub(crate) fn cause(&self, run: &RunId, mode: Mode) -> KillCause {
         let off = match &self.last_run {
-            Some((id, off)) if id == run => *off,
+            Some(last) if last.id == *run => last.brake_off,
             _ => self.unseen_run,
         };
         match off {
             // The brake was only standing by, and would have been on in time for slower growth.
-            None | Some(BrakeOff::FarFromLimit | BrakeOff::CacheInUse) => KillCause::TooFast,
+            None | Some(BrakeOff::FarFromLimit) => KillCause::TooFast,
             // Whatever else stood in the way, an observer would not have acted.
             Some(BrakeOff::Disabled | BrakeOff::Blocked(Blocker::AtCeiling))
                 if mode == Mode::Observe =>

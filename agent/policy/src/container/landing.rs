@@ -1,4 +1,4 @@
-//! Notices that a new limit has reached the kernel.
+//! Notices that a new limit is in force, and that the kubelet has applied it.
 
 use std::time::Duration;
 
@@ -8,24 +8,25 @@ use super::size::Size;
 use crate::io::{Move, Trigger};
 use crate::time::Moment;
 
+/// The kubelet's own write.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Landing {
     pub(crate) moved: Move,
-    /// Of memlift's latest patch. A lowering has none, unless it is a repair.
-    pub(crate) trigger: Option<Trigger>,
-    /// Since this agent sent that patch.
+    /// Since this agent sent the patch.
     pub(crate) took: Option<Duration>,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct LandingWatch {
+    in_force: Option<Bytes>,
     settled: Option<Bytes>,
-    trigger: Option<Trigger>,
+    /// Of memlift's latest patch. A lowering has none, unless it is a repair.
+    pub(crate) trigger: Option<Trigger>,
     sent_at: Option<Moment>,
 }
 
 impl LandingWatch {
-    /// The limit on which spec and kernel last agreed.
+    /// The limit on which spec and kubelet last agreed.
     pub(crate) fn settled(&self) -> Option<Bytes> {
         self.settled
     }
@@ -39,20 +40,23 @@ impl LandingWatch {
         self.sent_at = None;
     }
 
-    pub(crate) fn observe(&mut self, now: Moment, size: Size) -> Option<Landing> {
-        let (from, to) = (
-            *self.settled.get_or_insert(size.applied.limit),
-            size.spec.limit,
-        );
-        if size.applied != size.spec || from == to {
-            return None;
-        }
-        self.settled = Some(to);
-        let took = self.sent_at.take().map(|at| now.since(at));
-        Some(Landing {
-            moved: Move { from, to },
-            trigger: self.trigger,
-            took,
-        })
+    /// Whoever wrote it.
+    pub(crate) fn observe_kernel(&mut self, size: Size) -> Option<Move> {
+        arrival(&mut self.in_force, size.limit, size.spec.limit)
     }
+
+    pub(crate) fn observe_kubelet(&mut self, now: Moment, size: Size) -> Option<Landing> {
+        let moved = arrival(&mut self.settled, size.applied.limit, size.spec.limit)?;
+        let took = self.sent_at.take().map(|at| now.since(at));
+        Some(Landing { moved, took })
+    }
+}
+
+/// `last` is the value at which `limit` last agreed with `spec`.
+fn arrival(last: &mut Option<Bytes>, limit: Bytes, spec: Bytes) -> Option<Move> {
+    let from = *last.get_or_insert(limit);
+    (limit == spec && from != spec).then(|| {
+        *last = Some(spec);
+        Move { from, to: spec }
+    })
 }

@@ -1,4 +1,4 @@
-//! Where the brake's line, `memory.high`, sits under a limit, and what the kernel does at it.
+//! Where `memory.high`, the line, belongs for a limit, and what the kernel does at it.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use memlift_api::Bytes;
 
 use crate::tuning;
 
-pub(crate) fn under(limit: Bytes) -> Bytes {
+pub(crate) fn tripwire(limit: Bytes) -> Bytes {
     limit - gap(limit)
 }
 
@@ -17,9 +17,34 @@ pub(crate) fn gap(limit: Bytes) -> Bytes {
         .min(tuning::LARGEST_GAP.of(limit))
 }
 
-/// How far under the line a container has to be to count as clear of it.
-pub(crate) fn clearance(limit: Bytes) -> Bytes {
-    tuning::CLEARANCE.of(gap(limit))
+pub(crate) fn margin(limit: Bytes) -> Bytes {
+    let (least, most) = tuning::MARGIN_BOUNDS;
+    tuning::MARGIN.of(limit).clamp(least, most)
+}
+
+/// A limit that the kubelet has yet to write. That write kills a container which has pinned more,
+/// so a line under it takes the margin's place.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct PendingLimit {
+    pub(crate) limit: Bytes,
+    pub(crate) line: Bytes,
+}
+
+impl PendingLimit {
+    /// The line stays clear of `fits`, which the container is entitled to.
+    pub(crate) fn new(limit: Bytes, fits: Bytes) -> Self {
+        let halfway = (fits.min(limit) + limit).scaled(1, 2);
+        let line = halfway.max(Self { limit, line: limit }.hard_line());
+        Self { limit, line }
+    }
+
+    /// For a container that has crossed the line: far enough down to stop it short of the limit.
+    pub(crate) fn hard_line(self) -> Bytes {
+        self.limit
+            - tuning::MARGIN_UNDER_PENDING
+                .of(self.limit)
+                .max(gap(self.limit))
+    }
 }
 
 /// Whether reclaim has nothing left to take, so that the kernel slows the container at `line`.
@@ -40,6 +65,21 @@ pub(crate) fn sleep(line: Bytes, usage: Bytes) -> Duration {
         .min(tuning::LONGEST_SLEEP)
 }
 
+/// What counts against a container's limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Load {
+    pub(crate) pinned: Bytes,
+    /// Cache included.
+    pub(crate) usage: Bytes,
+}
+
+impl Load {
+    /// Whether it would be dead by now without a margin.
+    pub(crate) fn is_past(self, limit: Bytes) -> bool {
+        self.usage > limit && catches(limit, self.pinned)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -48,8 +88,14 @@ mod tests {
     #[test]
     fn the_gap_is_a_tenth_but_at_least_32_mib_and_at_most_a_quarter() {
         assert_eq!(
-            [64, 256, 1000].map(|limit| under(mib(limit))),
+            [64, 256, 1000].map(|limit| tripwire(mib(limit))),
             [48, 224, 900].map(mib)
         );
+    }
+
+    #[test]
+    fn the_line_under_a_pending_limit_stays_clear_of_what_fits() {
+        let line = |fits| PendingLimit::new(mib(1000), mib(fits)).line;
+        assert_eq!([100, 900].map(line), [800, 950].map(mib));
     }
 }

@@ -3,19 +3,18 @@
 use memlift_api::{Baseline, Bytes, Resources};
 
 use super::demand::Sensing;
-use super::line;
 use crate::tuning::{self, SMALLEST_STEP};
 
 /// The most that asks for no raise under `limit`.
-fn fits_under(limit: Bytes, sensing: Sensing) -> Bytes {
+pub(crate) fn fits_under(limit: Bytes, sensing: Sensing) -> Bytes {
     match sensing {
-        Sensing::Brake => line::under(limit) - line::clearance(limit),
+        Sensing::Brake => limit - Bytes::MIB,
         Sensing::SamplesOnly => tuning::FITS_WITHOUT_BRAKE.of(limit),
     }
 }
 
 /// A limit under which `peak` asks for no raise, with some to spare.
-pub(crate) fn roomy_limit(peak: Bytes, sensing: Sensing) -> Bytes {
+fn roomy_limit(peak: Bytes, sensing: Sensing) -> Bytes {
     let ratio = match sensing {
         Sensing::Brake => tuning::LIMIT_OVER_PEAK_WITH_BRAKE,
         Sensing::SamplesOnly => tuning::LIMIT_OVER_PEAK_WITHOUT_BRAKE,
@@ -26,7 +25,8 @@ pub(crate) fn roomy_limit(peak: Bytes, sensing: Sensing) -> Bytes {
 /// A round limit to write into a manifest.
 pub(crate) fn suggested_limit(peak: Bytes, baseline: Bytes) -> Bytes {
     let unit = tuning::ROUND_LIMIT;
-    let roomy = (roomy_limit(peak, Sensing::Brake) + unit - Bytes(1)).floor_to(unit);
+    let (share, least) = tuning::SUGGESTED_OVER_PEAK;
+    let roomy = (share.of(peak).max(peak + least) + unit - Bytes(1)).floor_to(unit);
     if peak <= fits_under(baseline, Sensing::Brake) {
         roomy.min(baseline)
     } else {
@@ -91,9 +91,9 @@ mod tests {
     };
 
     #[test]
-    fn the_limit_goes_to_the_floor_or_a_quarter_over_the_peak_or_stays() {
-        let targets = [220, 400, 800].map(|peak| BOUNDS.target(mib(peak)));
-        assert_eq!(targets, [Some(mib(256)), Some(mib(500)), None]);
+    fn the_limit_goes_to_the_floor_or_a_little_over_the_peak_or_stays() {
+        let targets = [250, 400, 800].map(|peak| BOUNDS.target(mib(peak)));
+        assert_eq!(targets, [Some(mib(256)), Some(mib(460)), None]);
     }
 
     #[test]

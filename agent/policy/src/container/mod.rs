@@ -3,7 +3,7 @@
 //! starts the quiet time again or doubles it.
 
 mod allowance;
-mod arming_gate;
+pub(crate) mod arming_gate;
 mod baseline;
 pub(crate) mod brake;
 pub(crate) mod demand;
@@ -33,10 +33,11 @@ use crate::io::{
 use crate::reporter::Reporter;
 use crate::time::Moment;
 use crate::tuning;
-use demand::Sensing;
+use demand::{Sensing, Terms};
 use give_back::{GiveBack, Guard, Kubelet};
 use kills::Kills;
 use landing::{Landing, LandingWatch};
+use line::Load;
 use quiet::Use;
 use run::{Life, Run};
 use runtime_check::{Cgroup, RuntimeCheck};
@@ -59,8 +60,8 @@ pub(crate) enum Enrolment {
 /// What the rest of the pod means for one container.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Surroundings {
-    /// What the pod's cgroup leaves for it.
-    pub(crate) pod_allows: Bytes,
+    /// What its demand goes by, if it runs.
+    pub(crate) load: Load,
     pub(crate) pod_level: PodLevelUsage,
     pub(crate) kubelet: Kubelet,
 }
@@ -187,7 +188,27 @@ impl Container {
         config: &Config,
     ) -> Result<Duration, BrakeOff> {
         let settings = self.settings().ok_or(Blocker::NotProtected)?;
-        allowance::allowance(now, settings, self.view.probe_tolerance, run, config)
+        allowance::allowance(now, settings, run, config)
+    }
+
+    /// Whether it runs, and memlift may write its `memory.max`.
+    pub(crate) fn may_be_written(&self, turn: &Turn) -> bool {
+        let allowance = self.allowance(turn.now, self.run(), &turn.node.config);
+        self.run().is_some()
+            && turn.node.writes_cgroups()
+            && matches!(allowance, Ok(_) | Err(BrakeOff::ForeignMemoryHigh))
+    }
+
+    /// Whether the kernel holds a raise that the kubelet has not applied.
+    pub(crate) fn is_early(&self) -> bool {
+        self.size.is_some_and(Size::is_early)
+    }
+
+    /// Whether it runs, and is not growing.
+    pub(crate) fn is_at_rest(&self) -> bool {
+        let resting_rate = |size: Size| tuning::RESTING_RATE.of(size.applied.limit);
+        let both = self.run().zip(self.size);
+        both.is_some_and(|(run, size)| run.trend.recent_rate() < resting_rate(size))
     }
 
     pub(crate) fn sensing(&self, now: Moment, config: &Config) -> Sensing {
@@ -207,18 +228,15 @@ impl Container {
         Some(quiet::doubled(span, self.baseline.as_ref()?))
     }
 
-    /// The kubelet lowers no limit under cache that cannot be reclaimed first: what is charged to
-    /// the pod itself and, without a brake, all of it.
+    /// The kubelet lowers no limit under cache, and only a brake can reclaim that first.
     pub(crate) fn used(&self, sensing: Sensing, pod_level: PodLevelUsage) -> Option<Use> {
-        let sample = &self.run()?.sample;
+        let run = self.run()?;
+        let usage = run.sample.usage + pod_level.usage;
         let load = match sensing {
-            Sensing::Brake => sample.pinned,
-            Sensing::SamplesOnly => sample.usage,
+            Sensing::Brake => run.load().pinned,
+            Sensing::SamplesOnly => usage,
         };
-        Some(Use {
-            load: load + pod_level.usage,
-            usage: sample.usage + pod_level.usage,
-        })
+        Some(Use { load, usage })
     }
 
     /// What is left of the raise that a kill has earned, over `limit`.
@@ -246,10 +264,10 @@ impl Container {
         if moved.to < moved.from {
             // For a repair too, cache must stay under the new limit until the kubelet has looked.
             let guard = self.give_back.guard();
-            let guard = guard.unwrap_or(Guard::new(now, moved.to, moved.from));
+            let guard = guard.unwrap_or(Guard::new(now, moved.to, self.pinned()));
             return self.give_back.lower(guard);
         }
-        self.give_back.quiet.note_raise(moved.from, moved.to);
+        self.give_back.quiet.note_raise(now, moved.from, trigger);
         if trigger != Some(Trigger::Repair) {
             self.note_need(now);
         }
@@ -281,7 +299,7 @@ impl Container {
                 if size.drift() == Drift::SpecBelow && run.sample.pinned < size.spec.limit =>
             {
                 self.give_back
-                    .undo(Guard::new(now, size.spec.limit, size.spec.limit));
+                    .undo(Guard::new(now, size.spec.limit, run.sample.pinned));
             }
             _ => {}
         }
@@ -308,25 +326,27 @@ impl Container {
 
     /// Comes before [`Self::observe`], because the pod's cgroup and its resize are judged by the
     /// sizes of all containers.
-    pub(crate) fn measure(&mut self, presumed: Author) {
-        let baseline = self.baseline.as_ref().map(Baseline::resources);
-        let kernel_limit = self.run().map(|run| run.sample.limit);
-        self.size = Size::measure(&self.view, baseline, kernel_limit, presumed);
+    pub(crate) fn measure(&mut self, presumed: Author, turn: &Turn) {
+        let (baseline, spec) = (self.baseline.as_ref().map(Baseline::resources), self.spec());
+        let run = self.runs.iter_mut().find(|run| run.life == Life::Alive);
+        let kernel = run
+            .zip(spec)
+            .map(|(run, spec)| run.observe_kernel(spec.limit, turn));
+        self.size = Size::measure(&self.view, baseline, kernel, presumed);
     }
 
-    /// Returns whether a new limit has just reached the kernel.
-    pub(crate) fn observe(&mut self, around: Surroundings, turn: &mut Turn) -> bool {
+    /// Returns the limit's move, if the kubelet has just applied one.
+    pub(crate) fn observe(&mut self, around: Surroundings, turn: &mut Turn) -> Option<Move> {
         let (now, config) = (turn.now, &turn.node.config);
         self.runtime_check.observe(now, self.cgroup(), config.scope);
-        let Some(size) = &mut self.size else {
-            return false;
-        };
-        size.usable = size.usable.min(around.pod_allows);
-        let (size, sensing) = (*size, self.sensing(now, config));
-        self.observe_runs(now, size, sensing);
-        let landing = self.landing.observe(now, size);
+        let (size, sensing) = (self.size?, self.sensing(now, config));
+        self.observe_run(now, size, around.load, sensing);
+        let landing = self.landing.observe_kubelet(now, size);
         if let Some(landing) = landing {
-            self.handle_landing(landing, size.author, turn);
+            self.handle_landing(landing, size, turn);
+        }
+        if let Some(moved) = self.landing.observe_kernel(size) {
+            self.handle_new_limit(moved, size, turn);
         }
         self.observe_quiet(now, self.used(sensing, around.pod_level));
         let kubelet = match around.kubelet {
@@ -337,7 +357,7 @@ impl Container {
         };
         let (lent, in_kernel) = (self.lent(), self.run().map(|_| size.applied.limit));
         self.give_back.observe(now, lent, in_kernel, kubelet);
-        landing.is_some()
+        landing.map(|landing| landing.moved)
     }
 
     fn cgroup(&self) -> Cgroup {
@@ -352,14 +372,16 @@ impl Container {
         }
     }
 
-    fn observe_runs(&mut self, now: Moment, size: Size, sensing: Sensing) {
+    fn observe_run(&mut self, now: Moment, size: Size, load: Load, sensing: Sensing) {
         let mut wants_memory = false;
-        self.runs
-            .iter_mut()
-            .for_each(|run| run.observe_limit(now, size.usable));
+        let terms = Terms {
+            // A raise that someone else has reverted lasts only while it is in use.
+            limit: size.limit.min(size.spec.limit.max(size.applied.limit)),
+            baseline: size.spec.limit - self.lent(),
+            sensing,
+        };
         if let Some(run) = self.runs.iter_mut().find(|run| run.life == Life::Alive) {
-            run.demand
-                .observe(&run.trend, run.sample.pinned, size.usable, sensing);
+            run.demand.observe(&run.trend, load, terms);
             wants_memory = run.demand.want().is_some();
             self.peak = self.peak.max(Some(run.sample.pinned));
             let started_with =
@@ -377,45 +399,55 @@ impl Container {
         }
     }
 
-    fn handle_landing(&mut self, landing: Landing, author: Author, turn: &mut Turn) {
-        let (moved, trigger) = (landing.moved, landing.trigger);
+    /// Whether a change of its limit is memlift's to tell of.
+    fn is_own_move(&self, size: Size) -> bool {
+        let has_finished = self.run().is_none() && self.view.has(ContainerTrait::NeverRestarted);
+        size.author == Author::Memlift && !has_finished
+    }
+
+    fn handle_landing(&mut self, landing: Landing, size: Size, turn: &mut Turn) {
         let run = self.run().map(|run| run.sample.id.clone());
-        if trigger == Some(Trigger::Repair) {
+        if self.landing.trigger == Some(Trigger::Repair) {
             self.repaired_in.clone_from(&run);
         }
-        if author == Author::Other || self.raise_after_kill(turn.now, moved.to).is_none() {
+        if self.is_own_move(size) {
+            self.give_back.note_landing();
+            self.reporter.log(LogLine::Applied(landing.moved.to), turn);
+            if let Some(took) = run.and(landing.took) {
+                self.reporter.count(MetricEvent::Applied(took), turn);
+            }
+        }
+    }
+
+    fn handle_new_limit(&mut self, moved: Move, size: Size, turn: &mut Turn) {
+        if size.author == Author::Other || self.raise_after_kill(turn.now, moved.to).is_none() {
             self.kills.drop_raise();
         }
-        let has_finished = run.is_none() && self.view.has(ContainerTrait::NeverRestarted);
-        if author == Author::Other || has_finished {
+        if !self.is_own_move(size) {
             return;
         }
-        self.give_back.note_landing();
         self.reporter.start_afresh();
-        self.reporter.log(LogLine::Applied(moved.to), turn);
-        if let Some(took) = run.and(landing.took) {
-            self.reporter.count(MetricEvent::Applied(took), turn);
+        let trigger = self.landing.trigger;
+        if size.is_early() {
+            self.reporter.log(LogLine::Granted(moved.to), turn);
         }
         if moved.to > moved.from {
             // A container that waited for the raise was not quiet, however flat.
             self.give_back.quiet.restart(turn.now);
-            self.reporter.event(Event::Raised(moved, trigger), turn);
-            return self.tell_ceiling(turn);
+            return self.reporter.event(Event::Raised(moved, trigger), turn);
         }
-        self.reporter.event(Event::Lowered(moved, trigger), turn);
-        if trigger != Some(Trigger::Repair) {
+        let repair = trigger.filter(|trigger| *trigger == Trigger::Repair);
+        self.reporter.event(Event::Lowered(moved, repair), turn);
+        if trigger.is_none() {
             self.note_lowered(turn.now);
         }
     }
 
     fn observe_quiet(&mut self, now: Moment, used: Option<Use>) {
-        let quiet_time = self.quiet_time();
+        let (used, quiet_time) = (used.filter(|_| self.is_raised()), self.quiet_time());
         self.give_back.quiet.observe(now, used, quiet_time);
-        if !self.is_raised() {
-            self.give_back.quiet.forget_usage();
-        }
         let is_calm = |run: &Run| run.demand.want().is_none() && !run.trend.is_thrashing();
-        if !self.is_raised() || !self.run().is_some_and(is_calm) {
+        if !self.run().is_some_and(is_calm) {
             self.give_back.quiet.restart(now);
         }
     }

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use memlift_api::{Baseline, Bytes, LastMove};
 
-use super::demand::Sensing;
 use super::lower_target::{self, Bounds};
 use super::peaks::Peaks;
+use crate::io::Trigger;
 use crate::time::Moment;
 use crate::tuning;
 
@@ -32,14 +32,23 @@ pub(crate) struct Use {
     pub(crate) usage: Bytes,
 }
 
+/// The latest raise, until what it has to spare has had its try at going back early.
+#[derive(Clone, Copy, Debug)]
+struct Raise {
+    from: Bytes,
+    /// The most that has been used since.
+    peak: Bytes,
+    /// The peak when it last grew by much, and when that was.
+    grown: (Bytes, Moment),
+}
+
 #[derive(Debug)]
 pub(crate) struct Quiet {
     /// When the container last needed memory, or was not raised.
     since: Moment,
     loads: Peaks,
     usages: Peaks,
-    /// The latest raise while much of it has never been used, with the most that has.
-    overshoot: Option<Goal>,
+    raise: Option<Raise>,
     /// When memory last went back, or else when this agent first saw the container.
     lowered_at: Moment,
 }
@@ -50,27 +59,27 @@ impl Quiet {
             since: now,
             loads: Peaks::default(),
             usages: Peaks::default(),
-            overshoot: None,
+            raise: None,
             lowered_at: now,
         }
     }
 
-    /// `used` is `None` unless the container runs, and `quiet_time` if its memory
+    /// `used` is `None` unless the container runs and is raised, and `quiet_time` if its memory
     /// never goes back.
     pub(crate) fn observe(&mut self, now: Moment, used: Option<Use>, quiet_time: Option<Duration>) {
-        if let Some(used) = used {
-            self.usages
-                .record(now, used.usage, tuning::KUBELET_REMEMBERS);
-        }
         match used.zip(quiet_time) {
-            Some((Use { load, .. }, window)) => {
+            Some((Use { load, usage }, window)) => {
+                self.usages.record(now, usage, tuning::KUBELET_REMEMBERS);
                 self.loads.record(now, load, window);
-                self.overshoot = self
-                    .overshoot
-                    .and_then(|raise| overshoot(raise.limit, raise.peak.max(load)));
+                if let Some(raise) = &mut self.raise {
+                    raise.peak = raise.peak.max(load);
+                    if load > raise.grown.0 + tuning::STILL_GROWING.of(raise.grown.0) {
+                        raise.grown = (load, now);
+                    }
+                }
             }
             None => {
-                self.overshoot = None;
+                self.usages.clear();
                 self.restart(now);
             }
         }
@@ -81,18 +90,23 @@ impl Quiet {
         self.loads.clear();
     }
 
-    /// Only a lowering needs it, and most containers are never raised.
-    pub(crate) fn forget_usage(&mut self) {
-        self.usages.clear();
+    pub(crate) fn note_raise(&mut self, now: Moment, from: Bytes, trigger: Option<Trigger>) {
+        let peak = match trigger {
+            Some(Trigger::Growing(pinned, _)) => pinned,
+            Some(Trigger::Caught(_) | Trigger::Killed) => from,
+            // Pinned memory does not show how much cache it needs.
+            Some(Trigger::Thrashing(_)) => return self.forget_raise(),
+            Some(Trigger::Repair) | None => return,
+        };
+        self.raise = Some(Raise {
+            from,
+            peak,
+            grown: (peak, now),
+        });
     }
 
-    pub(crate) fn note_raise(&mut self, from: Bytes, to: Bytes) {
-        self.overshoot = overshoot(to, from);
-    }
-
-    /// An overshoot gets one try at going back early.
-    pub(crate) fn forget_overshoot(&mut self) {
-        self.overshoot = None;
+    pub(crate) fn forget_raise(&mut self) {
+        self.raise = None;
     }
 
     pub(crate) fn note_lowered(&mut self, now: Moment, baseline: &mut Baseline) {
@@ -128,7 +142,7 @@ impl Quiet {
 
     /// A burst may be over within a second of its raise, and its peak must not pass for unused.
     pub(crate) fn awaits_peak(&self, now: Moment) -> bool {
-        self.overshoot.is_some() && !self.has_lasted(now, tuning::PEAK_AWAITED)
+        self.raise.is_some() && !self.has_lasted(now, tuning::PEAK_AWAITED)
     }
 
     /// The most that the kubelet may still take for the container's usage.
@@ -153,18 +167,33 @@ impl Quiet {
         deeper.is_none().then_some(Goal { limit, peak })
     }
 
-    pub(crate) fn goal_after_overshoot(&self, bounds: Bounds) -> Option<Goal> {
-        let peak = self.overshoot?.peak;
-        Some(Goal {
-            limit: bounds.target(peak)?,
+    /// How far the latest raise can be trimmed, once growth has stopped. A needless one goes whole.
+    pub(crate) fn goal_after_overshoot(
+        &self,
+        now: Moment,
+        bounds: Bounds,
+        baseline: &Baseline,
+    ) -> Option<Goal> {
+        let Raise {
+            from,
             peak,
-        })
+            grown: (_, grown_at),
+        } = self.raise?;
+        let (bounds, wait) = if peak <= lower_target::fits_under(from, bounds.sensing) {
+            (
+                Bounds {
+                    floor: bounds.floor.max(from),
+                    ..bounds
+                },
+                tuning::NEEDLESS_QUIET,
+            )
+        } else {
+            (bounds, tuning::OVERSHOOT_QUIET)
+        };
+        let is_due = now.since(grown_at.max(self.since)) >= doubled(wait, baseline);
+        let limit = bounds.target(peak).filter(|_| is_due)?;
+        Some(Goal { limit, peak })
     }
-}
-
-fn overshoot(limit: Bytes, peak: Bytes) -> Option<Goal> {
-    let enough = lower_target::roomy_limit(peak, Sensing::Brake);
-    (enough <= tuning::OVERSHOT_AT.of(limit)).then_some(Goal { limit, peak })
 }
 
 #[cfg(test)]
@@ -172,6 +201,7 @@ mod tests {
     use memlift_api::Resources;
 
     use super::*;
+    use crate::container::demand::Sensing;
     use crate::testing::{at, mib};
 
     const MINUTE: Duration = Duration::from_secs(60);
@@ -197,7 +227,7 @@ mod tests {
     #[test]
     fn memory_goes_back_after_the_quiet_time() {
         assert_eq!(first_due(|_| 100), Some((60, mib(256))));
-        assert_eq!(first_due(|_| 400), Some((60, mib(500))));
+        assert_eq!(first_due(|_| 400), Some((60, mib(460))));
         assert_eq!(first_due(|_| 900), None);
     }
 

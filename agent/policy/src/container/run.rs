@@ -4,12 +4,15 @@ use memlift_api::Bytes;
 
 use super::arming_gate::ArmingGate;
 use super::brake::Brake;
-use super::brake::State::{Holding, Off, Watching};
+use super::brake::State::{Holding, Off};
 use super::demand::Demand;
-use super::line;
+use super::line::{self, Load};
+use super::size::{self, InKernel};
 use super::trend::Trend;
 use crate::context::Turn;
-use crate::io::{Action, BrakeReading, LogLine, MetricEvent, Occupancy, RunSample};
+use crate::io::{
+    BrakeReading, CgroupId, Limits, LogLine, MetricEvent, Occupancy, RunSample, Write,
+};
 use crate::reporter::Reporter;
 use crate::time::Moment;
 use crate::tuning;
@@ -52,7 +55,7 @@ impl Life {
 #[derive(Debug)]
 pub(crate) struct Run {
     pub(crate) sample: RunSample,
-    /// `memory.max` at the first sample.
+    /// The limit at the first sample.
     pub(crate) first_limit: Bytes,
     pub(crate) first_seen: Moment,
     pub(crate) matched: Match,
@@ -63,9 +66,14 @@ pub(crate) struct Run {
     pub(crate) brake: Brake,
     /// The `oom_kill` count that has been dealt with.
     pub(crate) kills_seen: u64,
-    pub(crate) arm_failed_at: Option<Moment>,
-    /// `memory.high` as it was last read or written.
-    memory_high: BrakeReading,
+    pub(crate) write_failed_at: Option<Moment>,
+    /// The last limit in the kernel that was the kubelet's.
+    pub(crate) by_kubelet: Option<Bytes>,
+    /// How much of its limit the rest of the pod has taken.
+    taken: Load,
+    pod_brake: BrakeReading,
+    /// Its limits as they were last read or written.
+    written: Limits,
 }
 
 impl Run {
@@ -74,17 +82,12 @@ impl Run {
             Origin::Started => (Bytes::ZERO, 0),
             Origin::Found | Origin::Unknown => (sample.pinned, sample.oom_kill),
         };
-        let (gate, brake) = match origin {
-            Origin::Found if line::catches(line::under(sample.limit), sample.pinned) => {
-                (ArmingGate::Far, Brake::spent(sample.limit))
-            }
-            Origin::Found => (ArmingGate::Far, Brake::new()),
-            Origin::Started | Origin::Unknown => {
-                (ArmingGate::Starting { since: now }, Brake::new())
-            }
+        let gate = match origin {
+            Origin::Found => ArmingGate::Far,
+            Origin::Started | Origin::Unknown => ArmingGate::Starting { since: now },
         };
         Self {
-            first_limit: sample.limit,
+            first_limit: sample.limits.limit,
             first_seen: now,
             matched: Match::ByLimit,
             life: match sample.occupancy {
@@ -94,10 +97,13 @@ impl Run {
             trend: Trend::new(now, &sample, pinned_before),
             demand: Demand::default(),
             gate,
-            brake,
+            brake: Brake::new(),
             kills_seen,
-            arm_failed_at: None,
-            memory_high: sample.brake,
+            write_failed_at: None,
+            by_kubelet: None,
+            taken: Load::default(),
+            pod_brake: BrakeReading::Off,
+            written: sample.limits,
             sample,
         }
     }
@@ -113,46 +119,75 @@ impl Run {
             (life, _) => life,
         };
         self.trend.record(now, &sample);
-        self.memory_high = sample.brake;
+        self.written = sample.limits;
         self.sample = sample;
     }
 
-    /// `usable` is less than its own limit while the pod's cgroup binds first.
-    pub(crate) fn observe_limit(&mut self, now: Moment, usable: Bytes) {
-        self.gate.observe(
-            now,
-            &self.sample,
-            &self.trend,
-            usable.min(self.sample.limit),
-        );
-    }
-
-    /// How much more it can pin before it reaches the line.
-    pub(crate) fn distance(&self) -> Bytes {
-        line::under(self.sample.limit) - self.sample.pinned
-    }
-
-    /// Brings the kernel in line with `brake`, and tells when a hold begins or ends.
-    pub(crate) fn set_brake(&mut self, brake: Brake, reporter: &Reporter, turn: &mut Turn) {
-        let before = std::mem::replace(&mut self.brake, brake).state();
-        let wanted = match brake.state() {
-            Off(_) => BrakeReading::Off,
-            Watching { line } | Holding { line, .. } => BrakeReading::Armed(line),
-        };
-        if self.memory_high != wanted && self.memory_high != BrakeReading::Foreign {
-            self.memory_high = wanted;
-            let (pod, run) = (reporter.subject.pod.uid.clone(), self.sample.id.clone());
-            turn.act(match wanted {
-                BrakeReading::Armed(line) => Action::Arm(pod, run, line),
-                _ => Action::Release(pod, run),
-            });
+    /// `spec` is its container's limit, which tells memlift's values from the kubelet's.
+    pub(crate) fn observe_kernel(&mut self, spec: Bytes, turn: &Turn) -> InKernel {
+        let (limit, page) = (self.sample.limits.limit, turn.node.config.page_size);
+        if !(size::is_one_page_short(limit, spec, page) && turn.node.writes_cgroups()) {
+            self.by_kubelet = Some(limit);
         }
-        let pinned = self.sample.pinned;
+        InKernel {
+            limit,
+            by_kubelet: self.by_kubelet,
+        }
+    }
+
+    pub(crate) fn observe_pod(&mut self, now: Moment, taken: Load, pod_brake: BrakeReading) {
+        (self.taken, self.pod_brake) = (taken, pod_brake);
+        self.gate.observe(now, self.distance());
+    }
+
+    pub(crate) fn own_load(&self) -> Load {
+        Load {
+            pinned: self.sample.pinned,
+            usage: self.sample.usage,
+        }
+    }
+
+    /// With what the rest of the pod has taken, so that it reaches its limit as the pod does.
+    pub(crate) fn load(&self) -> Load {
+        Load {
+            pinned: self.sample.pinned + self.taken.pinned,
+            usage: self.sample.usage + self.taken.usage,
+        }
+    }
+
+    pub(crate) fn has_foreign_line(&self) -> bool {
+        [self.sample.limits.brake, self.pod_brake].contains(&BrakeReading::Foreign)
+    }
+
+    /// How much more it can pin before it reaches the tripwire.
+    pub(crate) fn distance(&self) -> Bytes {
+        line::tripwire(self.sample.limits.limit) - self.load().pinned
+    }
+
+    /// Brings the kernel in line with `limits`, and tells when a hold begins or ends.
+    pub(crate) fn set_brake(
+        &mut self,
+        brake: Brake,
+        limits: Limits,
+        reporter: &Reporter,
+        turn: &mut Turn,
+    ) {
+        let write = Write {
+            cgroup: CgroupId::Run(self.sample.id.clone()),
+            from: self.sample.limits.limit,
+            to: limits,
+        };
+        turn.write(&reporter.subject.pod, write, &mut self.written);
+        let (before, pinned) = (
+            std::mem::replace(&mut self.brake, brake).state(),
+            self.load().pinned,
+        );
         let line = match (before, brake.state()) {
             (Holding { line: earlier, .. }, Holding { line, .. }) if line <= earlier => return,
             (_, Holding { line, .. }) if line::catches(line, pinned) => LogLine::Caught(line),
-            (Holding { .. }, Watching { line }) => LogLine::RunningFreely(line),
+            (_, Holding { .. }) => return,
             (Holding { .. }, Off(why)) => LogLine::Released(why),
+            (Holding { .. }, _) => LogLine::RunningFreely(brake.line().unwrap_or_default()),
             _ => return,
         };
         if let (Holding { since, .. }, None) = (before, brake.holding_since()) {

@@ -1,8 +1,23 @@
-//! A container's spec against what the kernel holds.
+//! A container's spec against what the kubelet has applied, and what the kernel holds.
+//!
+//! memlift moves limits by whole MiB, and writes its own values of `memory.max` one page short. The
+//! kubelet would skip a write that changes nothing, and systemd would then keep the old limit. The
+//! missing page also tells, with nothing stored, that the kubelet has yet to act.
 
 use memlift_api::{Bytes, Resources};
 
 use crate::io::{ContainerView, Owner};
+
+/// What memlift writes for `limit`.
+pub(crate) fn one_page_short(limit: Bytes, page: Bytes) -> Bytes {
+    limit.floor_to(page) - page
+}
+
+/// Whether `in_kernel` is one page short of a limit that is whole MiB away from `limit`.
+pub(crate) fn is_one_page_short(in_kernel: Bytes, limit: Bytes, page: Bytes) -> bool {
+    let distance = (in_kernel + page).0.abs_diff(limit.floor_to(page).0);
+    distance.is_multiple_of(Bytes::MIB.0)
+}
 
 /// The last is the most urgent: a spec below the kernel is the one that can kill.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,13 +34,21 @@ pub(crate) enum Author {
     Other,
 }
 
+/// What is known of a running container's `memory.max`, its margin aside.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct InKernel {
+    pub(crate) limit: Bytes,
+    /// The last value that was the kubelet's, if this agent has seen one.
+    pub(crate) by_kubelet: Option<Bytes>,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Size {
     pub(crate) spec: Resources,
-    /// What the kernel holds, or what a container that is not running would start with.
+    /// What the kubelet has applied, or what a container that is not running would start with.
     pub(crate) applied: Resources,
-    /// `applied.limit`, or less while the pod's cgroup binds first.
-    pub(crate) usable: Bytes,
+    /// The limit in force: `applied.limit`, or a raise that memlift has applied early.
+    pub(crate) limit: Bytes,
     pub(crate) author: Author,
 }
 
@@ -34,27 +57,34 @@ impl Size {
     pub(crate) fn measure(
         container: &ContainerView,
         baseline: Option<Resources>,
-        kernel_limit: Option<Bytes>,
+        kernel: Option<InKernel>,
         presumed: Author,
     ) -> Option<Self> {
         let memory = container.memory.as_ref()?;
         let spec = memory.resources;
         let baseline = baseline.unwrap_or(spec);
-        let limit = match (kernel_limit, container.status.allocated) {
-            (Some(limit), _) => limit,
+        let allocated = match container.status.allocated {
             // What is allocated may also lag behind a request that someone else had set.
-            (None, Some(allocated)) if memory.request_owner != Owner::Other => {
-                spec.limit
-                    - (spec.request - allocated.max(baseline.request))
-                        .min(spec.limit - baseline.limit)
+            Some(allocated) if memory.request_owner != Owner::Other => {
+                let lag = spec.request - allocated.max(baseline.request);
+                spec.limit - lag.min(spec.limit - baseline.limit)
             }
-            (None, _) => spec.limit,
+            _ => spec.limit,
         };
         // memlift moves request and limit together by whole MiB, so the spec and the kernel's
         // page-rounded limit give the exact values that the kernel was told.
-        let applied = spec.moved_to(
-            spec.limit + (limit - spec.limit).nearest_mib() - (spec.limit - limit).nearest_mib(),
-        );
+        let exact = |limit: Bytes| {
+            spec.limit + (limit - spec.limit).nearest_mib() - (spec.limit - limit).nearest_mib()
+        };
+        let limit = exact(kernel.map_or(allocated, |kernel| kernel.limit));
+        let applied = match kernel.map(|kernel| kernel.by_kubelet) {
+            None => limit,
+            Some(Some(by_kubelet)) => exact(by_kubelet),
+            // An earlier agent applied the raise.
+            Some(None) if exact(allocated) < limit => exact(allocated),
+            Some(None) => exact(baseline.limit),
+        };
+        let applied = spec.moved_to(applied.min(limit));
         let author = match memory.limit_owner {
             Owner::Other => Author::Other,
             _ if spec.limit > baseline.limit => Author::Memlift,
@@ -66,9 +96,14 @@ impl Size {
         Some(Self {
             spec,
             applied,
-            usable: applied.limit,
+            limit,
             author,
         })
+    }
+
+    /// Whether the kernel is ahead of the kubelet.
+    pub(crate) fn is_early(self) -> bool {
+        self.limit > self.applied.limit
     }
 
     pub(crate) fn drift(self) -> Drift {
@@ -77,5 +112,42 @@ impl Size {
             std::cmp::Ordering::Less => Drift::SpecBelow,
             std::cmp::Ordering::Equal => Drift::None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{container, memory, mib};
+
+    const PAGE: Bytes = Bytes(4096);
+
+    #[test]
+    fn the_missing_page_shows_under_any_limit_and_any_page_size() {
+        for (limit, page) in [(mib(256), PAGE), (Bytes(1_500_000_000), Bytes(65536))] {
+            let raised = limit + mib(100);
+            assert!(is_one_page_short(one_page_short(raised, page), limit, page));
+            assert!(!is_one_page_short(raised.floor_to(page), limit, page));
+        }
+    }
+
+    #[test]
+    fn a_new_agent_takes_the_kubelets_limit_from_the_status_or_else_the_baseline() {
+        let applied = |allocated: u64| {
+            let mut view = container("app", 1024);
+            (view.memory, view.status.allocated) =
+                (Some(memory(1024, Owner::Memlift)), Some(mib(allocated)));
+            let kernel = InKernel {
+                limit: one_page_short(mib(1024), PAGE),
+                by_kubelet: None,
+            };
+            let baseline = memory(256, Owner::Other).resources;
+            let size = Size::measure(&view, Some(baseline), Some(kernel), Author::Other).unwrap();
+            (size.limit, size.applied.limit)
+        };
+        assert_eq!(
+            [512, 1024].map(applied),
+            [(mib(1024), mib(512)), (mib(1024), mib(256))]
+        );
     }
 }

@@ -26,7 +26,6 @@ struct Point {
     pinned: Bytes,
     /// The most pinned memory seen since the point before.
     peak: Bytes,
-    high: u64,
     refaulted: Bytes,
     reactivated: Bytes,
     restored: Bytes,
@@ -41,12 +40,11 @@ impl Point {
             at,
             pinned: sample.pinned,
             peak: sample.pinned,
-            high: sample.high,
             refaulted: sample.refaulted,
             reactivated: sample.reactivated,
             restored: sample.restored,
             // What was evicted and has not come back is what the files exceed the cache by.
-            files: if sample.evicted - sample.refaulted <= STREAMED_BEYOND.of(sample.limit) {
+            files: if sample.evicted - sample.refaulted <= STREAMED_BEYOND.of(sample.limits.limit) {
                 Files::Few
             } else {
                 Files::Streamed
@@ -170,12 +168,9 @@ impl Trend {
             .is_some_and(|mut last| last.all(|(later, earlier)| later.thrashed_since(earlier)))
     }
 
-    /// Whether the brake has lately evicted cache, and evicted cache has been read again.
-    pub(crate) fn brake_costs_cache(&self) -> bool {
+    /// Whether evicted cache has lately been read again.
+    pub(crate) fn is_refaulting(&self) -> bool {
         let mut last = self.intervals(1).into_iter().flatten();
-        last.any(|(_, earlier)| {
-            self.latest.high > earlier.high
-                && self.latest.refaulted - earlier.refaulted >= Bytes::MIB
-        })
+        last.any(|(_, earlier)| self.latest.refaulted - earlier.refaulted >= Bytes::MIB)
     }
 }

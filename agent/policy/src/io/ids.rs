@@ -11,6 +11,13 @@ pub struct PodUid(pub Arc<str>);
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RunId(pub Arc<str>);
 
+/// One of a pod's cgroups.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum CgroupId {
+    Pod,
+    Run(RunId),
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PodRef {
     pub uid: PodUid,

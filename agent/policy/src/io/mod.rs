@@ -39,10 +39,19 @@ pub enum Input {
     PodSampled(PodUid, Reading),
     /// Answers [`Action::SampleNode`].
     NodeSampled(NodeSample),
-    /// An [`Action::Arm`] failed, and why.
-    ArmFailed(PodUid, RunId, String),
+    /// An [`Action::Write`] failed, and why.
+    WriteFailed(PodUid, String),
     /// The time from `poll_timeout` has come.
     Timeout,
+}
+
+/// New limits for a cgroup, unless someone else has changed its limit from `from`. Someone else's
+/// line stays.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Write {
+    pub cgroup: CgroupId,
+    pub from: Bytes,
+    pub to: Limits,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -53,10 +62,7 @@ pub enum Action {
     Untrack(PodUid),
     /// Read the node's memory now.
     SampleNode,
-    /// Set the mark and `memory.high`.
-    Arm(PodUid, RunId, Bytes),
-    /// Lift memlift's `memory.high` and remove the mark.
-    Release(PodUid, RunId),
+    Write(PodUid, Write),
     /// Call the API server, with a deadline.
     Call(PodRef, ApiCall),
     Event(Subject, Event),

@@ -102,6 +102,8 @@ pub enum Refusal {
     Infeasible(String),
     /// A raise that did not land, and that Kubernetes 1.33 cannot take back.
     Stranded(RollbackReason),
+    /// One that did not land, and stays open because its memory is in use.
+    InUse(RollbackReason),
     BaselineDenied(String),
     /// The API server stored something else than it was sent.
     BaselineChanged,
@@ -113,6 +115,7 @@ impl Refusal {
             Self::Denied(_) => "denied",
             Self::Infeasible(_) => "infeasible",
             Self::Stranded(_) => "stranded",
+            Self::InUse(_) => "in_use",
             Self::BaselineDenied(_) | Self::BaselineChanged => "baseline",
         }
     }
@@ -145,7 +148,7 @@ impl RollbackReason {
 pub enum MetricEvent {
     /// An Event's reason and code, whether or not the Event was held back as a repeat.
     Occurred(Reason, Option<&'static str>),
-    /// From sending a patch to seeing its limit in the kernel.
+    /// From sending a patch to seeing that the kubelet has applied it.
     Applied(Duration),
     /// A hold has ended.
     Held(Duration),
@@ -164,10 +167,12 @@ pub enum LogLine {
     /// With the moment since which the brake has been holding the container.
     Patched(Move, Option<Moment>),
     ReservePatched(Move),
+    /// memlift has written a raise ahead of the kubelet.
+    Granted(Bytes),
     Applied(Bytes),
     GivingBack(Bytes, Motive),
     CallFailed(CallKind, String),
-    ArmFailed(String),
+    WriteFailed(String),
     OutageBegan(Blocker),
     OutageEnded,
     Unsupported(Fault),

@@ -19,7 +19,8 @@ pub enum Reading {
 /// A pod's cgroup, read after its containers' so that its counters include theirs.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PodSample {
-    pub limit: Option<Bytes>,
+    /// `None` if it has no limit.
+    pub limits: Option<Limits>,
     /// How often the pod or one of its containers, past or present, ran out at its own limit.
     pub oom: u64,
     /// Processes killed in the pod, whoever ran out.
@@ -29,8 +30,8 @@ pub struct PodSample {
     pub runs: Vec<RunSample>,
 }
 
-/// What counts against the pod's limit but belongs to none of its runs: cache and tmpfs files that
-/// an init container or an earlier run has left. Zero under [`crate::POD_LEVEL_NOISE`].
+/// What counts against the pod's limit but belongs to none of its runs: a debug container's memory, and
+/// the cache and tmpfs files that earlier runs have left. Zero under [`crate::POD_LEVEL_NOISE`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct PodLevelUsage {
     pub usage: Bytes,
@@ -42,17 +43,13 @@ pub struct PodLevelUsage {
 pub struct RunSample {
     pub id: RunId,
     pub occupancy: Occupancy,
-    /// `memory.max`.
-    pub limit: Bytes,
+    pub limits: Limits,
     /// `memory.current`.
     pub usage: Bytes,
     /// Usage that reclaim cannot free.
     pub pinned: Bytes,
-    pub brake: BrakeReading,
     pub swap: Swap,
     pub kill_scope: KillScope,
-    /// `high` in `memory.events`.
-    pub high: u64,
     /// How often it ran out at its own limit. The pod's cgroup takes the count if that is as full.
     pub oom: u64,
     pub oom_kill: u64,
@@ -75,6 +72,33 @@ pub enum Occupancy {
     Populated,
     /// Not started yet, or already over.
     Empty,
+}
+
+/// A cgroup's `memory.max` and `memory.high`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Limits {
+    /// `memory.max` without the margin: the kubelet's value, or a raise that memlift has applied.
+    pub limit: Bytes,
+    pub max: Bytes,
+    pub brake: BrakeReading,
+}
+
+impl Limits {
+    /// With no margin and no line.
+    pub fn plain(limit: Bytes) -> Self {
+        Self {
+            limit,
+            max: limit,
+            brake: BrakeReading::Off,
+        }
+    }
+
+    pub fn line(self) -> Option<Bytes> {
+        match self.brake {
+            BrakeReading::Armed(line) => Some(line),
+            _ => None,
+        }
+    }
 }
 
 /// `memory.high` together with memlift's mark.

@@ -1,7 +1,6 @@
 //! What the API server says, reduced to what decisions need.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use memlift_api::{Bytes, Resources};
 
@@ -26,6 +25,9 @@ pub struct PodView {
     pub booked: Bytes,
     /// The part of `booked` that only an init container needed. Raises use it up first.
     pub init_surplus: Bytes,
+    /// What its runtime class adds to the limit of the pod's cgroup.
+    pub overhead: Bytes,
+    pub qos: QosClass,
     /// `PodResizePending`, if it describes the present spec.
     pub pending: Option<Pending>,
     /// The message of a `PodResizeInProgress` with reason `Error`, if it describes the present spec.
@@ -52,6 +54,14 @@ pub enum Role {
     SelfProtected,
     /// This node's `memlift-reserve` pod.
     Reserve,
+}
+
+/// A pod with a memory limit is never `BestEffort`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum QosClass {
+    #[default]
+    Burstable,
+    Guaranteed,
 }
 
 /// Something about a whole pod that may rule a resize out.
@@ -98,8 +108,6 @@ pub struct ContainerView {
     /// `None` without a memory limit, but for the reserve's container, whose limit reads as zero.
     pub memory: Option<MemorySpec>,
     pub traits: Vec<ContainerTrait>,
-    /// The shortest stall that fails its liveness or startup probe often enough to restart it.
-    pub probe_tolerance: Option<Duration>,
     pub status: ContainerStatus,
 }
 
@@ -135,8 +143,6 @@ pub enum ContainerTrait {
     ManagedByVpa,
     /// The kubelet does not start it again after a failure.
     NeverRestarted,
-    /// A native sidecar whose startup probe has not passed. The kubelet does not resize it yet.
-    StartingSidecar,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

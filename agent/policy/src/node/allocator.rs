@@ -27,7 +27,7 @@ impl Allocator {
         self.node.allocatable + self.reserve + freed - self.pods.booked
     }
 
-    fn by_real_memory(&self, freed: Bytes) -> Bytes {
+    pub(super) fn by_real_memory(&self, freed: Bytes) -> Bytes {
         self.memory.available + freed - self.margin() - self.pods.unused
     }
 

@@ -15,7 +15,7 @@ use crate::config::Config;
 use crate::context::{Support, Turn};
 use crate::io::{
     Action, ApiServer, CallKind, Input, LogLine, NodeSample, NodeView, Outcome, Phase, PodUid,
-    PodView, Readiness, Role,
+    PodView, Role,
 };
 use crate::pod::Pod;
 use crate::time::Moment;
@@ -87,9 +87,9 @@ impl Node {
                 pods.update(&uid, turn, |pod, turn| pod.handle_reading(reading, turn));
             }
             Input::NodeSampled(memory) => self.run_round(memory),
-            Input::ArmFailed(uid, run, error) => {
+            Input::WriteFailed(uid, error) => {
                 pods.update(&uid, turn, |pod, turn| {
-                    pod.handle_arm_failure(&run, error, turn)
+                    pod.handle_write_failure(error, turn)
                 });
             }
             Input::Timeout => pods.handle_timeout(turn),
@@ -221,8 +221,8 @@ impl Node {
         };
         let turn = &mut self.turn;
         let support = Support::of(&turn.node.config.cgroups, api_server, view);
-        let outage = (self.api_health.is_down().then_some(Blocker::ApiUnreachable))
-            .or((view.readiness == Readiness::NotReady).then_some(Blocker::NodeNotReady));
+        let outage = self.api_health.is_down().then_some(Blocker::ApiUnreachable);
+        turn.node.readiness = view.readiness;
         if (&support, outage) == (&turn.node.support, turn.node.outage) {
             return;
         }

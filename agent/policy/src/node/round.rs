@@ -50,7 +50,9 @@ pub(super) fn run(
     } else {
         (Room::Left, tuning::ROUND_PERIOD)
     };
-    if room != std::mem::replace(&mut turn.node.room, room) {
+    let real_room = allocator.by_real_memory(all.idle + all.returning) - granted;
+    let had_none = std::mem::replace(&mut turn.node.real_room, real_room) == Bytes::ZERO;
+    if room != std::mem::replace(&mut turn.node.room, room) || (had_none && room == Room::Left) {
         pods.step_all(turn);
     }
     let mut next = turn.now.next_tick(period);

@@ -10,7 +10,10 @@ use super::resize::{Kind, Patch};
 use super::state::PodState;
 use crate::container::run::{Life, Run};
 use crate::context::Turn;
-use crate::io::{Action, ApiCall, Event, LogLine, Move, Phase, Refusal, RollbackReason, Trigger};
+use crate::io::{
+    Action, ApiCall, CgroupId, Event, LogLine, Move, Phase, Refusal, RollbackReason, Trigger, Write,
+};
+use crate::reporter::Reporter;
 
 pub(super) fn change(pod: &mut PodState, change: Change, turn: &mut Turn) {
     match change {
@@ -43,7 +46,11 @@ pub(super) fn change(pod: &mut PodState, change: Change, turn: &mut Turn) {
         }
         Change::Strand(reason) => {
             pod.resize.strand(reason.clone());
-            let refusal = Refusal::Stranded(reason);
+            let refusal = if turn.node.can_lower() {
+                Refusal::InUse(reason)
+            } else {
+                Refusal::Stranded(reason)
+            };
             pod.reporter.event(Event::Refused(refusal), turn);
         }
     }
@@ -101,12 +108,15 @@ fn send(pod: &mut PodState, kind: Kind, targets: Vec<Target>, turn: &mut Turn) {
 }
 
 pub(super) fn wait(pod: &mut PodState, wait: &Wait, turn: &mut Turn) {
-    let planned = |run: &Run| wait.brakes[&run.sample.id];
+    let set_brake = |run: &mut Run, reporter: &Reporter, turn: &mut Turn| {
+        let (brake, limits) = wait.brakes[&run.sample.id];
+        run.set_brake(brake, limits, reporter, turn);
+    };
     for container in &mut pod.containers {
         for run in &mut container.runs {
-            run.set_brake(planned(run), &container.reporter, turn);
-            if run.life == Life::Alive {
-                container.kills.note_brake_of(run);
+            set_brake(run, &container.reporter, turn);
+            if let Some(size) = container.size.filter(|_| run.life == Life::Alive) {
+                container.kills.note_run(run, size.limit);
             }
         }
         if let Some(off) = wait.unseen_runs.get(&container.name) {
@@ -117,7 +127,16 @@ pub(super) fn wait(pod: &mut PodState, wait: &Wait, turn: &mut Turn) {
         }
     }
     for run in pod.unmatched.iter_mut().map(|unmatched| &mut unmatched.run) {
-        run.set_brake(planned(run), &pod.reporter, turn);
+        set_brake(run, &pod.reporter, turn);
+    }
+    // After the containers, so that the end of a hold kills the one that is past its limit.
+    if let Some((read, to)) = pod.cgroup.limits.zip(wait.pod_limits) {
+        let write = Write {
+            cgroup: CgroupId::Pod,
+            from: read.limit,
+            to,
+        };
+        turn.write(&pod.view.id, write, &mut pod.cgroup.written);
     }
 
     let untold = pod.reporter.new_faults(pod.faults().collect());

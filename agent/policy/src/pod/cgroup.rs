@@ -5,24 +5,31 @@ use memlift_api::Bytes;
 use super::oom_counters::OomCounters;
 use super::sampler::Sight;
 use crate::container::Container;
-use crate::io::{PodLevelUsage, PodSample};
+use crate::container::line::Load;
+use crate::container::run::Run;
+use crate::container::size::is_one_page_short;
+use crate::context::Turn;
+use crate::io::{Limits, PodLevelUsage, PodSample};
 use crate::time::{Moment, Streak};
 use crate::tuning;
 
-/// Whether it has room for its containers' limits. The kubelet leaves it too small when it resizes
-/// a container that is not running (kubernetes#138760).
+/// Whether the kubelet has given it room for its containers' limits. It leaves it too small when it
+/// resizes a container that is not running (kubernetes#138760).
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) enum Fit {
     #[default]
     Enough,
-    /// Only for a container that is not running, whose raise the kubelet may still act on.
+    /// The kubelet may still act, and nothing is short of memory meanwhile.
     Short,
     NeedsRepair,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct PodCgroup {
-    pub(super) limit: Option<Bytes>,
+    /// As they were read; `None` without a limit.
+    pub(super) limits: Option<Limits>,
+    /// As they were last read or written.
+    pub(super) written: Limits,
     pub(super) pod_level: PodLevelUsage,
     pub(super) fit: Fit,
     pub(super) oom_counters: OomCounters,
@@ -32,7 +39,8 @@ pub(super) struct PodCgroup {
 impl PodCgroup {
     /// `None` if there is no such cgroup.
     pub(super) fn observe_sample(&mut self, now: Moment, sample: Option<&PodSample>, sight: Sight) {
-        self.limit = sample.and_then(|sample| sample.limit);
+        self.limits = sample.and_then(|sample| sample.limits);
+        self.written = self.limits.unwrap_or_default();
         self.pod_level = sample.map(|sample| sample.pod_level).unwrap_or_default();
         if let Some(sample) = sample {
             self.oom_counters.record(now, sample);
@@ -40,36 +48,77 @@ impl PodCgroup {
         }
     }
 
-    pub(super) fn observe_sizes(&mut self, now: Moment, containers: &[Container]) {
-        let is_short_for = |counts: fn(&Container) -> bool| {
-            let sizes = containers
-                .iter()
-                .filter(|container| counts(container))
-                .filter_map(|container| container.size);
-            let needed: Bytes = sizes.map(|size| size.applied.limit).sum();
-            (needed - self.limit.unwrap_or(Bytes::MAX)).nearest_mib() > Bytes::ZERO
-        };
-        let short_for_all = is_short_for(|container| container.view.kind.is_resizable());
-        let short_for_running = is_short_for(|container| container.run().is_some());
-        self.short.update(now, short_for_all);
-        self.fit = if short_for_running || self.short.has_lasted(now, tuning::SHORTFALL_LASTS) {
+    /// Whether its limit is under `needed` by more than rounding.
+    pub(super) fn is_under(&self, needed: Bytes) -> bool {
+        let limits = self.limits;
+        limits.is_some_and(|limits| (needed - limits.limit).nearest_mib() > Bytes::ZERO)
+    }
+
+    /// Whether its limit is memlift's, for containers whose limits come to `total`, or once did.
+    pub(super) fn is_lifted(&self, total: Bytes, page: Bytes) -> bool {
+        let limits = self.limits;
+        limits.is_some_and(|limits| is_one_page_short(limits.limit, total, page))
+    }
+
+    pub(super) fn observe_sizes(&mut self, containers: &[Container], overhead: Bytes, turn: &Turn) {
+        let applied = |container: &Container| Some(container.size?.applied.limit);
+        let running = |container: &Container| container.run().and(applied(container));
+        let all = total(containers, overhead, applied);
+        // systemd still has the kubelet's value, and may write it back.
+        let is_left_lifted = self.is_lifted(all, turn.node.config.page_size)
+            && turn.node.writes_cgroups()
+            && !containers.iter().any(Container::is_early);
+        let is_short = self.is_under(all) || is_left_lifted;
+        let is_urgent =
+            self.is_under(total(containers, overhead, running)) && !can_lift(containers, turn);
+        self.short.update(turn.now, is_short);
+        self.fit = if is_urgent || self.short.has_lasted(turn.now, tuning::SHORTFALL_LASTS) {
             Fit::NeedsRepair
-        } else if short_for_all {
+        } else if is_short {
             Fit::Short
         } else {
             Fit::Enough
         };
     }
 
-    /// What it leaves for one container while the others have pinned `taken`.
-    pub(super) fn allows(&self, taken: Bytes) -> Bytes {
-        match self.limit {
-            Some(limit) if self.fit != Fit::Enough || self.pod_level.pinned > Bytes::ZERO => {
-                (limit - taken - self.pod_level.pinned)
-                    .floor_mib()
-                    .max(tuning::LEAST_OF_POD_LIMIT.of(limit))
-            }
-            _ => Bytes::MAX,
+    /// How much of `own`'s limit is not there for it, because the rest of the pod has taken it.
+    /// `all` are the pod's runs, each with the most that it may use, and `limit` the same for the pod.
+    pub(super) fn taken_from(&self, own: &Run, all: &[(&Run, Bytes)], limit: Bytes) -> Load {
+        let taken = |pod_level: Bytes, used: fn(&Run, Bytes) -> Bytes| {
+            let part = |&(run, most): &(&Run, Bytes)| {
+                if run.sample.id == own.sample.id {
+                    most
+                } else {
+                    used(run, most)
+                }
+            };
+            (pod_level + all.iter().map(part).sum()) - limit
+        };
+        Load {
+            pinned: taken(self.pod_level.pinned, |run, _| run.sample.pinned),
+            // Cache beyond a sibling's own bound is on its way out.
+            usage: taken(self.pod_level.usage, |run, most| {
+                run.sample.usage.min(most).max(run.sample.pinned)
+            }),
         }
     }
+}
+
+/// What the kubelet would make the pod's limit, if no init container needs more.
+pub(super) fn total(
+    containers: &[Container],
+    overhead: Bytes,
+    limit_of: impl Fn(&Container) -> Option<Bytes>,
+) -> Bytes {
+    let resizable = containers
+        .iter()
+        .filter(|container| container.view.kind.is_resizable());
+    resizable.filter_map(limit_of).sum::<Bytes>() + overhead
+}
+
+/// Whether memlift may write the pod's limit itself.
+pub(super) fn can_lift(containers: &[Container], turn: &Turn) -> bool {
+    containers
+        .iter()
+        .any(|container| container.may_be_written(turn))
 }

@@ -2,7 +2,7 @@
 
 use memlift_api::{Blocker, BrakeOff, KillCause};
 
-use super::cgroup::Fit;
+use super::cgroup;
 use super::oom_counters::{Killer, OomCounters};
 use super::sampler::Sight;
 use super::state::PodState;
@@ -11,6 +11,13 @@ use crate::container::run::Life;
 use crate::context::Turn;
 use crate::io::{ContainerTrait, Event, Exit, ExitKind, KillScope, RunId, RunState};
 use crate::time::Moment;
+
+/// Whether the pod's limit in the kernel had room for those of its containers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum PodRoom {
+    Enough,
+    Short,
+}
 
 #[derive(Debug)]
 struct Kill {
@@ -22,19 +29,26 @@ struct Kill {
 
 /// For a fresh sample, before the containers are measured anew. Returns whether a cgroup showed a kill.
 pub(super) fn observe(pod: &mut PodState, turn: &mut Turn) -> bool {
-    let (fit, sight) = (pod.cgroup.fit, pod.sampler.sight());
+    let in_force = |container: &Container| Some(container.size?.limit);
+    let needed = cgroup::total(&pod.containers, pod.view.overhead, in_force);
+    let room = if pod.cgroup.is_under(needed) {
+        PodRoom::Short
+    } else {
+        PodRoom::Enough
+    };
+    let sight = pod.sampler.sight();
     let counters = &mut pod.cgroup.oom_counters;
     let mut any = false;
     // The cgroups come first: they name their victims, so they leave no count for a sibling to claim.
     for container in &mut pod.containers {
         for kill in in_cgroups(container, turn.now, counters) {
-            report_and_earn_raise(container, &kill, fit, turn);
+            report_and_earn_raise(container, &kill, room, turn);
             any = true;
         }
     }
     for container in &mut pod.containers {
         if let Some(kill) = in_status(container, turn.now, counters, sight) {
-            report_and_earn_raise(container, &kill, fit, turn);
+            report_and_earn_raise(container, &kill, room, turn);
         }
     }
     if sight == Sight::First {
@@ -105,14 +119,15 @@ fn in_status(
     })
 }
 
-fn report_and_earn_raise(container: &mut Container, kill: &Kill, fit: Fit, turn: &mut Turn) {
+fn report_and_earn_raise(container: &mut Container, kill: &Kill, room: PodRoom, turn: &mut Turn) {
     let Some(spec) = container.spec().filter(|_| container.is_protected()) else {
         return;
     };
-    let limit = container.landing.settled().unwrap_or(spec.limit);
+    let seen = container.kills.limit_of(&kill.run);
+    let limit = seen.or(container.landing.settled()).unwrap_or(spec.limit);
     let cause = match kill.killer {
         Some(Killer::Node) => KillCause::NodeOutOfMemory,
-        _ if fit != Fit::Enough => KillCause::PodCgroupTooSmall,
+        _ if room == PodRoom::Short => KillCause::PodCgroupTooSmall,
         _ => container.kills.cause(&kill.run, turn.node.config.mode),
     };
     if cause == KillCause::Unbraked(BrakeOff::Blocked(Blocker::NodeFull)) {
@@ -123,7 +138,7 @@ fn report_and_earn_raise(container: &mut Container, kill: &Kill, fit: Fit, turn:
 
     let runs_on =
         kill.scope == KillScope::Process || !container.view.has(ContainerTrait::NeverRestarted);
-    if kill.killer == Some(Killer::OwnLimit) && fit == Fit::Enough && runs_on {
+    if kill.killer == Some(Killer::OwnLimit) && room == PodRoom::Enough && runs_on {
         container.kills.earn_raise(turn.now, limit);
         if container.raise_after_kill(turn.now, limit).is_none() {
             container.kills.drop_raise();

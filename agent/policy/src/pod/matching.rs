@@ -63,7 +63,7 @@ pub(super) fn match_runs(containers: &mut [Container], unmatched: &mut Vec<Unmat
         } else {
             containers
                 .iter_mut()
-                .filter(|container| could_start_with(container, run.sample.limit))
+                .filter(|container| could_start_with(container, run.sample.limits.limit))
                 .collect()
         };
         match &mut candidates[..] {

@@ -29,9 +29,10 @@ use crate::config::Config;
 use crate::context::{NodeContext, Support, Turn};
 use crate::io::{
     CallKind, Event, LogLine, Motive, Outcome, Pending, Phase, PodView, Reading, Refusal,
-    RollbackReason, RunId,
+    RollbackReason,
 };
 use crate::time::Moment;
+use crate::tuning;
 pub(crate) use eligibility::concerns;
 use plan::Plan;
 use plan::change::Change;
@@ -135,11 +136,20 @@ impl Pod {
         self.state.sampler.follow_up(pause)
     }
 
-    pub(crate) fn handle_arm_failure(&mut self, id: &RunId, error: String, turn: &mut Turn) {
-        for run in self.state.runs_mut().filter(|run| run.sample.id == *id) {
-            run.arm_failed_at = Some(turn.now);
+    /// One cgroup's margin is of no use without the other's, so the whole pod does without.
+    pub(crate) fn handle_write_failure(&mut self, error: String, turn: &mut Turn) {
+        let is_recent = |at: Moment| turn.now.since(at) < tuning::WRITE_AGAIN_AFTER;
+        let mut is_news = false;
+        for run in self
+            .state
+            .runs_mut()
+            .filter(|run| !run.write_failed_at.is_some_and(is_recent))
+        {
+            (run.write_failed_at, is_news) = (Some(turn.now), true);
         }
-        self.state.reporter.log(LogLine::ArmFailed(error), turn);
+        if is_news {
+            self.state.reporter.log(LogLine::WriteFailed(error), turn);
+        }
     }
 
     /// The view in a successful outcome has been handled already.

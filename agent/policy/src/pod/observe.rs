@@ -3,17 +3,18 @@
 
 use memlift_api::Bytes;
 
-use super::cgroup::Fit;
+use super::cgroup::{self, Fit};
 use super::matching::{self, Unmatched};
 use super::resize::Kind;
 use super::state::PodState;
 use super::{eligibility, kills};
 use crate::container::give_back::Kubelet;
+use crate::container::line::Load;
 use crate::container::run::Run;
-use crate::container::size::Author;
-use crate::container::{Container, Surroundings};
+use crate::container::size::{Author, Drift};
+use crate::container::{Container, Name, Surroundings};
 use crate::context::{NodeContext, Turn};
-use crate::io::{KubeletProgress, PodSample, PodView};
+use crate::io::{KubeletProgress, Pending, PodSample, PodView};
 
 /// After `pod.view` has changed from `before`.
 pub(super) fn view(pod: &mut PodState, before: Option<&PodView>, node: &NodeContext) {
@@ -79,9 +80,11 @@ pub(super) fn present(pod: &mut PodState, turn: &mut Turn) {
     }
     let presumed = pod.presumed_author();
     for container in &mut pod.containers {
-        container.measure(presumed);
+        container.measure(presumed, turn);
     }
-    pod.cgroup.observe_sizes(now, &pod.containers);
+    pod.cgroup
+        .observe_sizes(&pod.containers, pod.view.overhead, turn);
+    share_pod_limit(pod, turn);
     if !turn.node.is_observing() {
         pod.resize.observe(
             now,
@@ -91,18 +94,24 @@ pub(super) fn present(pod: &mut PodState, turn: &mut Turn) {
     }
 
     let kubelet = kubelet(pod);
-    let all_pinned: Bytes = pod.containers.iter().map(Container::pinned).sum();
+    let asker = asks_for_the_pod(pod);
     for container in &mut pod.containers {
         container
             .repaired_in
             .take_if(|_| pod.cgroup.fit == Fit::Enough);
-        let pod_allows = pod.cgroup.allows(all_pinned - container.pinned());
+        let load = match container.run() {
+            Some(run) if asker.as_ref() == Some(&container.name) => run.load(),
+            run => run.map(Run::own_load).unwrap_or_default(),
+        };
         let around = Surroundings {
-            pod_allows,
+            load,
             pod_level: pod.cgroup.pod_level,
             kubelet,
         };
-        if container.observe(around, turn) {
+        if let Some(moved) = container.observe(around, turn) {
+            if moved.to > moved.from {
+                turn.node.infeasible.remove(&pod.view.qos);
+            }
             pod.reporter.start_afresh();
             if container.run().is_some() {
                 pod.stale_pending.clone_from(&pod.view.pending);
@@ -113,8 +122,65 @@ pub(super) fn present(pod: &mut PodState, turn: &mut Turn) {
             container.give_back.quiet.restart(now);
         }
     }
-    for Unmatched { run, .. } in &mut pod.unmatched {
-        run.observe_limit(now, Bytes::MAX);
+    if matches!(pod.view.pending, Some(Pending::Infeasible(_)))
+        && pod.drift_by(Author::Memlift) == Drift::SpecAbove
+    {
+        turn.node.infeasible.insert(pod.view.qos);
+    }
+}
+
+/// Any container's raise is the pod's too, so one asks for what the whole pod lacks: one that is past
+/// its own limit anyway, or else the largest that can grow.
+fn asks_for_the_pod(pod: &PodState) -> Option<Name> {
+    let rank = |container: &&Container| {
+        let is_past = container
+            .run()
+            .is_some_and(|run| run.own_load().is_past(run.sample.limits.limit));
+        (is_past, container.has_headroom(), container.pinned())
+    };
+    let running = pod
+        .containers
+        .iter()
+        .filter(|container| container.run().is_some());
+    running
+        .max_by_key(rank)
+        .map(|container| container.name.clone())
+}
+
+/// Tells each run how much of its limit the rest of the pod has taken.
+fn share_pod_limit(pod: &mut PodState, turn: &Turn) {
+    let bound = |container: Option<&Container>, run: &Run| {
+        let guard = container.and_then(|container| container.give_back.guard());
+        run.sample
+            .limits
+            .limit
+            .min(guard.map_or(Bytes::MAX, |guard| guard.limit))
+    };
+    let matched = pod.containers.iter().flat_map(|container| {
+        container
+            .runs
+            .iter()
+            .map(move |run| (run, bound(Some(container), run)))
+    });
+    let unmatched = pod
+        .unmatched
+        .iter()
+        .map(|Unmatched { run, .. }| (run, bound(None, run)));
+    let all: Vec<(&Run, Bytes)> = matched.chain(unmatched).collect();
+    let going_back: Bytes = all
+        .iter()
+        .map(|(run, bound)| run.sample.limits.limit - *bound)
+        .sum();
+    let mut limit = pod.cgroup.limits.map_or(Bytes::MAX, |limits| limits.limit);
+    if cgroup::can_lift(&pod.containers, turn) {
+        let in_force = |container: &Container| Some(container.size?.limit);
+        limit = limit.max(cgroup::total(&pod.containers, pod.view.overhead, in_force));
+    }
+    let taken = |(run, _): &(&Run, Bytes)| pod.cgroup.taken_from(run, &all, limit - going_back);
+    let taken: Vec<Load> = all.iter().map(taken).collect();
+    let brake = pod.cgroup.limits.unwrap_or_default().brake;
+    for (run, taken) in pod.runs_mut().zip(taken) {
+        run.observe_pod(turn.now, taken, brake);
     }
 }
 

@@ -61,7 +61,9 @@ fn of_container(
             brake::State::Off(why) => BrakeSnapshot::Released {
                 because: why.into(),
             },
-            brake::State::Watching { line } => BrakeSnapshot::Armed { line },
+            brake::State::Watching { line } | brake::State::Braking { line, .. } => {
+                BrakeSnapshot::Armed { line }
+            }
             brake::State::Holding { line, .. } => BrakeSnapshot::Holding { line },
         }),
         cannot_grow: blocker

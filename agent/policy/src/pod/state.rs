@@ -1,6 +1,6 @@
 //! All that is known of a pod, and the questions that several decisions ask of it.
 
-use memlift_api::Fault;
+use memlift_api::{Bytes, Fault};
 
 use super::baseline_store::BaselineStore;
 use super::cgroup::PodCgroup;
@@ -12,7 +12,8 @@ use super::sampler::Sampler;
 use crate::container::Container;
 use crate::container::run::{Match, Run};
 use crate::container::size::{Author, Drift};
-use crate::io::{Pending, PodView};
+use crate::context::NodeContext;
+use crate::io::{ContainerKind, Pending, Phase, PodView, Readiness};
 use crate::reporter::Reporter;
 use crate::time::Moment;
 
@@ -76,6 +77,22 @@ impl PodState {
         )
     }
 
+    /// What the kubelet sets aside in the pod's limit for its init containers, which run one by one.
+    pub(super) fn limit_during_init(&self) -> Bytes {
+        let (mut sidecars, mut most) = (self.view.overhead, Bytes::ZERO);
+        for container in &self.containers {
+            let limit = container
+                .size
+                .map_or(Bytes::ZERO, |size| size.applied.limit);
+            match container.view.kind {
+                ContainerKind::Init => most = most.max(sidecars + limit),
+                ContainerKind::Sidecar => sidecars += limit,
+                ContainerKind::App => {}
+            }
+        }
+        most
+    }
+
     /// Without `managedFields`, a change while memlift had none open is someone else's.
     pub(super) fn presumed_author(&self) -> Author {
         if self.resize.is_open() {
@@ -98,6 +115,11 @@ impl PodState {
     pub(super) fn has_foreign_resize(&self) -> bool {
         self.drift_by(Author::Other) != Drift::None
             || (self.view.pending != self.stale_pending && !self.resize.is_open())
+    }
+
+    /// Whether the kubelet can be expected to apply a resize.
+    pub(super) fn expects_kubelet(&self, node: &NodeContext) -> bool {
+        self.view.phase == Phase::Live && node.readiness == Readiness::Ready
     }
 
     /// Whether something that memlift began has yet to end.

@@ -28,7 +28,7 @@ impl Harness {
         pod.kubelet = KubeletProgress::CaughtUp;
         let run = RunSample {
             id: RunId("one".into()),
-            limit: Bytes::mib(256),
+            limits: Limits::plain(Bytes::mib(256)),
             ..RunSample::default()
         };
         let mut harness = Self {
@@ -89,7 +89,8 @@ impl Harness {
 
     pub fn kubelet_applies(&mut self) {
         let spec = self.pod.containers[0].resources().unwrap();
-        self.run().limit = spec.limit;
+        let limits = &mut self.run().limits;
+        (limits.limit, limits.max) = (spec.limit, spec.limit);
         self.pod.containers[0].status.allocated = Some(spec.request);
         self.publish();
     }
@@ -153,9 +154,12 @@ impl Harness {
                     outcome: self.serve(call),
                 });
             }
-            Action::Arm(..) | Action::Release(..) if !self.has_run() => {}
-            Action::Arm(_, _, line) => self.run().brake = BrakeReading::Armed(line),
-            Action::Release(..) => self.run().brake = BrakeReading::Off,
+            Action::Write(uid, write)
+                if self.has_run() && self.run().limits.limit == write.from =>
+            {
+                self.run().limits = write.to;
+                return Some(Input::PodSampled(uid, self.reading.clone()));
+            }
             Action::Count(.., count) => self.counts.push(count),
             _ => {}
         }

@@ -8,10 +8,12 @@ use harness::Harness;
 use memlift_api::*;
 use memlift_policy::*;
 
+const PAGE: Bytes = Bytes(4096);
+
 /// Raised to its ceiling of 512 MiB, and since quiet for long enough that a lowering has been sent.
 fn lowering() -> Harness {
     let mut node = Harness::new(&[("memlift.io/lower-after", "20s")], 100);
-    node.pin(230);
+    node.pin(257);
     node.pass(1);
     node.kubelet_applies();
     node.pin(100);
@@ -43,7 +45,7 @@ fn exit_oom_killed(node: &mut Harness) {
 
 #[test]
 fn a_read_error_starts_neither_the_hold_nor_the_trend_again() {
-    let mut node = Harness::new(&[("memlift.io/max", "8x")], 151);
+    let mut node = Harness::new(&[("memlift.io/max", "8x")], 185);
     let readable = std::mem::replace(&mut node.reading, Reading::Unreadable);
     node.pass(2);
     assert_eq!(
@@ -51,9 +53,9 @@ fn a_read_error_starts_neither_the_hold_nor_the_trend_again() {
         Some(Blocker::CgroupUnreadable.into())
     );
     node.reading = readable;
-    node.pin(223);
+    node.pin(257);
     node.pass(1);
-    // 72 MiB in 3 s is no burst, where 223 MiB at once would be.
+    // 72 MiB in 3 s is no burst, where 257 MiB at once would be.
     assert!(
         node.asked.len() == 1 && node.asked[0] < 768,
         "{:?}",
@@ -64,13 +66,14 @@ fn a_read_error_starts_neither_the_hold_nor_the_trend_again() {
 #[test]
 fn a_raise_is_not_rolled_back_while_nothing_shows_whether_it_landed() {
     let mut node = Harness::new(&[], 100);
-    node.pin(230);
+    node.pin(257);
     node.pass(1);
-    node.reading = Reading::Unreadable;
+    let readable = std::mem::replace(&mut node.reading, Reading::Unreadable);
     node.pass(100);
     assert_eq!(node.asked, [512]);
-    node.pod.pending = Some(Pending::Infeasible("too large".into()));
-    node.publish();
+    node.reading = readable;
+    node.pin(100);
+    node.pass(5);
     assert_eq!(node.asked, [512, 256]);
 }
 
@@ -122,7 +125,7 @@ fn a_lowering_that_the_kubelet_never_applies_leaves_the_quiet_time_as_it_was() {
 #[test]
 fn a_lowering_whose_memory_is_needed_after_all_doubles_the_quiet_time() {
     let mut node = lowering();
-    node.pin(200);
+    node.pin(210);
     node.pass(1);
     assert_eq!(
         (node.stored().doublings, &node.asked[..]),
@@ -134,13 +137,13 @@ fn a_lowering_whose_memory_is_needed_after_all_doubles_the_quiet_time() {
 fn long_after_a_refusal_a_burst_gets_its_whole_step_again() {
     let mut node = Harness::new(&[], 100);
     node.largest_limit = Bytes::mib(256);
-    node.pin(230);
+    node.pin(257);
     node.pass(1);
     assert_eq!(node.asked, [512, 384, 320, 288, 272]);
     node.pin(100);
     node.pass(600);
     node.largest_limit = Bytes::MAX;
-    node.pin(230);
+    node.pin(257);
     node.pass(1);
     assert_eq!(node.asked[5..], [512]);
 }
@@ -148,11 +151,14 @@ fn long_after_a_refusal_a_burst_gets_its_whole_step_again() {
 #[test]
 fn at_the_ceiling_the_brake_is_off() {
     let mut node = Harness::new(&[], 100);
-    assert_eq!(node.run().brake, BrakeReading::Armed(Bytes::mib(224)));
-    node.pin(230);
+    assert_eq!(
+        node.run().limits.brake,
+        BrakeReading::Armed(Bytes::mib(224))
+    );
+    node.pin(257);
     node.pass(1);
     node.kubelet_applies();
-    assert_eq!(node.run().brake, BrakeReading::Off);
+    assert_eq!(node.run().limits.brake, BrakeReading::Off);
     assert_eq!(
         node.container().cannot_grow,
         Some(Blocker::AtCeiling.into())
@@ -160,22 +166,40 @@ fn at_the_ceiling_the_brake_is_off() {
 }
 
 #[test]
-fn a_deferral_releases_the_brake_after_two_seconds_and_is_rolled_back_after_ten() {
+fn a_raise_is_in_the_kernel_one_page_short_as_soon_as_it_is_accepted() {
     let mut node = Harness::new(&[], 100);
-    node.pin(230);
+    node.pin(255);
+    node.pass(1);
+    assert_eq!(
+        (node.run().limits.max, node.asked.len()),
+        (Bytes::mib(320) - PAGE, 0)
+    );
+    node.pin(257);
+    node.pass(1);
+    assert_eq!(node.run().limits, Limits::plain(Bytes::mib(512) - PAGE));
+}
+
+#[test]
+fn a_deferred_raise_stays_while_it_is_in_use_and_then_leaves_kernel_and_spec() {
+    let mut node = Harness::new(&[], 100);
+    node.pin(257);
     node.pass(1);
     node.pod.pending = Some(Pending::Deferred("no room".into()));
     node.publish();
-    let after = |seconds| {
-        node.pass(seconds);
-        (
-            node.run().brake != BrakeReading::Off,
-            *node.asked.last().unwrap(),
-        )
-    };
+    node.pass(600);
     assert_eq!(
-        [1, 1, 7, 1].map(after),
-        [(true, 512), (false, 512), (false, 512), (false, 256)]
+        (node.run().limits.max, &node.asked[..]),
+        (Bytes::mib(512) - PAGE, &[512][..])
+    );
+    assert!(node.counts.contains(&MetricEvent::Occurred(
+        Reason::ResizeRefused,
+        Some("in_use")
+    )));
+    node.pin(250);
+    node.pass(1);
+    assert_eq!(
+        (node.run().limits.max, &node.asked[..]),
+        (Bytes::mib(256), &[512, 256][..])
     );
 }
 
@@ -184,9 +208,13 @@ fn a_full_node_holds_nothing_and_grants_what_turns_up() {
     let mut node = Harness::new(&[], 100);
     node.set_allocatable(0);
     node.pass(10);
-    node.pin(230);
+    node.run().kill_scope = KillScope::Process;
+    node.kernel_kills();
     node.pass(1);
-    assert_eq!((node.run().brake, node.asked.len()), (BrakeReading::Off, 0));
+    assert_eq!(
+        (node.run().limits.brake, node.asked.len()),
+        (BrakeReading::Off, 0)
+    );
     node.set_allocatable(100);
     node.pass(1);
     assert_eq!(node.asked, [356]);
@@ -195,7 +223,7 @@ fn a_full_node_holds_nothing_and_grants_what_turns_up() {
 #[test]
 fn a_container_that_is_growing_is_not_lowered() {
     let mut node = Harness::new(&[("memlift.io/lower-after", "20s")], 100);
-    node.pin(230);
+    node.pin(257);
     node.pass(1);
     node.kubelet_applies();
     for second in 0..30 {
@@ -208,15 +236,14 @@ fn a_container_that_is_growing_is_not_lowered() {
 }
 
 #[test]
-fn the_quiet_time_starts_when_a_late_raise_lands() {
+fn nothing_goes_back_before_the_kubelet_has_applied_the_raise() {
     let mut node = Harness::new(&[("memlift.io/lower-after", "20s")], 100);
-    node.pin(230);
+    node.pin(257);
     node.pass(1);
     node.pin(100);
     node.pass(30);
-    node.kubelet_applies();
-    node.pass(19);
     assert_eq!(node.asked, [512]);
-    node.pass(2);
+    node.kubelet_applies();
+    node.pass(1);
     assert_eq!(node.asked, [512, 256]);
 }

@@ -1,4 +1,4 @@
-//! The policy's arms and releases, on their way to `memory.high` and the mark.
+//! The policy's writes, on their way to `memory.high`, `memory.max` and the mark.
 
 use memlift_cgroup::Brake;
 
@@ -14,25 +14,35 @@ fn a_deleted_pod_loses_its_line_and_its_mark() {
 }
 
 #[test]
-fn a_hold_that_runs_out_lifts_the_line_and_removes_the_mark() {
+fn a_hold_that_runs_out_takes_off_the_margins_the_lines_and_the_marks() {
     let mut node = Harness::with_pod(1);
-    let Brake::Armed(line) = node.kernel.container(1).brake() else {
-        panic!("the brake is off");
+    let limits = |node: &Harness| {
+        let both = [node.kernel.container(1), node.kernel.pod()];
+        both.map(|dir| {
+            dir.cgroup()
+                .read_limits()
+                .map(|it| (it.max > it.limit, it.brake))
+                .unwrap()
+        })
     };
-    node.kernel.container(1).set_usage(line.0 >> 20, 0);
+    node.kernel.container(1).set_usage(LIMIT - 2, 0);
     node.pass_seconds(1);
-    assert!(node.kernel.container(1).is_armed());
+    node.kernel.container(1).set_usage(LIMIT + 1, 0);
+    node.pass_seconds(9);
+    assert_eq!(limits(&node), [(true, Brake::Armed(mib(LIMIT))); 2]);
 
-    node.pass_seconds(15);
-    assert_eq!(node.kernel.container(1).brake(), Brake::Off);
+    // An ordinary file kills nothing, and is empty in the middle of a write.
+    node.pass_until_a_worker_starts(2);
+    node.finish_worker();
+    assert_eq!(limits(&node), [(false, Brake::Off); 2]);
 }
 
 #[test]
 fn a_line_that_systemd_resets_is_written_again_at_once() {
     let mut node = Harness::with_pod(1);
-    node.kernel.container(1).write("memory.high", "max");
+    node.kernel.pod().write("memory.high", "max");
     node.turn();
-    assert!(node.kernel.container(1).is_armed());
+    assert!(node.kernel.pod().is_armed());
 }
 
 #[test]
@@ -43,32 +53,32 @@ fn a_line_above_usage_is_written_on_the_engines_thread() {
 #[test]
 fn a_line_below_usage_is_written_by_a_worker() {
     let mut node = Harness::with_cgroups(1);
-    node.kernel.container(1).set_usage(IDLE, LIMIT - IDLE);
+    node.kernel.pod().set_usage(IDLE, LIMIT - IDLE);
     node.add_pod(1);
     node.finish_worker();
-    assert!(node.kernel.container(1).is_armed());
+    assert!(node.kernel.pod().is_armed());
     assert!(!node.ran_a_worker(), "one write is enough");
 }
 
 #[test]
 fn a_failed_arm_is_reported_once_and_leaves_no_mark() {
     let mut node = Harness::with_cgroups(1);
-    let _sealed = node.kernel.container(1).seal_memory_high();
+    let _sealed = node.kernel.pod().seal_memory_high();
     node.add_pod(1);
     node.pass_seconds(3);
     assert_eq!(node.count(Sent::Failure), 1);
-    assert_eq!(node.kernel.container(1).brake(), Brake::Off);
+    assert_eq!(node.kernel.pod().brake(), Brake::Off);
 }
 
 #[test]
 fn an_arm_that_fails_on_a_worker_is_reported_and_leaves_no_mark() {
     let mut node = Harness::with_cgroups(1);
-    let _sealed = node.kernel.container(1).seal_memory_high();
-    node.kernel.container(1).set_usage(IDLE, LIMIT - IDLE);
+    let _sealed = node.kernel.pod().seal_memory_high();
+    node.kernel.pod().set_usage(IDLE, LIMIT - IDLE);
     node.add_pod(1);
     node.finish_worker();
     assert_eq!(node.count(Sent::Failure), 1);
-    assert_eq!(node.kernel.container(1).brake(), Brake::Off);
+    assert_eq!(node.kernel.pod().brake(), Brake::Off);
 }
 
 #[test]
@@ -85,7 +95,7 @@ fn a_foreign_line_is_left_alone_until_its_owner_resets_it() {
 
     node.kernel.container(1).write("memory.high", "max");
     node.settle();
-    assert!(node.kernel.container(1).is_armed());
+    assert!(node.kernel.pod().is_armed());
 }
 
 #[test]
@@ -93,7 +103,7 @@ fn the_lease_is_shortened_in_the_step_that_arms() {
     let mut node = Harness::with_cgroups(1);
     let with_no_brake = node.lease_left();
     node.add_pod(1);
-    assert!(node.kernel.container(1).is_armed());
+    assert!(node.kernel.pod().is_armed());
     assert!(!node.lease_left().is_zero());
     assert!(node.lease_left() < with_no_brake);
 }
@@ -103,13 +113,13 @@ fn no_brake_goes_on_unless_the_lease_was_written() {
     let mut node = Harness::with_cgroups(1);
     node.break_heartbeat();
     assert!(node.try_add_pod(1).is_err());
-    assert_eq!(node.kernel.container(1).brake(), Brake::Off);
+    assert_eq!(node.kernel.pod().brake(), Brake::Off);
 }
 
 #[test]
 fn a_resize_is_sent_ahead_of_the_reports_of_its_step() {
     let mut node = Harness::with_pod(1);
-    node.kernel.container(1).set_usage(LIMIT - 2, 0);
+    node.kernel.container(1).set_usage(LIMIT + 1, 0);
     node.kernel.set_events(1, "high 1");
     // Brings the sample at once, where `memory.events` leaves the time to the policy.
     node.kernel.container(1).set_limit(LIMIT);

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use memlift_api::{BASELINE_KEY, Bytes, Resources};
 use memlift_cgroup::{Watcher, page_size};
 use memlift_policy::{
-    ApiCall, ApiServer, CallKind, Config, ContainerStatus, ContainerView, Input, KillScope,
-    LogLine, MemorySpec, MetricEvent, Moment, Node, NodeView, Outcome, Owner, PodRef, PodSample,
-    PodUid, PodView, Readiness, Reading, RunId, RunState, Version,
+    ApiCall, ApiServer, CallKind, CgroupId, Config, ContainerStatus, ContainerView, Input,
+    KillScope, LogLine, MemorySpec, MetricEvent, Moment, Node, NodeView, Outcome, Owner, PodRef,
+    PodSample, PodUid, PodView, Readiness, Reading, RunId, RunState, Version,
 };
 use nix::sys::signal::SigSet;
 use nix::sys::stat::Mode;
@@ -144,12 +144,14 @@ impl Harness {
         harness
     }
 
-    /// With a pod whose brakes are on.
+    /// With a pod whose brakes are on. One container alone is watched by the pod's line.
     pub fn with_pod(containers: u32) -> Self {
         let mut harness = Self::with_cgroups(containers);
         harness.add_pod(containers);
         harness.settle();
-        assert!((1..=containers).all(|number| harness.kernel.container(number).is_armed()));
+        assert!(harness.kernel.pod().is_armed());
+        let has_own_line = |number| harness.kernel.container(number).is_armed();
+        assert!((1..=containers).all(|number| has_own_line(number) == (containers > 1)));
         harness.sent.clear();
         harness
     }
@@ -185,7 +187,13 @@ impl Harness {
         }
     }
 
-    /// Waits for a write on a worker's thread, and lets the engine hear of it. ApiCall it before the
+    /// Passes `seconds` at once, and takes the one turn in which a worker starts.
+    pub fn pass_until_a_worker_starts(&mut self, seconds: u64) {
+        NOW.set(NOW.get() + Duration::from_secs(seconds));
+        self.turn();
+    }
+
+    /// Waits for a write on a worker's thread, and lets the engine hear of it. Call it before the
     /// next turn: unlike a cgroup's, an ordinary file is empty in the middle of a write.
     pub fn finish_worker(&mut self) {
         let message = self.from_workers.recv_timeout(WORKER_TIMEOUT);
@@ -241,12 +249,12 @@ impl Harness {
         self.read().unwrap()
     }
 
-    /// Whether an arm of this container would be carried out.
+    /// Whether a write to this container would be carried out.
     pub fn may_write(&mut self, number: u32) -> bool {
         let run = RunId(id(number).into());
         self.engine
             .tracker
-            .container_for_write(&uid(), &run)
+            .limits_for_write(&uid(), &CgroupId::Run(run))
             .is_some()
     }
 
@@ -264,7 +272,7 @@ impl Harness {
                     MetricEvent::Occurred(memlift_api::Reason::MemoryOOMKilled, _),
                 ) => Sent::Kill,
                 FromEngine::Note(Note::CgroupError(_))
-                | FromEngine::Log(_, LogLine::ArmFailed(_) | LogLine::CallFailed(..)) => {
+                | FromEngine::Log(_, LogLine::WriteFailed(_) | LogLine::CallFailed(..)) => {
                     Sent::Failure
                 }
                 _ => Sent::OtherReport,
@@ -324,12 +332,12 @@ fn in_mib(sample: PodSample) -> Sample {
     let mib = |bytes: Bytes| bytes.0 >> 20;
     let containers = sample.runs.iter().map(|run| ContainerSample {
         number: u32::from_str_radix(&run.id.0, 16).unwrap(),
-        limit: mib(run.limit),
+        limit: mib(run.limits.limit),
         pinned: mib(run.pinned),
         oom_group: run.kill_scope == KillScope::Container,
     });
     Sample {
-        limit: sample.limit.map(mib),
+        limit: sample.limits.map(|limits| mib(limits.limit)),
         oom_kill: sample.oom_kill,
         pod_level_usage: mib(sample.pod_level.usage),
         pod_level_pinned: mib(sample.pod_level.pinned),

@@ -10,7 +10,7 @@ use memlift_cgroup::{Brake, Bytes, Cgroup, Tree};
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
-use super::node::{Node, id};
+use super::node::{Line, Node, id};
 
 pub const POD_UID: &str = "0a1b";
 /// Every container's memory limit.
@@ -127,9 +127,9 @@ impl CgroupDir<'_> {
         self.cgroup().read_brake().unwrap()
     }
 
-    /// Whether `memory.high` is set, within the limit, and under memlift's mark.
+    /// Whether `memory.high` is set, and under memlift's mark.
     pub fn is_armed(&self) -> bool {
-        matches!(self.brake(), Brake::Armed(line) if line <= mib(LIMIT))
+        matches!(self.brake(), Brake::Armed(_))
     }
 
     /// Makes writes to `memory.high` fail, for root too, as long as the result is kept.

@@ -4,6 +4,7 @@ use memlift_cgroup::Brake;
 
 use super::harness::{Harness, Sent};
 use super::kernel::mib;
+use super::node::Line;
 
 #[test]
 fn an_earlier_agents_brakes_are_released_at_start() {
@@ -24,6 +25,7 @@ fn shutdown_releases_every_brake_and_ends_the_lease() {
     node.shut_down().unwrap();
     assert_eq!(node.kernel.container(1).brake(), Brake::Off);
     assert_eq!(node.kernel.container(2).brake(), Brake::Off);
+    assert_eq!(node.kernel.pod().brake(), Brake::Off);
     assert!(node.lease_left().is_zero());
 }
 
@@ -32,7 +34,7 @@ fn brakes_are_released_even_if_the_lease_cannot_be_ended() {
     let mut node = Harness::with_pod(1);
     node.break_heartbeat();
     assert!(node.shut_down().is_err());
-    assert_eq!(node.kernel.container(1).brake(), Brake::Off);
+    assert_eq!(node.kernel.pod().brake(), Brake::Off);
 }
 
 #[test]
@@ -53,7 +55,7 @@ fn a_cgroup_that_appears_late_is_armed_without_waiting_for_a_timer() {
     node.turn();
     node.kernel.start_container(1);
     node.turn();
-    assert!(node.kernel.container(1).is_armed());
+    assert!(node.kernel.pod().is_armed());
     assert_eq!(node.count(Sent::Failure), 0);
 }
 
@@ -62,9 +64,10 @@ fn a_restarted_container_is_armed_without_waiting_for_a_timer() {
     let mut node = Harness::with_pod(1);
     node.kernel.container(1).remove();
     node.turn();
+    assert!(!node.kernel.pod().is_armed());
     node.kernel.start_container(2);
     node.turn();
-    assert!(node.kernel.container(2).is_armed());
+    assert!(node.kernel.pod().is_armed());
     assert_eq!(node.count(Sent::Failure), 0);
 }
 
@@ -74,7 +77,7 @@ fn a_deleted_pod_is_no_longer_watched() {
     node.delete_pod();
     node.kernel.start_container(2);
     node.pass_seconds(2);
-    assert_eq!(node.kernel.container(2).brake(), Brake::Off);
+    assert_eq!(node.kernel.pod().brake(), Brake::Off);
 }
 
 #[test]

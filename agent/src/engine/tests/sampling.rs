@@ -1,24 +1,11 @@
 //! What a sample holds, and which reads it skips. A skipped read shows as a stale value.
 
 use super::harness::{Harness, Sample};
-use super::kernel::{IDLE, LIMIT, mib};
+use super::kernel::{IDLE, LIMIT};
 
 fn numbers(sample: &Sample) -> Vec<u32> {
     let containers = sample.containers.iter();
     containers.map(|container| container.number).collect()
-}
-
-/// Whether `events` get a container of this usage read again, though the usage has not moved.
-fn is_read_again(line: Option<u64>, usage: u64, events: &str) -> bool {
-    let mut node = Harness::with_cgroups(1);
-    if let Some(line) = line {
-        node.kernel.container(1).cgroup().arm(mib(line)).unwrap();
-    }
-    node.kernel.container(1).set_usage(IDLE, usage - IDLE);
-    assert_eq!(node.sample().containers[0].pinned, IDLE);
-    node.kernel.container(1).set_usage(usage, 0);
-    node.kernel.set_events(1, events);
-    node.sample().containers[0].pinned == usage
 }
 
 #[test]
@@ -54,16 +41,23 @@ fn only_a_container_whose_usage_has_moved_is_read_again() {
 }
 
 #[test]
-fn a_high_event_is_put_down_only_to_a_container_near_its_line() {
-    assert!(is_read_again(Some(200), 200, "high 1"));
-    assert!(!is_read_again(Some(200), 50, "high 1"));
-    assert!(!is_read_again(None, 200, "high 1"));
+fn any_event_gets_a_container_read_again_though_its_usage_has_not_moved() {
+    for events in ["high 1", "max 1", "oom 1", "oom_kill 1"] {
+        let mut node = Harness::with_cgroups(1);
+        node.kernel.container(1).set_usage(IDLE, 200 - IDLE);
+        assert_eq!(node.sample().containers[0].pinned, IDLE);
+        node.kernel.container(1).set_usage(200, 0);
+        node.kernel.set_events(1, events);
+        assert_eq!(node.sample().containers[0].pinned, 200, "{events}");
+    }
 }
 
 #[test]
-fn any_other_event_gets_every_container_read() {
-    for events in ["max 1", "oom 1", "oom_kill 1"] {
-        assert!(is_read_again(None, 50, events), "{events}");
+fn pod_level_usage_that_goes_unannounced_shows_in_the_next_sample() {
+    let mut node = Harness::with_cgroups(1);
+    for held in [40, 0] {
+        node.kernel.pod().set_usage(IDLE + held, 0);
+        assert_eq!(node.sample().pod_level_pinned, held);
     }
 }
 
@@ -102,8 +96,8 @@ fn a_change_that_nothing_announces_shows_within_minutes() {
 }
 
 #[test]
-fn what_no_container_holds_is_pod_level_usage_unless_it_is_little() {
-    for (pinned, cache, expected) in [(40, 30, (70, 40)), (0, 30, (30, 0)), (2, 2, (0, 0))] {
+fn what_no_container_holds_is_pod_level_usage() {
+    for (pinned, cache, expected) in [(40, 30, (70, 40)), (0, 30, (30, 0)), (0, 0, (0, 0))] {
         let mut node = Harness::with_cgroups(2);
         node.kernel.pod().set_usage(2 * IDLE + pinned, cache);
         let sample = node.sample();

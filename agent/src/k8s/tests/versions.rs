@@ -61,7 +61,7 @@ async fn burst(cluster: &Cluster, pod: &Value, kubelet: u32) -> Vec<Reason> {
     let sample = |pinned| {
         let run = RunSample {
             id: RunId("run-1".into()),
-            limit: Bytes::mib(256),
+            limits: memlift_policy::Limits::plain(Bytes::mib(256)),
             usage: pinned,
             pinned,
             ..RunSample::default()

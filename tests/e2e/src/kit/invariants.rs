@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use memlift_invariants::{
-    self as shared, Checker, Kill, Observation, PodCgroup, Protection, Resources, Tolerances,
-    Writer,
+    self as shared, Checker, Kill, Observation, Protection, Resources, Tolerances, Writer,
 };
 use serde_json::Value;
 
@@ -162,17 +161,15 @@ fn cgroup_at(run: &Cgroup, number: u64, at: Time) -> Option<shared::Cgroup> {
     let max = sample.max?;
     Some(shared::Cgroup {
         run: number,
-        max,
-        high: sample.high,
-        marked: sample.marked,
-        foreign_high: None,
         // The checks only ask whether it is above the line, and there the cache has been reclaimed.
-        pinned: sample.current,
-        pod: if sample.pod_max.is_some_and(|room| room < max) {
-            PodCgroup::TooSmall
-        } else {
-            PodCgroup::HasRoom
-        },
+        own: shared::Limits::new(
+            max,
+            sample.high,
+            sample.marked.then_some(""),
+            sample.current,
+        ),
+        foreign_high: None,
+        pod: None,
     })
 }
 

@@ -1,4 +1,4 @@
-//! Adds to a drawn scenario what keeps the kubelet busy, what runs leave behind, and failing arms.
+//! Adds to a drawn scenario what keeps the kubelet busy, what runs leave behind, and failing writes.
 
 use std::time::Duration;
 
@@ -30,7 +30,7 @@ impl Draw {
             let pod = self.rng.random_range(0..scenario.pods.len());
             let at = self.moment_for(&scenario.pods[pod], 0);
             let span = self.up_to_one_of(&[2, 15, 90]);
-            scenario.incidents.push((at, Incident::ArmsFail(span)));
+            scenario.incidents.push((at, Incident::WritesFail(span)));
         }
     }
 

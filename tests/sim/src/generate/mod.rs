@@ -322,7 +322,11 @@ impl Draw {
             10 => Incident::WatchDead(span),
             11 | 12 => Incident::KubeletStopped(span),
             13 => Incident::DiskPressure(span),
-            14 => self.pick(&[Incident::DaemonReload, Incident::ResizeCpu { pod }]),
+            14 => self.pick(&[
+                Incident::DaemonReload,
+                Incident::WriteBack,
+                Incident::ResizeCpu { pod },
+            ]),
             15 => Incident::OptOut { pod },
             16 => {
                 let arrives = at + self.span(millis(1), secs(2));

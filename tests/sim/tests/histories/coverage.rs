@@ -4,7 +4,7 @@ use memlift_api::Reason;
 use memlift_sim::{ContainerRecord, Death, Move, Verdict};
 
 /// What the histories must contain between them to prove anything, and how often at least.
-pub const COVERAGE: [(&str, usize); 22] = [
+pub const COVERAGE: [(&str, usize); 24] = [
     ("saved", 1000),
     ("raise", 2000),
     ("lowering", 1000),
@@ -21,9 +21,11 @@ pub const COVERAGE: [(&str, usize); 22] = [
     ("at ceiling", 100),
     ("node full", 100),
     ("refused", 50),
-    ("stir", 10_000),
-    ("failed arm", 50),
-    ("stray memory", 10_000),
+    ("signal of memory.events", 10_000),
+    ("failed write", 50),
+    ("early raise", 2000),
+    ("raise taken back", 10),
+    ("pod-level memory", 10_000),
     ("busy pod worker", 1000),
     ("refusal on stale usage", 100),
     ("250 containers", 10),
@@ -80,7 +82,9 @@ pub fn count(verdict: &Verdict) -> [usize; COVERAGE.len()] {
         events(Reason::MemoryNodeFull),
         events(Reason::ResizeRefused),
         with.memory_events_signals as usize,
-        with.failed_arms as usize,
+        with.failed_writes as usize,
+        with.early_raises as usize,
+        with.raises_taken_back as usize,
         with.pod_level_samples as usize,
         with.resizes_kept_waiting as usize,
         with.stale_refusals as usize,

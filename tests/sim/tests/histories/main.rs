@@ -1,7 +1,6 @@
 //! Seeded histories, each run with and without memlift. `MEMLIFT_SEED` takes one seed or a range.
 
 mod coverage;
-mod known;
 
 use std::env;
 use std::io::{self, Write};
@@ -14,8 +13,10 @@ use memlift_sim::*;
 
 use coverage::COVERAGE;
 
+const FAILURES_EXPLAINED: usize = 5;
+
 #[test]
-fn seeded_histories_fail_only_as_listed() {
+fn seeded_histories_pass() {
     let seeds = chosen_seeds();
     if seeds.end - seeds.start == 1 {
         print_history(seeds.start);
@@ -40,7 +41,7 @@ fn seeded_histories_fail_only_as_listed() {
 
 #[test]
 #[ignore = "takes minutes"]
-fn wide_range_of_histories_fails_only_as_listed() {
+fn wide_range_of_histories_passes() {
     conclude(&survey(WIDE_SEEDS, |_| {}));
 }
 
@@ -106,9 +107,16 @@ fn print_history(seed: u64) {
 }
 
 fn conclude(found: &Survey) {
-    // The harness hides what `eprint!` writes in a test that passes.
-    io::stderr().write_all(found.summary().as_bytes()).unwrap();
-    if let Err(differences) = known::compare(found, known::LIST) {
-        panic!("{differences}");
+    // Past the test harness, so that a run that passes shows its losses too.
+    write!(io::stderr(), "{}", found.summary()).unwrap();
+    for (seed, failure) in &found.failures {
+        println!("seed {seed}: {failure}");
     }
+    for (seed, failure) in found.failures.iter().take(FAILURES_EXPLAINED) {
+        println!("\n{}", judge(&generate(*seed)).explain(failure));
+    }
+    assert!(
+        found.failures.is_empty(),
+        "replay a history with MEMLIFT_SEED=<seed>"
+    );
 }

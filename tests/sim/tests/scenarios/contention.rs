@@ -40,7 +40,7 @@ fn twelve_bursts_share_what_a_process_outside_the_pods_has_left() {
 
 #[test]
 fn full_node_holds_nothing_and_says_so() {
-    let scenario = alone(120, rise_to(250 * MIB)).leaving_room(0);
+    let scenario = alone(120, burst_to(300 * MIB)).leaving_room(0);
     let verdict = play(&scenario);
     assert_eq!(
         (verdict.with.app(0).held, verdict.with.app(0).spec),
@@ -93,10 +93,11 @@ fn quota_or_limit_range_that_allows_part_of_a_step_gives_that_part() {
 #[test]
 fn an_hour_of_denied_resizes_brings_no_storm_of_calls_or_events() {
     let denied = Incident::Api(ApiFault::DeniesResizes, secs(3600));
-    let scenario = alone(3600, rise_to(250 * MIB)).with(secs(5), denied);
+    let scenario = alone(3600, rise_to(300 * MIB).retrying()).with(secs(5), denied);
     let verdict = play(&scenario);
     let pod = &verdict.with.pods[0];
     assert_code(pod, Reason::ResizeRefused, "denied");
+    let refusals = pod.events_of(Reason::ResizeRefused).len();
     let resizes = pod
         .calls
         .iter()
@@ -107,19 +108,19 @@ fn an_hour_of_denied_resizes_brings_no_storm_of_calls_or_events() {
         "{resizes} of {}",
         pod.calls.len()
     );
-    assert!(pod.events.len() <= 12, "{} Events", pod.events.len());
+    assert!(refusals <= 12, "{refusals} Events");
 }
 
 #[test]
 fn many_small_raises_share_their_hand_overs() {
     let slow_rise = |index: u64| {
-        let workload = Workload::steady(IDLE).then(secs(5 + index), 240 * MIB, 20 * MIB);
+        let workload = Workload::steady(IDLE).then(secs(5 + index), 270 * MIB, 20 * MIB);
         PodPlan::running(workload)
     };
     let mut scenario = Scenario::new(secs(60), (0..30).map(slow_rise).collect());
     scenario.cluster.reserve = 64 * GIB;
     let scenario = scenario.leaving_room(0);
     let verdict = play(&scenario);
-    assert!((0..30).all(|pod| verdict.with.app(pod).peak == 240 * MIB));
+    assert!((0..30).all(|pod| verdict.with.app(pod).peak == 270 * MIB));
     assert_eq!(verdict.storm(30), None);
 }

@@ -1,64 +1,56 @@
 //! Whatever fails, the container is let go and spec and kernel meet again.
 
-use memlift_api::Reason;
 use memlift_sim::*;
 
-use crate::{BASELINE, LIMIT, alone, assert_code, assert_saved, burst_to, play, rise_to};
+use crate::{LIMIT, alone, assert_saved, burst_to, play, rise_to};
 
 #[test]
-fn peak_at_95_percent_passes_its_probe_while_no_resize_can_land() {
+fn peak_at_99_percent_is_neither_held_nor_raised_whatever_fails() {
     for fault in [
         Incident::KubeletStopped(secs(100)),
         Incident::DiskPressure(secs(100)),
         Incident::Api(ApiFault::Frozen, secs(100)),
         Incident::Api(ApiFault::Down, secs(100)),
     ] {
-        let mut scenario = alone(100, rise_to(243 * MIB)).with(secs(9), fault);
-        scenario.pods[0].containers[0].probe_tolerance = Some(secs(5));
+        let mut scenario = alone(100, rise_to(254 * MIB)).with(secs(9), fault);
+        scenario.pods[0].containers[0].probe_tolerance = Some(secs(1));
         let verdict = play(&scenario);
+        let app = verdict.with.app(0);
         assert_eq!(
-            (verdict.with.app(0).peak, verdict.with.app(0).deaths.len()),
-            (243 * MIB, 0)
+            (app.peak, app.deaths.len(), app.resizes.len()),
+            (254 * MIB, 0, 0)
         );
+        assert!(app.held < millis(10), "{:?}", app.held);
     }
 }
 
 #[test]
-fn agent_killed_or_stopped_during_a_hold_leaves_the_release_to_the_keeper() {
+fn burst_dies_at_the_end_of_its_hold_while_the_api_server_is_frozen() {
+    let scenario =
+        alone(30, burst_to(GIB)).with(secs(9), Incident::Api(ApiFault::Frozen, secs(100)));
+    let verdict = play(&scenario);
+    let (at, death) = verdict.with.app(0).deaths[0];
+    assert!(
+        death == Death::OwnLimit && (secs(20)..secs(21)).contains(&at),
+        "{death} at {at:?}"
+    );
+}
+
+#[test]
+fn agent_killed_or_stopped_leaves_margin_and_line_to_the_keeper() {
     for fault in [
         Incident::AgentKilled(secs(60)),
         Incident::AgentStopped(secs(60)),
     ] {
-        let scenario = alone(60, rise_to(250 * MIB))
-            .with(secs(9), Incident::KubeletStopped(secs(60)))
-            .with(secs(12), fault);
+        let scenario = alone(16, rise_to(250 * MIB)).with(secs(12), fault);
         let verdict = play(&scenario);
+        let cgroup = verdict.with.app(0).cgroup.unwrap();
         assert_eq!(
-            (verdict.with.keeper_releases, verdict.with.app(0).peak),
-            (1, 250 * MIB)
+            (verdict.with.keeper_releases, cgroup.is_marked()),
+            (2, false)
         );
+        assert_eq!((cgroup.own.max, cgroup.own.pinned), (LIMIT, 250 * MIB));
     }
-}
-
-#[test]
-fn deferred_raise_is_rolled_back() {
-    let scenario = alone(75, burst_to(250 * MIB)).with(secs(5), Incident::DiskPressure(secs(100)));
-    let verdict = play(&scenario);
-    assert_eq!(verdict.with.app(0).spec, BASELINE);
-    assert_code(&verdict.with.pods[0], Reason::ResizeRolledBack, "deferred");
-}
-
-#[test]
-fn infeasible_raise_is_rolled_back() {
-    let mut scenario = alone(75, burst_to(250 * MIB));
-    scenario.pods[0].enrolment = Enrolment::Infeasible;
-    let verdict = play(&scenario);
-    assert_eq!(verdict.with.app(0).spec, BASELINE);
-    assert_code(
-        &verdict.with.pods[0],
-        Reason::ResizeRolledBack,
-        "infeasible",
-    );
 }
 
 #[test]
@@ -77,7 +69,7 @@ fn burst_survives_a_daemon_reload_just_before() {
 #[test]
 fn agent_that_starts_during_an_api_outage_leaves_a_flat_container_alone() {
     let flat = ContainerPlan::new(LIMIT, Workload::steady(151 * MIB));
-    let needy = ContainerPlan::new(2 * LIMIT, Workload::steady(490 * MIB));
+    let needy = ContainerPlan::new(2 * LIMIT, Workload::steady(520 * MIB));
     let mut scenario = Scenario::new(secs(60), vec![PodPlan::new(vec![flat, needy])])
         .with(millis(1100), Incident::Api(ApiFault::Down, secs(30)));
     scenario.cluster.installed_at = secs(20);

@@ -101,7 +101,7 @@ fn someone_elses_memory_high_is_untouched() {
     scenario.pods[0].containers[0].foreign_high = Some(240 * MIB);
     let cgroup = play(&scenario).with.app(0).cgroup;
     assert_eq!(
-        cgroup.map(|cgroup| (cgroup.high, cgroup.marked)),
+        cgroup.map(|cgroup| (cgroup.own.high, cgroup.own.marked)),
         Some((Some(240 * MIB), false))
     );
 }

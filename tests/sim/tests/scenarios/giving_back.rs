@@ -17,10 +17,11 @@ fn idle_raise_returns_to_exactly_the_baseline_after_the_quiet_time() {
             let verdict = play(&scenario);
             assert_saved(&verdict, 0, 3 * limit);
             assert_eq!(verdict.with.app(0).spec, container.spec, "{files:?}");
-            assert!(verdict.with.app(0).moves(Move::Lowering)[0].at >= secs(70));
+            let lowerings = verdict.with.app(0).moves(Move::Lowering);
+            assert!(lowerings.last().is_some_and(|last| last.at >= secs(70)));
             assert_eq!(
                 verdict.with.pods[0].events_of(Reason::MemoryLowered).len(),
-                1
+                lowerings.len()
             );
         }
     }
@@ -32,11 +33,11 @@ fn raise_that_is_partly_used_keeps_that_part_with_headroom() {
     let verdict = play(&scenario);
     let app = verdict.with.app(0);
     assert!(
-        (480 * MIB..=640 * MIB).contains(&app.spec.limit),
+        (450 * MIB..=470 * MIB).contains(&app.spec.limit),
         "{:?}",
         app.spec
     );
-    assert_eq!((app.moves(Move::Lowering).len(), app.deaths.len()), (1, 0));
+    assert_eq!(app.deaths, []);
 }
 
 #[test]
@@ -49,7 +50,13 @@ fn burst_returning_at_any_moment_of_a_lowering_survives() {
         let mut scenario = alone(110, burst_to(700 * MIB).with_files(files));
         scenario.pods[0].containers[0].workload.threads = threads;
         scenario.cluster.driver = driver;
-        let lowered = play(&scenario).with.app(0).moves(Move::Lowering)[0].at;
+        let lowered = play(&scenario)
+            .with
+            .app(0)
+            .moves(Move::Lowering)
+            .last()
+            .unwrap()
+            .at;
         let mut undone = 0;
         for step in 0..250 {
             let mut scenario = scenario.clone();
@@ -145,7 +152,8 @@ fn idle_raise_goes_back_early_when_a_neighbour_needs_it() {
     let verdict = play(&scenario);
     assert_saved(&verdict, 0, 800 * MIB);
     assert_saved(&verdict, 1, 800 * MIB);
-    assert!(verdict.with.app(0).moves(Move::Lowering)[0].at >= secs(60));
+    let lowerings = verdict.with.app(0).moves(Move::Lowering);
+    assert!(lowerings.last().is_some_and(|last| last.at >= secs(60)));
 }
 
 #[test]
@@ -167,7 +175,8 @@ fn opting_out_returns_to_the_baseline_once_that_is_safe_and_leaves_nothing() {
         (BASELINE, &None)
     );
     assert_eq!(
-        app.cgroup.map(|cgroup| (cgroup.high, cgroup.marked)),
+        app.cgroup
+            .map(|cgroup| (cgroup.own.high, cgroup.is_marked())),
         Some((None, false))
     );
 }

@@ -1,14 +1,15 @@
 //! Named scenarios, one for each claim about the policy. Every one also checks all invariants.
 
 mod contention;
+mod early_raises;
 mod faults;
 mod foreign;
 mod giving_back;
-mod leaping;
 mod model;
 mod raising;
 mod recovery;
 mod sabotage;
+mod step_sizes;
 
 use memlift_api::Reason;
 use memlift_invariants::Resources;

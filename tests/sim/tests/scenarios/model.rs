@@ -18,14 +18,14 @@ fn first(verdict: &Verdict, words: &str) -> Duration {
 
 /// Container 0 asks for a raise at 10 s.
 fn beside_an_idle_sibling() -> Scenario {
-    let containers = [rise_to(240 * MIB), Workload::steady(IDLE)];
+    let containers = [rise_to(300 * MIB), Workload::steady(IDLE)];
     let containers = containers.map(|it| ContainerPlan::new(LIMIT, it));
     Scenario::new(secs(40), vec![PodPlan::new(containers.into())])
 }
 
 #[test]
 fn resize_waits_for_a_hook_or_a_stop_anywhere_in_its_pod() {
-    let landing = |scenario: &Scenario| first(&play(scenario), "c0 memory.max");
+    let landing = |scenario: &Scenario| first(&play(scenario), "c0: Applied");
     assert!(landing(&beside_an_idle_sibling()) < secs(11));
 
     let mut hooked = beside_an_idle_sibling();
@@ -64,14 +64,14 @@ fn kubelet_holds_a_lowering_back_until_its_usage_figure_is_fresh() {
     let workload = Workload::steady(200 * MIB).then(secs(35), IDLE, GIB);
     let mut scenario = alone(90, workload).with(secs(40), lower);
     scenario.cluster.usage_period = secs(30)..=secs(30);
-    assert!(first(&play(&scenario), "c0 memory.max") > secs(61));
+    assert!(first(&play(&scenario), "c0 max 128Mi") > secs(61));
 }
 
 #[test]
 fn brake_that_cannot_be_armed_is_reported_and_tried_again() {
     let workload = Workload::steady(IDLE).burst(secs(80), 600 * MIB, GIB);
-    let scenario = alone(100, workload).with(secs(0), Incident::ArmsFail(secs(5)));
+    let scenario = alone(100, workload).with(secs(0), Incident::WritesFail(secs(5)));
     let verdict = play(&scenario);
-    assert!(first(&verdict, "ArmFailed") < secs(5));
+    assert!(first(&verdict, "WriteFailed") < secs(5));
     assert_saved(&verdict, 0, 600 * MIB);
 }

@@ -42,13 +42,31 @@ fn slow_growth_without_a_brake_survives_unheld() {
 }
 
 #[test]
-fn plateau_at_85_percent_raises_nothing() {
+fn plateau_or_sawtooth_anywhere_under_the_limit_raises_nothing_and_moves_the_line_once() {
+    let tooth = |so_far: Workload, second: u64| {
+        so_far
+            .then(secs(second), LIMIT, 2 * GIB)
+            .then(secs(second + 1), IDLE, GIB)
+    };
+    let sawtooth = (10..100).step_by(2).fold(Workload::steady(IDLE), tooth);
+    for workload in [rise_to(LIMIT / 100 * 90), rise_to(LIMIT), sawtooth] {
+        let scenario = alone(100, workload);
+        let verdict = play(&scenario);
+        assert_eq!(verdict.with.app(0).resizes, []);
+        assert_eq!(verdict.trace().matches("c0 max").count(), 1);
+    }
+}
+
+#[test]
+fn only_container_sees_no_line_but_its_limit() {
+    let seen = |workload| {
+        let cgroup = play(&alone(100, workload)).with.app(0).cgroup.unwrap();
+        assert!(cgroup.is_marked());
+        cgroup.own.high
+    };
     assert_eq!(
-        play(&alone(300, rise_to(LIMIT / 100 * 85)))
-            .with
-            .app(0)
-            .resizes,
-        []
+        [seen(Workload::steady(IDLE)), seen(rise_to(240 * MIB))],
+        [None, Some(LIMIT)]
     );
 }
 

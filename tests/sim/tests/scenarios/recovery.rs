@@ -1,7 +1,7 @@
 //! After a kill: whose it was, why the rescue failed, and how a crash loop ends.
 
 use memlift_api::{LowerAfter, Reason, Switch};
-use memlift_invariants::{Ceiling, PodCgroup};
+use memlift_invariants::{Ceiling, Fit};
 use memlift_policy::KillScope;
 use memlift_sim::*;
 
@@ -93,7 +93,8 @@ fn kill_under_a_quota_says_so() {
 
 #[test]
 fn kill_after_the_hold_ran_out_says_so() {
-    let scenario = alone(60, burst_to(GIB)).with(secs(9), Incident::KubeletStopped(secs(30)));
+    let scenario =
+        alone(60, burst_to(GIB)).with(secs(9), Incident::Api(ApiFault::Frozen, secs(30)));
     assert_post_mortem(&scenario, "hold_ran_out");
 }
 
@@ -122,8 +123,9 @@ fn assert_loop_ends(scenario: &Scenario, need: u64) {
         app.deaths
     );
     assert_eq!(
-        app.cgroup.map(|cgroup| (cgroup.pinned, cgroup.pod)),
-        Some((need, PodCgroup::HasRoom))
+        app.cgroup
+            .map(|cgroup| (cgroup.own.pinned, cgroup.pod.unwrap().fit)),
+        Some((need, Fit::HasRoom))
     );
 }
 
@@ -173,8 +175,8 @@ fn pod_cgroup_left_small_is_repaired_once_the_container_runs() {
         let app = verdict.with.app(0);
         assert_eq!(app.moves(Move::Repair).len(), 1);
         assert_eq!(
-            app.cgroup.map(|it| (it.pinned, it.pod)),
-            Some((400 * MIB, PodCgroup::HasRoom))
+            app.cgroup.map(|it| (it.own.pinned, it.pod.unwrap().fit)),
+            Some((400 * MIB, Fit::HasRoom))
         );
     }
 }
@@ -183,7 +185,7 @@ fn pod_cgroup_left_small_is_repaired_once_the_container_runs() {
 /// pod's cgroup stays small, and each of its later runs ends before a resize can land.
 fn small_pod_cgroup(sibling_reads: Files) -> Scenario {
     let crashing = Workload::starting(IDLE, GIB).then(secs(15), 4 * GIB, GIB);
-    let sibling = Workload::steady(IDLE).then(secs(2), 230 * MIB, GIB);
+    let sibling = Workload::steady(IDLE).then(secs(2), 300 * MIB, GIB);
     let workloads = [crashing.retrying(), sibling.with_files(sibling_reads)];
     let containers = workloads.map(|it| ContainerPlan::new(LIMIT, it));
     let mut scenario = Scenario::new(secs(300), vec![PodPlan::new(containers.into())]);
@@ -199,7 +201,7 @@ fn small_pod_cgroup(sibling_reads: Files) -> Scenario {
 fn assert_repaired(verdict: &Verdict) {
     assert!(verdict.trace().contains("the pod's cgroup is forgotten"));
     let cgroup = verdict.with.pods[0].containers[1].cgroup;
-    assert_eq!(cgroup.map(|it| it.pod), Some(PodCgroup::HasRoom));
+    assert_eq!(cgroup.map(|it| it.pod.unwrap().fit), Some(Fit::HasRoom));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use memlift_api::Bytes;
 use memlift_invariants::{Ceiling, Invariant};
-use memlift_policy::{Action, ApiCall, Input, Outcome, PodView, RunSample, Step};
+use memlift_policy::{Action, ApiCall, BrakeReading, Input, Outcome, PodView, RunSample, Step};
 use memlift_sim::*;
 
 use crate::{IDLE, KILL_APP, LIMIT, alone, burst_to, play, rise_to};
@@ -73,28 +73,43 @@ fn lower_to(action: Action, limit: u64) -> Option<Action> {
 }
 
 fn never_release(action: Action) -> Option<Action> {
-    (!matches!(action, Action::Release(..))).then_some(action)
+    (!matches!(&action, Action::Write(_, write) if write.to.line().is_none())).then_some(action)
 }
 
-/// A plateau above the line, for which no memory arrives.
-fn stuck_plateau() -> Scenario {
-    alone(100, rise_to(250 * MIB)).with(secs(5), Incident::DiskPressure(secs(100)))
+fn edit_writes(mut action: Action, edit: impl Fn(&mut memlift_policy::Limits)) -> Option<Action> {
+    if let Action::Write(_, write) = &mut action {
+        edit(&mut write.to);
+    }
+    Some(action)
+}
+
+/// A raise that the kubelet defers, and that is in use until 20 s.
+fn deferred_raise() -> Scenario {
+    alone(100, burst_to(400 * MIB)).with(secs(5), Incident::DiskPressure(secs(100)))
 }
 
 #[test]
 fn brake_that_is_never_released_breaks_the_hold() {
-    assert_breaks(&stuck_plateau(), meddling(never_release), Invariant::Hold);
+    let scenario =
+        alone(100, rise_to(400 * MIB)).with(secs(9), Incident::Api(ApiFault::Frozen, secs(100)));
+    assert_breaks(&scenario, meddling(never_release), Invariant::Hold);
 }
 
 #[test]
-fn ignored_probe_breaks_survival_and_no_disruption() {
+fn tripwire_that_stays_breaks_not_held_within_limit_and_survival() {
     let mut scenario = alone(60, rise_to(250 * MIB));
-    scenario.cluster.kubelet_delay = secs(20)..=secs(20);
     scenario.pods[0].containers[0].probe_tolerance = Some(secs(5));
-    let saboteur =
-        lying(|input| edit_view(input, |view| view.containers[0].probe_tolerance = None));
-    assert_breaks(&scenario, saboteur, Invariant::Survival);
-    assert_breaks(&scenario, saboteur, Invariant::NoDisruption);
+    let saboteur = meddling(|action| {
+        (!matches!(&action, Action::Write(_, write) if write.to.max > write.to.limit))
+            .then_some(action)
+    });
+    for invariant in [
+        Invariant::NotHeldWithinLimit,
+        Invariant::NoDisruption,
+        Invariant::Survival,
+    ] {
+        assert_breaks(&scenario, saboteur, invariant);
+    }
 }
 
 #[test]
@@ -116,7 +131,7 @@ fn lending_memory_that_the_node_lacks_breaks_a_neighbours_survival() {
 }
 
 #[test]
-fn direct_write_to_memory_max_breaks_the_kubelets_monopoly() {
+fn direct_write_to_memory_max_breaks_within_accepted_spec() {
     let write = Incident::WriteMax {
         pod: 0,
         container: 0,
@@ -126,7 +141,7 @@ fn direct_write_to_memory_max_breaks_the_kubelets_monopoly() {
     assert!(
         judge(&scenario)
             .broken()
-            .contains(&Invariant::OnlyKubeletWritesMax)
+            .contains(&Invariant::WithinAcceptedSpec)
     );
 }
 
@@ -144,25 +159,24 @@ fn braking_or_resizing_a_pod_that_did_not_opt_in_breaks_hands_off() {
 }
 
 #[test]
-fn brake_left_on_at_the_ceiling_breaks_brake_only_while_growable() {
-    let mut scenario = alone(200, rise_to(450 * MIB));
-    scenario.pods[0].ceiling = Ceiling::Times(2.0);
-    scenario.cluster.driver = Driver::Cgroupfs;
+fn margin_at_the_ceiling_breaks_brake_only_while_growable() {
+    let mut scenario = alone(200, Workload::steady(240 * MIB));
+    scenario.pods[0].ceiling = Ceiling::Times(1.0);
     assert_breaks(
         &scenario,
-        meddling(never_release),
+        lying(|input| annotate(input, "memlift.io/max", "2x")),
         Invariant::BrakeOnlyWhileGrowable,
     );
 }
 
 #[test]
-fn brake_on_a_full_node_breaks_brake_only_while_growable() {
+fn margin_on_a_full_node_breaks_brake_only_while_growable() {
     let saboteur = lying(|input| match input {
         Input::Node(node) => node.allocatable += Bytes(GIB),
         Input::NodeSampled(node) => node.available += Bytes(GIB),
         _ => {}
     });
-    let scenario = alone(200, Workload::steady(IDLE)).leaving_room(0);
+    let scenario = alone(200, Workload::steady(240 * MIB)).leaving_room(0);
     assert_breaks(&scenario, saboteur, Invariant::BrakeOnlyWhileGrowable);
 }
 
@@ -181,7 +195,7 @@ fn swallowed_rollback_breaks_no_drift() {
         Action::Call(_, ApiCall::Resize(steps)) if steps[0].to.limit < steps[0].from.limit => None,
         _ => Some(action),
     });
-    assert_breaks(&stuck_plateau(), saboteur, Invariant::NoDrift);
+    assert_breaks(&deferred_raise(), saboteur, Invariant::NoDrift);
 }
 
 #[test]
@@ -226,7 +240,11 @@ fn resize_before_the_annotation_is_written_breaks_baseline_stored() {
 
 #[test]
 fn counting_cache_as_pinned_breaks_no_needless_raise() {
-    let saboteur = lying(|input| edit_samples(input, |run| run.pinned = run.usage));
+    let saboteur = lying(|input| {
+        edit_samples(input, |run| {
+            (run.pinned, run.usage) = (run.usage + Bytes::MIB, run.usage + Bytes::MIB)
+        })
+    });
     let scenario = alone(
         120,
         Workload::steady(IDLE).with_files(Files::Stream(5 * MIB)),
@@ -253,12 +271,72 @@ fn overlooked_thrashing_breaks_no_lowering_under_pressure() {
     scenario.pods[0].ceiling = Ceiling::Times(2.0);
     let saboteur = lying(|input| {
         edit_samples(input, |run| {
-            if run.limit == Bytes(2 * LIMIT) {
+            if run.limits.limit == Bytes(2 * LIMIT) {
                 (run.pinned, run.usage, run.reactivated) = (Bytes(IDLE), Bytes(IDLE), Bytes::ZERO);
             }
         });
     });
     assert_breaks(&scenario, saboteur, Invariant::NoLoweringUnderPressure);
+}
+
+#[test]
+fn taking_back_a_raise_that_is_in_use_breaks_lowering_never_kills() {
+    let saboteur = lying(|input| {
+        edit_samples(input, |run| {
+            if run.limits.limit > Bytes(LIMIT) {
+                (run.pinned, run.usage) = (Bytes(IDLE), Bytes(IDLE));
+            }
+        });
+    });
+    let scenario = alone(100, rise_to(400 * MIB)).with(secs(5), Incident::DiskPressure(secs(100)));
+    assert_breaks(&scenario, saboteur, Invariant::LoweringNeverKills);
+}
+
+#[test]
+fn exact_early_write_to_the_pod_leaves_systemd_behind_and_breaks_no_drift() {
+    let saboteur = meddling(|mut action| {
+        if let Action::Write(_, write) = &mut action
+            && write.cgroup == memlift_policy::CgroupId::Pod
+            && write.to.limit > write.from
+        {
+            write.to.limit = write.to.limit.nearest_mib();
+            write.to.max = write.to.limit;
+        }
+        Some(action)
+    });
+    assert_breaks(
+        &alone(100, rise_to(1800 * MIB)),
+        saboteur,
+        Invariant::NoDrift,
+    );
+}
+
+#[test]
+fn margin_without_a_line_breaks_within_accepted_spec() {
+    let saboteur = meddling(|action| {
+        edit_writes(action, |to| {
+            if to.max > to.limit {
+                to.brake = BrakeReading::Armed(to.max);
+            }
+        })
+    });
+    let scenario = alone(30, Workload::steady(240 * MIB));
+    let saboteur = Saboteur {
+        // Or the policy would write again at once, for ever.
+        input: |input| {
+            if let Input::PodSampled(_, memlift_policy::Reading::Sample(sample)) = input {
+                let runs = sample.runs.iter_mut().map(|run| &mut run.limits);
+                for limits in runs
+                    .chain(&mut sample.limits)
+                    .filter(|it| it.max > it.limit)
+                {
+                    limits.brake = BrakeReading::Armed(limits.limit);
+                }
+            }
+        },
+        ..saboteur
+    };
+    assert_breaks(&scenario, saboteur, Invariant::WithinAcceptedSpec);
 }
 
 #[test]

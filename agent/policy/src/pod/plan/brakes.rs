@@ -1,18 +1,20 @@
 //! Whether each of a pod's brakes may be on, and where its line belongs.
 //!
 //! The first of these that objects keeps a brake off: `blocker` (no memory would come),
-//! `container::allowance` (it may have no brake), `container::arming_gate` (none is worth having
-//! yet) and `container::brake` (its hold is spent).
+//! `container::allowance` (it may have no brake), `container::arming_gate` (a tripwire that
+//! the container could see is not needed yet) and `container::brake` (its hold is spent).
 
 use std::time::Duration;
 
 use memlift_api::{Blocker, BrakeOff, Bytes};
 
-use super::blocker;
 use super::situation::{Situation, Standing};
-use crate::container::brake::{Brake, Position};
+use super::{blocker, limits};
+use crate::container::Container;
+use crate::container::brake::{Brake, Cache, Position};
+use crate::container::give_back::Guard;
+use crate::container::line::{self, PendingLimit};
 use crate::container::run::{Life, Run};
-use crate::container::{Container, line};
 use crate::io::Phase;
 use crate::pod::matching::Unmatched;
 
@@ -26,22 +28,30 @@ pub(super) struct NextBrake<'a> {
     pub(super) container: Option<&'a Container>,
     pub(super) run: &'a Run,
     pub(super) brake: Brake,
+    /// `memory.max` without the margin.
+    pub(super) limit: Bytes,
+    /// The same, or a lower limit that the kubelet may write.
+    pub(super) bound: Bytes,
+    pub(super) tripwire: Tripwire,
+}
+
+/// Which cgroup has the line while the brake is watching.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Tripwire {
+    Own,
+    /// The pod's limit binds no later, so its line is enough, and the container cannot see that one.
+    OnPod,
 }
 
 pub(super) fn next<'a>(situation: &Situation<'a>) -> Vec<NextBrake<'a>> {
     let mut brakes = Vec::new();
-    let mut add = |container: Option<&'a Container>, run: &'a Run, permit: Permit| {
-        let live = container.filter(|_| run.life == Life::Alive);
-        let brake = next_of(situation, live, run, permit);
-        brakes.push(NextBrake {
-            container,
-            run,
-            brake,
-        });
+    let pod_limit = limits::plain_of_pod(situation);
+    let mut add = |standing: Option<&Standing<'a>>, run: &'a Run, permit: Permit| {
+        brakes.push(next_of(situation, standing, run, pod_limit, permit));
     };
     for standing @ Standing { container, .. } in &situation.standings {
         for run in &container.runs {
-            add(Some(container), run, permit(situation, standing, Some(run)));
+            add(Some(standing), run, permit(situation, standing, Some(run)));
         }
     }
     for Unmatched { run, candidates } in &situation.pod.unmatched {
@@ -61,28 +71,67 @@ pub(super) fn permit(situation: &Situation, standing: &Standing, run: Option<&Ru
     let blocker = match standing.container.give_back.guard() {
         _ if run.is_some_and(|run| run.life.has_ended()) => Some(Blocker::Ending),
         // The memory that this brake waits for is the container's own, so it needs no room.
-        Some(_) if pod.view.phase == Phase::Live => blocker::of_any_resize(pod, node),
+        Some(_) if pod.view.phase != Phase::Finished => blocker::of_any_resize(pod, node),
         _ => standing.blocker,
     };
     blocker.map_or(Ok(()), Err)?;
     standing.container.allowance(now, run, &node.config)
 }
 
-/// `live` is the container, if this is the run of its that is alive.
-fn next_of(situation: &Situation, live: Option<&Container>, run: &Run, permit: Permit) -> Brake {
-    let usable = live.and_then(|container| Some(container.size?.usable));
-    let mut limit = run.sample.limit.min(usable.unwrap_or(Bytes::MAX));
-    let (mut line, mut load, mut permit) = (line::under(limit), run.sample.pinned, permit);
-    if let Some(guard) = live.and_then(|container| container.give_back.guard()) {
-        (limit, line) = (limit.min(guard.limit), line.min(guard.line));
-        // Giving back is the one time that cache may keep a container waiting.
-        if line::is_overrun(guard.line, run.sample.usage) {
-            load = run.sample.usage;
+fn next_of<'a>(
+    situation: &Situation,
+    standing: Option<&Standing<'a>>,
+    run: &'a Run,
+    pod_limit: Option<Bytes>,
+    permit: Permit,
+) -> NextBrake<'a> {
+    let live = standing.filter(|_| run.life == Life::Alive);
+    let limit = limits::plain_of_run(situation, live, run);
+    let pending = live.and_then(pending_limit);
+    // systemd lifts each line as it writes a limit, so while it is about to, there are two.
+    let tripwire = match pod_limit {
+        Some(pod_limit) if pod_limit <= limit && pending.is_none() => Tripwire::OnPod,
+        _ => Tripwire::Own,
+    };
+    let is_far = tripwire == Tripwire::Own && pending.is_none() && !run.gate.is_open();
+    let position = Position {
+        limit,
+        pending,
+        load: run.load(),
+        cache: if run.trend.is_refaulting() {
+            Cache::Needed
+        } else {
+            Cache::Spare
+        },
+        room: situation.node.real_room,
+    };
+    let permit = permit.and_then(|hold| {
+        if is_far {
+            Err(BrakeOff::FarFromLimit)
+        } else {
+            Ok(hold)
         }
-    } else if let Some(why) = run.gate.why_closed() {
-        permit = permit.and(Err(why));
+    });
+    NextBrake {
+        container: standing.map(|standing| standing.container),
+        run,
+        brake: run.brake.next(situation.now, position, permit),
+        limit,
+        bound: pending.map_or(limit, |pending| pending.limit.min(limit)),
+        tripwire,
     }
-    let line = line.floor_to(situation.node.config.page_size);
-    let position = Position { limit, line, load };
-    run.brake.next(situation.now, position, permit)
+}
+
+/// The lowest limit that the kubelet may write, if the container can get past that.
+fn pending_limit(
+    &Standing {
+        container, granted, ..
+    }: &Standing,
+) -> Option<PendingLimit> {
+    let raise = granted.zip(container.size);
+    // A very small raise leaves no room above the old limit to stop a burst in.
+    let raise = raise.map(|(limit, size)| {
+        PendingLimit::new(limit, size.applied.limit.min(line::tripwire(limit)))
+    });
+    container.give_back.guard().map(Guard::pending).or(raise)
 }

@@ -85,7 +85,7 @@ impl Sum for Account {
 }
 
 pub(super) fn has_claims(situation: &Situation) -> bool {
-    situation.wants_memory() && situation.may_resize()
+    situation.wants_memory() && situation.may_raise()
 }
 
 /// One for each container that could take a raise now.
@@ -142,7 +142,7 @@ pub(in crate::pod) fn account(situation: &Situation) -> Account {
             .limit
             .max(sent.map_or(Bytes::ZERO, |step| step.to.limit));
         // A lowering frees nothing until it has landed: it may yet be undone.
-        let top = asked.max(size.applied.limit);
+        let top = asked.max(size.limit);
         let returning = match container.give_back.state() {
             State::Reclaiming(guard) | State::Lowering(guard) if pod.sampler.is_current() => {
                 size.applied.limit - guard.limit

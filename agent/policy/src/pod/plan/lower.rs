@@ -1,8 +1,6 @@
 //! When memory goes back, and when that is called off. `container::lower_target` says how far.
 //! `repair` decides when one MiB goes back to mend the pod's cgroup.
 
-use std::time::Duration;
-
 use memlift_api::Bytes;
 
 use super::change::{Change, Lowering, Target};
@@ -13,9 +11,8 @@ use crate::container::give_back::{Guard, State};
 use crate::container::lower_target::{self, Bounds};
 use crate::container::quiet::{self, Goal};
 use crate::container::{Container, line};
-use crate::io::{BrakeReading, Motive, Trigger};
+use crate::io::{Motive, Trigger};
 use crate::pod::resize::{Kind, Urge};
-use crate::time::Moment;
 use crate::tuning;
 
 /// Starts to give back what has been quiet for long enough, or what a burst never used.
@@ -30,7 +27,7 @@ pub(super) fn begin(situation: &Situation) -> Option<Change> {
 
 /// Sends the lowering once a sample shows every container under its guard.
 pub(super) fn go_on(situation: &Situation, urge: Urge) -> Option<Change> {
-    let (mut targets, mut is_done) = (Vec::new(), situation.may_resize());
+    let (mut targets, mut is_done) = (Vec::new(), situation.may_lower());
     for standing in &situation.standings {
         if let State::Reclaiming(guard) = standing.container.give_back.state() {
             let is_overdue = situation.now.since(guard.since) >= tuning::LONGEST_RECLAIM;
@@ -49,7 +46,7 @@ pub(super) fn go_on(situation: &Situation, urge: Urge) -> Option<Change> {
 pub(super) fn repair(situation: &Situation) -> Option<Change> {
     let repairs = |standing: &&Standing| standing.repair == Some(Repair::Down);
     let container = situation.standings.iter().find(repairs)?.container;
-    let is_free = situation.may_resize() && container.give_back.guard().is_none();
+    let is_free = situation.may_lower() && container.give_back.guard().is_none();
     let limit = container.spec().filter(|_| is_free)?.limit - Bytes::MIB;
     let target = Target::new(container, limit, Some(Trigger::Repair))?;
     Some(Change::Send(Kind::Repair, vec![target]))
@@ -57,9 +54,14 @@ pub(super) fn repair(situation: &Situation) -> Option<Change> {
 
 fn has_reclaimed(standing: &Standing, guard: Guard) -> bool {
     standing.container.run().is_some_and(|run| {
-        let is_guarded =
-            matches!(run.sample.brake, BrakeReading::Armed(line) if line <= guard.line);
-        !line::is_overrun(guard.line, run.sample.usage)
+        let is_guarded = run
+            .sample
+            .limits
+            .line()
+            .is_some_and(|line| line <= guard.line);
+        let usage = run.load().usage;
+        !line::is_overrun(guard.line, usage)
+            && usage < guard.limit
             && (is_guarded || standing.sensing == Sensing::SamplesOnly)
     })
 }
@@ -69,9 +71,7 @@ pub(super) fn would_hurt(container: &Container) -> bool {
     container.give_back.guard().is_some_and(|guard| {
         floor(container).is_none_or(|floor| floor > guard.limit)
             || container.run().is_none_or(|run| {
-                line::catches(guard.line, run.sample.pinned)
-                    || run.trend.is_thrashing()
-                    || run.brake.is_spent()
+                run.load().pinned > guard.line || run.trend.is_thrashing() || run.brake.is_spent()
             })
     })
 }
@@ -87,24 +87,30 @@ pub(in crate::pod) fn lowerings(situation: &Situation, motive: Motive) -> Vec<Lo
     let is_possible = pod.containers.iter().any(Container::is_raised)
         && !pod.is_giving_back()
         && node.can_lower()
-        && situation.may_resize()
+        && situation.may_lower()
         && !situation.wants_memory();
     let lowering = |standing: &Standing| {
-        let (container, pod_level) = (standing.container, pod.cgroup.pod_level.usage);
-        let may_begin = is_possible && container.give_back.may_begin(now);
+        let container = standing.container;
+        let may_begin = is_possible && container.give_back.may_begin(now) && container.is_at_rest();
         let run = container
             .run()
             .filter(|run| may_begin && !run.brake.is_spent())?;
         let Goal { limit, peak } = goal(situation, standing, motive)?;
-        let mut guard = Guard::new(now, limit, peak.max(run.sample.pinned + pod_level));
-        guard.line -= pod_level;
+        let guard = Guard::new(now, limit, peak.max(run.load().pinned));
         Some(Lowering {
             container: container.name.clone(),
             guard,
             freed: container.spec()?.limit - limit,
         })
     };
-    situation.standings.iter().filter_map(lowering).collect()
+    // Each counts on its siblings' limits to hold what is charged to the pod itself.
+    let at_once = if pod.cgroup.pod_level.pinned > Bytes::ZERO {
+        1
+    } else {
+        usize::MAX
+    };
+    let due = situation.standings.iter().filter_map(lowering);
+    due.take(at_once).collect()
 }
 
 fn goal(situation: &Situation, standing: &Standing, motive: Motive) -> Option<Goal> {
@@ -117,35 +123,16 @@ fn goal(situation: &Situation, standing: &Standing, motive: Motive) -> Option<Go
     };
     let baseline = container.baseline.as_ref()?;
     match motive {
-        Motive::Quiet => {
-            let is_due = has_rested(container, now, quiet_time);
-            quiet
-                .goal_after_quiet_time(now, quiet_time, bounds)
-                .filter(|_| is_due)
-        }
-        Motive::Overshoot => {
-            let wait = quiet::doubled(tuning::OVERSHOOT_QUIET, baseline);
-            // Where the usual lowering is due soon, it does for both.
-            let is_due =
-                wait * tuning::OVERSHOOT_SOONER_BY < quiet_time && has_rested(container, now, wait);
-            quiet.goal_after_overshoot(bounds).filter(|_| is_due)
-        }
+        Motive::Quiet => quiet.goal_after_quiet_time(now, quiet_time, bounds),
+        Motive::Overshoot => quiet.goal_after_overshoot(now, bounds, baseline),
         Motive::Recall => {
             let wait = quiet::doubled(tuning::BRIEF_QUIET, baseline);
-            let is_idle = has_rested(container, now, wait);
+            let is_idle = quiet.has_lasted(now, wait);
             let pod_level = situation.pod.cgroup.pod_level;
             let load = container.used(standing.sensing, pod_level)?.load;
-            let peak = load.max(container.run()?.trend.peak() + pod_level.usage);
+            let peak = load.max(container.run()?.trend.peak() + (load - container.pinned()));
             let limit = bounds.prompt_target(peak, quiet.remembered_usage(now))?;
             (is_idle && container.give_back.may_be_recalled(now)).then_some(Goal { limit, peak })
         }
     }
-}
-
-/// Whether the container has been quiet for `span`, and is not growing now.
-fn has_rested(container: &Container, now: Moment, span: Duration) -> bool {
-    container.give_back.quiet.has_lasted(now, span)
-        && container
-            .run()
-            .is_some_and(|run| run.trend.recent_rate() < tuning::RESTING_RATE.of(run.sample.limit))
 }

@@ -5,7 +5,9 @@
 //! | `want` | The raise that a container asks for |
 //! | `blocker` | What keeps it from getting one |
 //! | `claims` | What the pod asks of the node |
+//! | `grant` | When a raise is applied ahead of the kubelet, and taken back |
 //! | `brakes` | Whether each brake is on, and where |
+//! | `limits` | What that makes of each cgroup's `memory.max` and `memory.high` |
 //! | `lower` | When memory goes back |
 //! | `repair` | Who repairs a pod's cgroup that is too small |
 //! | `rollback` | How a resize is taken back |
@@ -17,6 +19,8 @@ mod blocker;
 mod brakes;
 pub(super) mod change;
 pub(super) mod claims;
+mod grant;
+mod limits;
 pub(super) mod lower;
 mod repair;
 mod rollback;
@@ -27,7 +31,7 @@ mod want;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use memlift_api::BrakeOff;
+use memlift_api::{BrakeOff, Bytes};
 
 use super::cgroup::Fit;
 use super::refetch::Doubt;
@@ -35,7 +39,7 @@ use super::resize::{self, Urge};
 use crate::container::Name;
 use crate::container::brake::Brake;
 use crate::container::size::Drift;
-use crate::io::RunId;
+use crate::io::{Limits, RunId};
 use brakes::NextBrake;
 use change::Change;
 use situation::{Situation, Standing};
@@ -51,10 +55,11 @@ pub(super) enum Plan {
 /// How the pod stands until its next step.
 #[derive(Debug)]
 pub(super) struct Wait {
-    pub(super) brakes: BTreeMap<RunId, Brake>,
+    pub(super) brakes: BTreeMap<RunId, (Brake, Limits)>,
+    pub(super) pod_limits: Option<Limits>,
     /// For each container, why a run that came and went unseen would have had no brake.
     pub(super) unseen_runs: BTreeMap<Name, Option<BrakeOff>>,
-    /// The containers that need more, and have no resize to wait for.
+    /// The containers that need more or soon may, and have no resize to wait for.
     pub(super) unserved: Vec<Name>,
     pub(super) has_claims: bool,
     pub(super) doubt: Doubt,
@@ -105,14 +110,25 @@ fn wait(situation: &Situation) -> Wait {
         let name = &standing.container.name;
         let permit = brakes::permit(situation, standing, None);
         unseen_runs.insert(name.clone(), permit.err());
-        if standing.uncapped.is_some() && is_at_rest && !node.is_observing() {
+        let is_near = standing.container.is_raised()
+            && standing
+                .container
+                .run()
+                .is_some_and(|run| run.distance() == Bytes::ZERO);
+        if (standing.uncapped.is_some() || is_near) && is_at_rest && !node.is_observing() {
             unserved.push(name.clone());
         }
     }
     let brakes = brakes::next(situation);
-    let by_run = |next: &NextBrake| (next.run.sample.id.clone(), next.brake);
+    let by_run = |next: &NextBrake| {
+        (
+            next.run.sample.id.clone(),
+            (next.brake, limits::of_run(situation, next)),
+        )
+    };
     Wait {
         brakes: brakes.iter().map(by_run).collect(),
+        pod_limits: limits::of_pod(situation, &brakes),
         unseen_runs,
         unserved,
         has_claims: claims::has_claims(situation),

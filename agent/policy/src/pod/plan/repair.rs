@@ -38,11 +38,15 @@ fn is_able(container: &Container, way: Repair, turn: &Turn) -> bool {
     let Some(Run { sample, .. }) = container.settings().and(container.run()) else {
         return false;
     };
+    // Until the kubelet has acted there is no margin, so a container near its limit would be held.
+    let is_clear = !line::catches(line::tripwire(sample.limits.limit), sample.pinned);
     // The kubelet lowers no limit under usage, and only a brake that is clear can drop cache.
-    let can_drop_cache = container.sensing(turn.now, &turn.node.config) == Sensing::Brake
-        && !line::catches(line::under(sample.limit), sample.pinned);
-    let fits_lower = can_drop_cache || sample.usage + tuning::CLEAR_FOR_REPAIR < sample.limit;
+    let can_drop_cache =
+        container.sensing(turn.now, &turn.node.config) == Sensing::Brake && is_clear;
+    let fits_lower =
+        can_drop_cache || sample.usage + tuning::CLEAR_FOR_REPAIR < sample.limits.limit;
     container.repaired_in.as_ref() != Some(&sample.id)
+        && (is_clear || !container.may_be_written(turn))
         && match way {
             Repair::Up => container.has_headroom(),
             Repair::Down => container.is_raised() && turn.node.can_lower() && fits_lower,

@@ -1,7 +1,8 @@
-//! What comes of a resize that is given up: a rollback or, on Kubernetes 1.33, a stranded raise.
+//! What comes of a resize that is given up: a rollback, or a stranded raise while there can be none.
 //! The timeouts are in `Resize::reason_to_give_up`.
 
 use super::change::{Change, Target};
+use super::grant;
 use super::situation::Situation;
 use crate::container::Container;
 use crate::container::size::{Author, Drift};
@@ -10,16 +11,22 @@ use crate::pod::resize::{Kind, State, Urge};
 
 pub(super) fn change(situation: &Situation, urge: Urge) -> Option<Change> {
     let Situation { now, pod, node, .. } = *situation;
+    if pod.view.phase != Phase::Live {
+        return None;
+    }
     let drift = pod.drift_by(Author::Memlift);
     // A raise may have landed unseen, and taking that back could kill.
     if drift == Drift::SpecAbove && !pod.sampler.is_current() && pod.view.pending.is_none() {
         return None;
     }
-    let can_undo = drift == Drift::SpecBelow || node.can_lower();
+    let can_undo = drift == Drift::SpecBelow || (node.can_lower() && grant::can_take_back(pod));
     if let Some(reason) = pod.resize.rollback_due(now) {
+        // The kernel goes first, so that it never holds more than the spec.
+        if drift == Drift::SpecAbove && pod.containers.iter().any(Container::is_early) {
+            return (!can_undo).then(|| Change::Strand(reason.clone()));
+        }
         let targets = pod.containers.iter().filter_map(target).collect();
-        return (pod.view.phase == Phase::Live)
-            .then(|| Change::Send(Kind::Rollback(reason.clone()), targets));
+        return Some(Change::Send(Kind::Rollback(reason.clone()), targets));
     }
     if let State::Stranded(reason) = pod.resize.state() {
         return can_undo.then(|| Change::GiveUp(reason.clone()));

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use memlift_api::BrakeOff;
+use memlift_api::{BrakeOff, Bytes};
 
 use super::annotation;
 use super::brakes::NextBrake;
 use super::situation::Situation;
-use crate::container::Container;
 use crate::container::run::Run;
+use crate::container::{Container, arming_gate, line};
 use crate::context::Room;
 use crate::pod::state::PodState;
 use crate::tuning::{self, FAST_SAMPLING, SLOW_SAMPLING};
@@ -32,27 +32,35 @@ fn period_of(situation: &Situation, next: &NextBrake) -> Duration {
             || (container.is_raised() && container.give_back.quiet.awaits_peak(situation.now))
     };
     let (container, run) = (next.container, next.run);
-    let by_distance = run.gate.sample_period(run.distance());
-    if container.is_some_and(needs_a_close_look) || run.demand.awaits_proof() {
-        return by_distance.min(FAST_SAMPLING);
-    }
     let could_grow =
         situation.node.room == Room::Left && container.is_some_and(Container::has_headroom);
-    match next.brake.why_off() {
-        None | Some(BrakeOff::FarFromLimit | BrakeOff::CacheInUse) => by_distance,
+    let period = match next.brake.why_off() {
+        None => SLOW_SAMPLING,
+        Some(BrakeOff::FarFromLimit) => arming_gate::sample_period(run.distance()),
         Some(BrakeOff::Blocked(_) | BrakeOff::HoldSpent | BrakeOff::Observing) => SLOW_SAMPLING,
         // It can have no brake, so only samples notice a burst.
         Some(_) if could_grow => FAST_SAMPLING,
         Some(_) => SLOW_SAMPLING,
+    };
+    if container.is_some_and(needs_a_close_look) || run.demand.awaits_proof() {
+        return period.min(FAST_SAMPLING);
     }
+    period
 }
 
 /// For how long after a sample a change in `memory.events` can bring no news that matters.
 pub(in crate::pod) fn pause_after_sample(pod: &PodState) -> Duration {
-    let pause = |run: &Run| match run.brake.holding_since() {
-        Some(_) => tuning::EVENTS_PAUSE_WHILE_HELD,
+    let pause = |run: &Run| {
+        let limit = run.sample.limits.limit;
+        let distance = run.brake.line().unwrap_or(line::tripwire(limit)) - run.load().pinned;
         // The least time in which pinned memory can replace the cache under the line.
-        None => Duration::from_millis(run.distance().scaled(1000, tuning::FASTEST_RECLAIM.0).0),
+        let to_line = Duration::from_millis(distance.scaled(1000, tuning::FASTEST_RECLAIM.0).0);
+        let is_still = run.trend.recent_rate() < tuning::RESTING_RATE.of(limit);
+        if run.brake.holding_since().is_some() || (is_still && run.brake.margin() > Bytes::ZERO) {
+            to_line.max(tuning::EVENTS_PAUSE_WITH_MARGIN)
+        } else {
+            to_line
+        }
     };
     pod.runs()
         .map(pause)

@@ -1,14 +1,15 @@
 //! What every decision of a plan starts from. It is worked out once, so none depends on another.
 
-use memlift_api::Blocker;
+use memlift_api::{Blocker, Bytes};
 
-use super::blocker;
 use super::repair::{self, Repair};
 use super::want;
+use super::{blocker, grant};
 use crate::container::Container;
 use crate::container::demand::{Sensing, Want};
 use crate::context::{NodeContext, Turn};
 use crate::io::Phase;
+use crate::pod::cgroup;
 use crate::pod::state::PodState;
 use crate::time::Moment;
 
@@ -16,6 +17,8 @@ use crate::time::Moment;
 #[derive(Debug)]
 pub(in crate::pod) struct Standing<'a> {
     pub(in crate::pod) container: &'a Container,
+    /// The limit that memlift keeps in the kernel, ahead of the kubelet.
+    pub(super) granted: Option<Bytes>,
     pub(in crate::pod) blocker: Option<Blocker>,
     pub(super) sensing: Sensing,
     /// What it would take if it had no ceiling.
@@ -24,12 +27,22 @@ pub(in crate::pod) struct Standing<'a> {
     pub(super) repair: Option<Repair>,
 }
 
+impl Standing<'_> {
+    /// The limit that is to be in force.
+    pub(super) fn limit(&self) -> Option<Bytes> {
+        self.granted
+            .or(self.container.size.map(|size| size.applied.limit))
+    }
+}
+
 #[derive(Debug)]
 pub(in crate::pod) struct Situation<'a> {
     pub(in crate::pod) now: Moment,
     pub(in crate::pod) pod: &'a PodState,
     pub(super) node: &'a NodeContext,
     pub(in crate::pod) standings: Vec<Standing<'a>>,
+    /// Whether memlift may write the pod's limit.
+    pub(super) can_lift: bool,
 }
 
 impl<'a> Situation<'a> {
@@ -40,12 +53,14 @@ impl<'a> Situation<'a> {
             let repair =
                 repairer.and_then(|(who, way)| (who.name == container.name).then_some(way));
             let uncapped = want::uncapped_want(container, now);
+            let granted = grant::granted(container, pod, turn);
             Standing {
                 container,
-                blocker: blocker::blocker(container, repair, pod, turn),
+                granted,
+                blocker: blocker::blocker(container, granted, pod, turn),
                 sensing: container.sensing(now, &node.config),
                 uncapped,
-                want: want::want(container, uncapped, repair, pod, node),
+                want: want::want(container, uncapped, repair, pod, turn),
                 repair,
             }
         };
@@ -54,7 +69,13 @@ impl<'a> Situation<'a> {
             pod,
             node,
             standings: pod.containers.iter().map(standing).collect(),
+            can_lift: cgroup::can_lift(&pod.containers, turn),
         }
+    }
+
+    pub(super) fn standing_of(&self, container: &Container) -> Option<&Standing<'a>> {
+        let mut standings = self.standings.iter();
+        standings.find(|standing| standing.container.name == container.name)
     }
 
     pub(super) fn wants_memory(&self) -> bool {
@@ -63,10 +84,14 @@ impl<'a> Situation<'a> {
             .any(|standing| standing.want.is_some())
     }
 
-    /// Whether a raise, a repair or a lowering may be sent now.
-    pub(super) fn may_resize(&self) -> bool {
+    /// Whether a lowering may be sent now.
+    pub(super) fn may_lower(&self) -> bool {
+        self.may_raise() && self.pod.expects_kubelet(self.node)
+    }
+
+    pub(super) fn may_raise(&self) -> bool {
         let pod = self.pod;
-        pod.view.phase == Phase::Live
+        pod.view.phase != Phase::Finished
             && pod.resize.is_ready(self.now)
             && blocker::of_any_resize(pod, self.node).is_none()
             && (pod.baselines.has_baselines_of(&pod.containers) || self.node.is_observing())

@@ -6,7 +6,7 @@ use super::repair::Repair;
 use crate::config::Scope;
 use crate::container::Container;
 use crate::container::demand::Want;
-use crate::context::NodeContext;
+use crate::context::Turn;
 use crate::io::Trigger;
 use crate::pod::state::PodState;
 use crate::time::Moment;
@@ -30,14 +30,16 @@ pub(super) fn want(
     uncapped: Option<Want>,
     repair: Option<Repair>,
     pod: &PodState,
-    node: &NodeContext,
+    turn: &Turn,
 ) -> Option<Want> {
+    let node = &turn.node;
     // A raise of a container that is not running leaves the pod's cgroup small. That has to wait
     // for its next start if siblings could die of it, or if memlift could not see it.
     let is_resizable = |other: &&Container| other.view.kind.is_resizable();
     let has_siblings = pod.containers.iter().filter(is_resizable).count() > 1;
-    let is_risky = node.config.scope == Scope::Pod || (pod.cgroup.limit.is_some() && has_siblings);
-    if (is_risky && container.run().is_none()) || container.dry_run.is_some() {
+    let is_risky = node.config.scope == Scope::Pod || (pod.cgroup.limits.is_some() && has_siblings);
+    let is_futile = !pod.expects_kubelet(node) && !container.may_be_written(turn);
+    if (is_risky && container.run().is_none()) || is_futile || container.dry_run.is_some() {
         None
     } else if repair == Some(Repair::Up) {
         Some(Want::new(Bytes::MIB, Trigger::Repair))

@@ -3,7 +3,7 @@
 //! ```text
 //! Idle ─▶ Sent ─▶ Accepted ─▶ Idle
 //!          │       ▲  ├─▶ GivenUp ─▶ Sent (a rollback) ─▶ Idle, after a pause
-//!          ▼       │  └─▶ Stranded
+//!          ▼       │  └─▶ Stranded, until it can be given up
 //!       InDoubt ───┘      or, once a read shows that it failed, back to where it was sent from
 //! ```
 //!
@@ -44,7 +44,8 @@ pub(super) enum State {
     },
     /// It will not land, or should not, and has to be rolled back.
     GivenUp(RollbackReason),
-    /// A raise that the kubelet will not apply and that Kubernetes 1.33 cannot take back.
+    /// A raise that the kubelet has not applied and that cannot be taken back: its memory is in
+    /// use, or the cluster runs Kubernetes 1.33.
     Stranded(RollbackReason),
 }
 
@@ -106,11 +107,13 @@ impl Resize {
         self.cap.map(|cap| cap.largest)
     }
 
-    /// Why no memory can be expected for a container that can be held for `longest_hold`.
-    pub(super) fn blocker(&self, now: Moment, longest_hold: Duration) -> Option<Blocker> {
+    /// Why no memory can be expected.
+    pub(super) fn blocker(&self, now: Moment) -> Option<Blocker> {
         match (&self.state, self.kind()) {
-            (State::GivenUp(reason) | State::Stranded(reason), _)
-            | (_, Some(Kind::Rollback(reason))) => blocker_after(reason),
+            (State::Stranded(reason), _) => blocker_after(reason).or(Some(Blocker::NotApplied)),
+            (State::GivenUp(reason), _) | (_, Some(Kind::Rollback(reason))) => {
+                blocker_after(reason)
+            }
             (State::Idle, _) => self.call.blocker_while_paused(now),
             (State::Sent | State::InDoubt { .. }, _) => self
                 .call
@@ -121,9 +124,7 @@ impl Resize {
             {
                 Some(Blocker::Deferred)
             }
-            (State::Accepted { kind, since, .. }, _) => (*kind != Kind::Lower
-                && now.since(*since) >= longest_hold)
-                .then_some(Blocker::NotApplied),
+            (State::Accepted { .. }, _) => None,
         }
     }
 
@@ -341,7 +342,8 @@ fn blocker_after(reason: &RollbackReason) -> Option<Blocker> {
     match reason {
         RollbackReason::Deferred(_) => Some(Blocker::Deferred),
         RollbackReason::Infeasible(_) => Some(Blocker::Refused),
-        RollbackReason::Failed(_) | RollbackReason::Silence => Some(Blocker::NotApplied),
-        RollbackReason::Needed => None,
+        RollbackReason::Failed(_) => Some(Blocker::NotApplied),
+        // A kubelet that has not objected need not be waited for.
+        RollbackReason::Silence | RollbackReason::Needed => None,
     }
 }

@@ -1,13 +1,9 @@
-use std::time::Duration;
-
 use memlift_api::{Blocker, Bytes};
 
 use super::{Kind, Patch, Resize, State, Urge};
 use crate::container::size::Drift;
 use crate::io::{Event, Outcome, Owner, Pending, PodView, RollbackReason, Step};
 use crate::testing::{at, container, memory, mib};
-
-const PATIENCE: Duration = Duration::from_secs(8);
 
 fn pod(limit: u64) -> PodView {
     PodView {
@@ -71,14 +67,10 @@ fn given_up(pending: Option<Pending>, urge: Urge) -> Option<(u32, &'static str)>
 }
 
 #[test]
-fn a_raise_is_open_until_the_kernel_holds_it() {
+fn a_raise_is_open_until_the_kubelet_has_applied_it() {
     let mut resize = accepted(Kind::Raise, 256, 512);
     resize.observe(at(1.0), Drift::SpecAbove, None);
     assert!(resize.is_open());
-    assert_eq!(
-        [7.9, 8.0].map(|second| resize.blocker(at(second), PATIENCE)),
-        [None, Some(Blocker::NotApplied)]
-    );
     resize.observe(at(9.0), Drift::None, None);
     assert!(resize.is_ready(at(9.0)));
 }
@@ -125,7 +117,7 @@ fn a_rollback_blocks_raises_until_its_pause_ends_or_room_is_freed() {
         Some(Event::RolledBack(reason))
     );
     assert_eq!(
-        [9.0, 10.0].map(|second| resize.blocker(at(second), PATIENCE)),
+        [9.0, 10.0].map(|second| resize.blocker(at(second))),
         [Some(Blocker::Deferred), None]
     );
     resize.handle_room_freed();

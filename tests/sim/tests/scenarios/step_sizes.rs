@@ -8,7 +8,7 @@ use memlift_sim::*;
 
 use crate::{BASELINE, IDLE, LIMIT, alone, assert_saved, burst_to, play, rise_to};
 
-/// The largest first raise that is no leap.
+/// The largest first raise where room is scarce.
 const ONE_STEP: u64 = 3 * LIMIT;
 
 /// Under a ceiling of ten times the limit, with ten minutes of quiet time.
@@ -48,7 +48,7 @@ fn memory_that_could_not_be_returned_is_lent_step_by_step() {
 }
 
 #[test]
-fn leap_leaves_the_room_that_a_neighbour_could_ask_for() {
+fn large_step_leaves_the_room_that_a_neighbour_could_ask_for() {
     let mut scenario = roomy(40, rise_to(300 * MIB));
     let later = Workload::steady(IDLE).then(secs(12), 1800 * MIB, GIB);
     scenario.pods.push(PodPlan::running(later));
@@ -64,7 +64,7 @@ fn leap_leaves_the_room_that_a_neighbour_could_ask_for() {
 }
 
 #[test]
-fn leap_takes_nothing_from_the_reserve() {
+fn large_step_takes_nothing_from_the_reserve() {
     let mut scenario = roomy(30, burst_to(300 * MIB));
     scenario.cluster.reserve = 4 * GIB;
     let scenario = scenario.leaving_room(0);
@@ -81,7 +81,7 @@ fn unused_part_goes_back_after_half_a_minute_and_the_rest_after_the_quiet_time()
     };
     assert!((secs(40)..secs(60)).contains(&early.at), "{early:?}");
     assert!(
-        (480 * MIB..=520 * MIB).contains(&early.to.limit),
+        (450 * MIB..=470 * MIB).contains(&early.to.limit),
         "{early:?}"
     );
     assert!(last.at >= secs(620), "{last:?}");
@@ -93,9 +93,26 @@ fn unused_part_goes_back_after_half_a_minute_and_the_rest_after_the_quiet_time()
 }
 
 #[test]
-fn leap_that_was_mostly_used_stays_for_the_quiet_time() {
-    let scenario = roomy(500, burst_to(6 * LIMIT));
+fn raise_that_was_mostly_used_stays_for_the_quiet_time() {
+    let scenario = roomy(500, burst_to(8 * LIMIT));
     assert_eq!(play(&scenario).with.app(0).moves(Move::Lowering), []);
+}
+
+#[test]
+fn raise_that_proved_needless_goes_back_whole_within_twenty_seconds() {
+    let mut scenario = roomy(40, burst_to(600 * MIB));
+    let sibling = Workload::steady(IDLE).then(secs(10), 250 * MIB, 900 * MIB);
+    scenario.pods[0]
+        .containers
+        .push(ContainerPlan::new(LIMIT, sibling));
+    let verdict = play(&scenario);
+    let [raise, lowering] = verdict.with.pods[0].containers[1].resizes[..] else {
+        panic!("not two resizes");
+    };
+    assert!(
+        lowering.at < raise.at + secs(20) && lowering.to == BASELINE,
+        "{lowering:?}"
+    );
 }
 
 #[test]

@@ -1,0 +1,52 @@
+//! When a raise is applied ahead of the kubelet, and when it is taken back.
+
+use memlift_api::Bytes;
+
+use crate::container::size::{Author, Drift};
+use crate::container::{Container, line};
+use crate::context::Turn;
+use crate::io::Phase;
+use crate::pod::cgroup;
+use crate::pod::resize::{Kind, State};
+use crate::pod::state::PodState;
+
+/// The limit that memlift keeps in the kernel for `container`, if that is not the kubelet's.
+pub(super) fn granted(container: &Container, pod: &PodState, turn: &Turn) -> Option<Bytes> {
+    let size = container.size?;
+    let is_accepted = matches!(
+        pod.resize.state(),
+        State::Accepted {
+            kind: Kind::Raise | Kind::Repair,
+            ..
+        }
+    ) && container.drift_by(Author::Memlift) == Drift::SpecAbove;
+    let is_in_doubt = pod.view.pending.is_some() || turn.node.infeasible.contains(&pod.view.qos);
+    if is_accepted && !is_in_doubt && container.may_be_written(turn) {
+        return Some(size.spec.limit);
+    }
+    let is_called_off =
+        matches!(pod.resize.state(), State::GivenUp(_)) || size.spec.limit < size.limit;
+    (size.is_early() && !(is_called_off && can_take_back(pod))).then_some(size.limit)
+}
+
+/// Whether every raise that was applied early could go without hurting anything.
+pub(super) fn can_take_back(pod: &PodState) -> bool {
+    let applied = |container: &Container| Some(container.size?.applied.limit);
+    let limit = cgroup::total(&pod.containers, pod.view.overhead, applied);
+    let pinned =
+        pod.runs().map(|run| run.sample.pinned).sum::<Bytes>() + pod.cgroup.pod_level.pinned;
+    let fits = |container: &Container| {
+        let is_under = |limit: Bytes| !line::catches(limit, container.pinned());
+        applied(container).is_some_and(is_under) && container.is_at_rest()
+    };
+    let mut early = pod
+        .containers
+        .iter()
+        .filter(|container| container.is_early())
+        .peekable();
+    early.peek().is_none()
+        || (early.all(fits)
+            && !line::catches(limit, pinned)
+            && pod.sampler.is_current()
+            && pod.view.phase == Phase::Live)
+}

@@ -1,0 +1,120 @@
+//! The checks on who is slowed, and for how long.
+
+use std::time::Duration;
+
+use crate::stopwatch::Stopwatch;
+use crate::violation::require;
+use crate::{Agent, Cgroup, Kill, Kubelet, Limits, Observation, Tolerances, Violation};
+
+/// Time spent past the line of one cgroup.
+#[derive(Clone, Debug, Default)]
+struct HoldClock {
+    held: Duration,
+    /// The highest line at which that was run up: the brake may drop to hold a container harder.
+    line: u64,
+    within_limit: Stopwatch,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct HoldCheck {
+    own: HoldClock,
+    pod: HoldClock,
+    /// Whether, without memlift, this run would be dead or at least have been slowed by no agent.
+    excused: bool,
+}
+
+impl HoldCheck {
+    pub(crate) fn step(
+        &mut self,
+        before: &Observation,
+        now: &Observation,
+        span: Duration,
+        tolerances: &Tolerances,
+    ) -> Result<(), Violation> {
+        let Some(cgroup) = before.cgroup else {
+            return Ok(());
+        };
+        let next = now.cgroup.filter(|next| next.run == cgroup.run);
+        let own = self.own.step(
+            before,
+            (cgroup.own, next.map(|it| it.own)),
+            span,
+            tolerances,
+        );
+        let pod = cgroup.pod.map_or(Ok(()), |pod| {
+            let next = next.and_then(|it| Some(it.pod?.limits));
+            self.pod.step(before, (pod.limits, next), span, tolerances)
+        });
+        let probe = self.check_probe(before, &cgroup, now);
+        if next.is_none() {
+            *self = Self::default();
+        }
+        own.and(pod).and(probe)
+    }
+
+    fn check_probe(
+        &mut self,
+        before: &Observation,
+        cgroup: &Cgroup,
+        now: &Observation,
+    ) -> Result<(), Violation> {
+        let unattended = before.faults.agent != Agent::Running && cgroup.is_held();
+        let past =
+            cgroup.own.is_past_limit() || cgroup.pod.is_some_and(|pod| pod.limits.is_past_limit());
+        let raised = before
+            .baseline
+            .is_some_and(|it| cgroup.own.limit > it.limit);
+        self.excused |= unattended || past || raised;
+        require!(
+            now.kill != Some(Kill::ByProbe) || self.excused,
+            NoDisruption,
+            now.at,
+            "its liveness probe failed within its limit: {cgroup:?}"
+        );
+        Ok(())
+    }
+}
+
+impl HoldClock {
+    fn step(
+        &mut self,
+        seen: &Observation,
+        (before, next): (Limits, Option<Limits>),
+        span: Duration,
+        tolerances: &Tolerances,
+    ) -> Result<(), Violation> {
+        // The last sleep outlasts a release, and is held time all the same.
+        let line = before.line().or(before.asleep_past);
+        if let Some(line) = line.filter(|line| before.pinned > *line) {
+            (self.held, self.line) = (self.held + span, self.line.max(line));
+        }
+        let (held, hold, at) = (self.held, seen.terms.hold, seen.at + span);
+        if let Some(next) = next {
+            let memory_came =
+                next.limit > before.limit || next.line().is_some_and(|line| line > self.line);
+            if memory_came || (!next.is_held() && next.pinned <= self.line) {
+                (self.held, self.line) = (Duration::ZERO, 0);
+            }
+        }
+        let slowed =
+            before.is_held() && !before.is_past_limit() && seen.kubelet == Kubelet::CaughtUp;
+        let slowed = self.within_limit.run(slowed, span);
+        if seen.faults.agent != Agent::Running {
+            // An agent that comes back starts afresh.
+            self.within_limit.reset();
+        }
+        require!(
+            held <= hold + tolerances.hold,
+            Hold,
+            at,
+            "held for {held:?} with a hold of {hold:?}: {before:?}"
+        );
+        require!(
+            slowed <= tolerances.wake || seen.faults.agent != Agent::Running,
+            NotHeldWithinLimit,
+            at,
+            "held for {slowed:?} within its limit: {before:?}"
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,49 @@
+//! The check that a limit which falls kills nothing.
+
+use std::time::Duration;
+
+use crate::violation::require;
+use crate::{Kill, Kubelet, Observation, Protection, Tolerances, Violation, Writer};
+
+/// Nothing can stop a write that the kubelet has begun, and a line only slows a container, for a
+/// bounded time. So memlift has done its part if it has held the container since the resize was sent.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct TakingBackCheck {
+    /// Since the kubelet was last caught up, the container has been held or could not be.
+    excused: bool,
+    /// When the limit last fell with no excuse, and from what.
+    fell: Option<(Duration, u64)>,
+}
+
+impl TakingBackCheck {
+    pub(crate) fn step(
+        &mut self,
+        before: &Observation,
+        now: &Observation,
+        tolerances: &Tolerances,
+    ) -> Result<(), Violation> {
+        if let Some((old, new)) = before.cgroup.zip(now.cgroup) {
+            let unguardable = before.terms.protection == Protection::WithoutBrake
+                || old.foreign_high.is_some()
+                || before.faults.writes_fail
+                || !before.faults.agent_is_informed();
+            let was_early = tolerances.is_short(old.own.limit, before.spec.limit);
+            self.excused =
+                (self.excused && before.kubelet == Kubelet::Behind) || unguardable || old.is_held();
+            // A raise that was applied early is taken back by memlift's own write.
+            let is_blamed = was_early || (!self.excused && now.resized_by == Writer::Memlift);
+            if old.run == new.run && new.own.limit < old.own.limit && is_blamed {
+                self.fell = Some((now.at, old.own.limit));
+            }
+        }
+        if let Some((at, from)) = self.fell {
+            require!(
+                now.kill != Some(Kill::AtLimit) || now.at > at + tolerances.aftermath,
+                LoweringNeverKills,
+                now.at,
+                "killed as its limit fell from {from}"
+            );
+        }
+        Ok(())
+    }
+}

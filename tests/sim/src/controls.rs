@@ -1,0 +1,131 @@
+//! What a write of `memory.max` or `memory.high` does, and what systemd adds to the kubelet's.
+
+use memlift_api::Bytes;
+
+use crate::cgroup::Controls;
+use crate::pod::Target;
+use crate::record::Death;
+use crate::scenario::Driver;
+use crate::units::whole_pages;
+use crate::world::World;
+
+impl World<'_> {
+    /// A cgroup's controls, pinned memory and usage, if it exists.
+    pub(crate) fn look(&mut self, target: Target) -> Option<(Controls, u64, u64)> {
+        let pod = &mut self.pods[target.pod()];
+        pod.advance(self.now);
+        match target {
+            Target::Pod(_) => pod
+                .is_present()
+                .then(|| (pod.controls, pod.pinned(), pod.usage())),
+            Target::Container(slot) => {
+                let cgroup = pod.containers[slot.container].cgroup.as_ref()?;
+                Some((cgroup.controls, cgroup.pinned, cgroup.usage()))
+            }
+        }
+    }
+
+    /// A `memory.max` below pinned memory kills, with this `death`. The writer announces the write.
+    pub(crate) fn set_controls(
+        &mut self,
+        target: Target,
+        to: Controls,
+        writer: &str,
+        death: Death,
+    ) {
+        let Some((before, pinned, _)) = self.look(target) else {
+            return;
+        };
+        let (now, index) = (self.now, target.pod());
+        let (pod, record) = (&mut self.pods[index], &mut self.record.pods[index]);
+        let (controls, container) = match target {
+            Target::Pod(_) => (Some(&mut pod.controls), 0),
+            Target::Container(slot) => {
+                let cgroup = pod.containers[slot.container].cgroup.as_mut();
+                (cgroup.map(|it| &mut it.controls), slot.container)
+            }
+        };
+        controls.into_iter().for_each(|controls| *controls = to);
+        let is_released = before.marked && !to.marked;
+        record.containers[container]
+            .releases
+            .extend(is_released.then_some(now));
+        pod.reclaim_at_limit();
+        self.note(Some(index), || {
+            let name = match target {
+                Target::Pod(_) => "pod".into(),
+                Target::Container(slot) => format!("c{}", slot.container),
+            };
+            let [max, limit, pinned] = [to.max, to.limit, pinned].map(Bytes);
+            let high = to.high.map(Bytes);
+            format!(
+                "{name} max {max:?}, limit {limit:?}, high {high:?} by {writer}; pinned {pinned:?}"
+            )
+        });
+        self.observe_pod(index);
+        match target {
+            _ if pinned <= to.max || to.max >= before.max => {}
+            Target::Pod(_) => _ = self.kill_largest(index, death),
+            Target::Container(slot) => self.oom_kill(slot, death),
+        }
+        self.slots_of(index).for_each(|slot| self.step(slot));
+    }
+
+    /// A write by anyone but memlift. No mark claims its value, so it is the plain limit.
+    pub(crate) fn write_max(&mut self, target: Target, max: u64, death: Death) {
+        if let Some((before, ..)) = self.look(target) {
+            let max = whole_pages(max);
+            self.set_controls(
+                target,
+                Controls {
+                    max,
+                    limit: max,
+                    ..before
+                },
+                "the node",
+                death,
+            );
+            self.announce_write(target);
+        }
+    }
+
+    /// The kubelet's write, through systemd if that is the driver.
+    pub(crate) fn actuate(&mut self, target: Target, limit: u64) {
+        if let Target::Pod(pod) = target {
+            self.pods[pod].actuated = limit;
+        }
+        self.write_max(target, limit, Death::LateLowering);
+        self.reset_high(target);
+    }
+
+    /// Writes again the limits that the kubelet last set.
+    pub(crate) fn write_back(&mut self, pod: usize) {
+        for target in self.targets_of(pod) {
+            let limit = match target {
+                Target::Pod(_) if self.cluster.driver == Driver::Cgroupfs => continue,
+                Target::Pod(_) => self.pods[pod].actuated,
+                Target::Container(slot) => self.container(slot).actuated.limit,
+            };
+            self.write_max(target, limit, Death::WrittenBack);
+            self.reset_high(target);
+        }
+    }
+
+    pub(crate) fn reset_high(&mut self, target: Target) {
+        if let Some((before, ..)) = self.look(target)
+            && before.marked
+            && self.cluster.driver == Driver::Systemd
+        {
+            self.set_controls(
+                target,
+                Controls {
+                    high: None,
+                    ..before
+                },
+                "systemd",
+                Death::WrittenBack,
+            );
+            self.announce_write(target);
+        }
+    }
+}
