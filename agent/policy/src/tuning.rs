@@ -44,8 +44,8 @@ pub(crate) const LARGEST_GAP: Ratio = Ratio(1, 4);
 pub(crate) const LEAST_CACHE_IN_GAPS: u64 = 3;
 /// Usage this share of the gap under the tripwire has fallen well back.
 pub(crate) const CLEARANCE: Ratio = Ratio(1, 2);
-/// After that long the margin goes. A sawtooth with a shorter period moves nothing.
-pub(crate) const CLEAR_FOR: Duration = seconds(10);
+/// After that long the margin goes: the first time, and at most. Samples miss a sawtooth's peaks.
+pub(crate) const CLEAR_FOR: (Duration, Duration) = (seconds(10), seconds(3600));
 /// The margin above the limit, which held threads creep through. From a fifth on, each of their
 /// sleeps is the longest.
 pub(crate) const MARGIN: Ratio = Ratio(1, 4);
@@ -123,9 +123,9 @@ pub(crate) const LEAST_STEP: Ratio = Ratio(1, 4);
 pub(crate) const LEAST_STEP_UP_TO: Bytes = Bytes::mib(64);
 /// The most that a step adds, so that one container cannot book a node by mistake.
 pub(crate) const LARGEST_STEP: Ratio = Ratio(2, 1);
-/// The most that a caught burst adds where room is plentiful: a second raise has to wait for the
-/// kubelet to apply the first.
-pub(crate) const LARGEST_BURST_STEP: Ratio = Ratio(11, 1);
+/// The least and the most that a caught burst adds where room is plentiful: a second raise has to
+/// wait for the kubelet to apply the first.
+pub(crate) const BURST_STEP: (Ratio, Ratio) = (Ratio(1, 1), Ratio(11, 1));
 /// Seconds of growth that one step should cover: two of the slowest usual resizes.
 pub(crate) const STEP_COVERS: u64 = 10;
 /// Seconds ahead that steady growth is followed: the slowest usual resize.

@@ -54,7 +54,9 @@ impl BrakeCheck {
         let trespass = cgroup
             .foreign_high
             .map_or(is_unmarked(own), |theirs| own.high != Some(theirs))
-            || cgroup.pod.is_some_and(|pod| is_unmarked(pod.limits))
+            || cgroup
+                .pod
+                .is_some_and(|pod| is_unmarked(pod.limits) || (pod.hands_off && pod.limits.marked))
             || (!is_protected && (own.marked || tolerances.is_short(own.limit, before.spec.limit)));
         require!(
             self.trespassing.run(trespass, span) <= tolerances.reaction,

@@ -49,7 +49,7 @@ impl HoldCheck {
         if next.is_none() {
             *self = Self::default();
         }
-        own.and(pod).and(probe)
+        probe.and(own).and(pod)
     }
 
     fn check_probe(

@@ -194,6 +194,8 @@ pub struct PodCgroup {
     /// The most that the kubelet has given it, or would give it for the spec.
     pub accepted: u64,
     pub fit: Fit,
+    /// None of the pod's containers may have a brake.
+    pub hands_off: bool,
 }
 
 /// The limit that the kubelet has given the pod, against the sum of those that it has given the containers.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use memlift_api::{BASELINE_KEY, Baselines};
+use memlift_api::{BASELINE_KEY, Baselines, Switch};
 use memlift_invariants::{
     self as invariants, Checker, Demand, Faults, Fit, Growth, Kill, Kubelet, Limits, Observation,
     PodCgroup, Protection, Resources, Rollback, Tolerances, Violation, Writer, check_at_rest,
@@ -14,6 +14,7 @@ use crate::engine::Engine;
 use crate::kernel::EVICTION_THRESHOLD;
 use crate::pod::{Actuation, Container, Pod, Presence, Slot};
 use crate::record::{Death, Move, Resize};
+use crate::scenario::Enrolment;
 use crate::units::{MIB, PAGE, secs, whole_pages};
 use crate::view::plain;
 use crate::workload::Files;
@@ -408,6 +409,11 @@ fn reading(pod: &Pod, container: &Container, cgroup: &Cgroup) -> invariants::Cgr
             accepted: pod
                 .actuated
                 .max(pod.total(|it| it.spec.limit.max(it.allocated.limit).max(in_force(it)))),
+            hands_off: pod.plan.brake == Switch::Off
+                || !matches!(
+                    pod.plan.enrolment,
+                    Enrolment::OptedIn | Enrolment::Infeasible
+                ),
             fit: if is_small(pod) {
                 Fit::TooSmall
             } else {

@@ -91,6 +91,8 @@ pub(crate) struct Brake {
     episode: Option<Episode>,
     /// Since when usage has been well under the tripwire.
     fallen: Streak,
+    /// How long that has to last for the margin to go. It doubles each time, so nothing flaps.
+    patience: Duration,
     allowance: Duration,
     updated_at: Moment,
 }
@@ -101,6 +103,7 @@ impl Brake {
             state: State::Off(BrakeOff::NotWatching),
             episode: None,
             fallen: Streak::default(),
+            patience: tuning::CLEAR_FOR.0,
             allowance: Duration::ZERO,
             updated_at: Moment::default(),
         }
@@ -209,9 +212,7 @@ impl Brake {
                 since: self.holding_since().unwrap_or(now),
             },
             (_, None, Some(PendingLimit { line, .. })) => State::Watching { line },
-            _ if at.trips()
-                || (was_at_limit && !next.fallen.has_lasted(now, tuning::CLEAR_FOR)) =>
-            {
+            _ if at.trips() || (was_at_limit && !next.fallen.has_lasted(now, self.patience)) => {
                 State::Braking {
                     line: at.limit,
                     margin,
@@ -221,6 +222,9 @@ impl Brake {
                 line: line::tripwire(at.limit),
             },
         };
+        if was_at_limit && matches!(next.state, State::Watching { .. }) {
+            next.patience = (self.patience * 2).min(tuning::CLEAR_FOR.1);
+        }
         next
     }
 
@@ -229,8 +233,7 @@ impl Brake {
         let Some(pending) = at.pending else {
             return at.load.is_past(at.limit).then_some(at.limit);
         };
-        let was_hard =
-            matches!(self.state, State::Holding { line, .. } if line == pending.hard_line());
+        let was_hard = matches!(self.state, State::Holding { line, margin: Bytes::ZERO, .. } if line == pending.hard_line());
         if at.load.pinned
             > if was_hard {
                 pending.hard_line()

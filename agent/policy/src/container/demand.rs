@@ -76,9 +76,11 @@ impl Demand {
     /// What a caught burst's rate calls for. It gets this much only where room is plentiful.
     pub(crate) fn burst_step(&self) -> Bytes {
         match self.burst {
-            Burst::Caught { limit, rate } => rate
-                .scaled(STEP_COVERS, 1)
-                .min(tuning::LARGEST_BURST_STEP.of(limit)),
+            Burst::Caught { limit, rate } => {
+                let (least, most) = tuning::BURST_STEP;
+                rate.scaled(STEP_COVERS, 1)
+                    .clamp(least.of(limit), most.of(limit))
+            }
             Burst::None | Burst::Rising => Bytes::ZERO,
         }
     }

@@ -52,11 +52,11 @@ fn a_line_above_usage_is_written_on_the_engines_thread() {
 
 #[test]
 fn a_line_below_usage_is_written_by_a_worker() {
-    let mut node = Harness::with_cgroups(1);
-    node.kernel.pod().set_usage(IDLE, LIMIT - IDLE);
-    node.add_pod(1);
+    let mut node = Harness::with_cgroups(2);
+    node.kernel.container(1).set_usage(IDLE, 225 - IDLE);
+    node.add_pod(2);
     node.finish_worker();
-    assert!(node.kernel.pod().is_armed());
+    assert!(node.kernel.container(1).is_armed());
     assert!(!node.ran_a_worker(), "one write is enough");
 }
 
@@ -72,13 +72,13 @@ fn a_failed_arm_is_reported_once_and_leaves_no_mark() {
 
 #[test]
 fn an_arm_that_fails_on_a_worker_is_reported_and_leaves_no_mark() {
-    let mut node = Harness::with_cgroups(1);
-    let _sealed = node.kernel.pod().seal_memory_high();
-    node.kernel.pod().set_usage(IDLE, LIMIT - IDLE);
-    node.add_pod(1);
+    let mut node = Harness::with_cgroups(2);
+    let _sealed = node.kernel.container(1).seal_memory_high();
+    node.kernel.container(1).set_usage(IDLE, 225 - IDLE);
+    node.add_pod(2);
     node.finish_worker();
     assert_eq!(node.count(Sent::Failure), 1);
-    assert_eq!(node.kernel.pod().brake(), Brake::Off);
+    assert_eq!(node.kernel.container(1).brake(), Brake::Off);
 }
 
 #[test]

@@ -29,7 +29,7 @@ const NAMESPACE: &str = "shop";
 /// Enough for the engine to see its own writes, and the replies to its calls.
 const TURNS_TO_SETTLE: usize = 5;
 /// Only a failing test waits this long.
-const WORKER_TIMEOUT: Duration = Duration::from_secs(120);
+const WORKER_TIMEOUT: Duration = Duration::from_secs(30);
 
 thread_local! {
     static NOW: Cell<Moment> = const { Cell::new(Moment(Duration::from_secs(1000))) };

@@ -83,7 +83,9 @@ fn a_tree_that_cannot_be_searched_is_unreadable() {
 #[test]
 fn one_missing_file_does_not_pass_for_a_removed_pod() {
     let mut node = Harness::with_cgroups(1);
-    fs::remove_file(node.kernel.pod().path("memory.current")).unwrap();
+    node.sample();
+    fs::remove_file(node.kernel.pod().path("memory.high")).unwrap();
+    node.kernel.pod().set_limit(300);
     assert_eq!(node.read(), Err(NoSample::Unreadable));
 }
 

@@ -53,7 +53,7 @@ fn refuse_more_than_the_node_has(pod: &Value) -> Option<String> {
     })
 }
 
-/// Shows the policy `pod`, then a burst to its brake line, and returns the Events.
+/// Shows the policy `pod`, then a burst past its limit, and returns the Events.
 async fn burst(cluster: &Cluster, pod: &Value, kubelet: u32) -> Vec<Reason> {
     let mut node = Node::new(Config::default());
     let (view, roomy) = (view(pod), Bytes::mib(16_384));
@@ -88,7 +88,7 @@ async fn burst(cluster: &Cluster, pod: &Value, kubelet: u32) -> Vec<Reason> {
         (Input::Node(node_view), 1),
         (Input::Pod(Box::new(view)), 1),
         (Input::PodsListed(vec![uid.clone()]), 1),
-        (sample(Bytes::mib(225)), 225),
+        (sample(Bytes::mib(257)), 225),
     ];
     let mut events = Vec::new();
     for (tick, (input, pinned)) in (1..).zip(script) {

@@ -67,10 +67,10 @@ fn systemd_has_the_raise_once_the_kubelet_is_back() {
 #[test]
 fn second_burst_waits_under_the_first_raise_until_the_kubelet_has_applied_it() {
     let workload = Workload::steady(IDLE)
-        .then(secs(10), 300 * MIB, 5 * MIB)
+        .then(secs(10), 260 * MIB, 5 * MIB)
         .then(secs(11), 1500 * MIB, GIB);
     let mut scenario = alone(120, workload);
-    scenario.cluster.kubelet_delay = secs(12)..=secs(12);
+    scenario.cluster.kubelet_delay = secs(5)..=secs(5);
     let verdict = play(&scenario);
     assert_saved(&verdict, 0, 1500 * MIB);
     assert!(verdict.with.app(0).moves(Move::Raise).len() > 1);

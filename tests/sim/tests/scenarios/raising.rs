@@ -42,18 +42,18 @@ fn slow_growth_without_a_brake_survives_unheld() {
 }
 
 #[test]
-fn plateau_or_sawtooth_anywhere_under_the_limit_raises_nothing_and_moves_the_line_once() {
+fn plateau_or_sawtooth_anywhere_under_the_limit_raises_nothing_and_soon_leaves_the_line_alone() {
     let tooth = |so_far: Workload, second: u64| {
         so_far
             .then(secs(second), LIMIT, 2 * GIB)
             .then(secs(second + 1), IDLE, GIB)
     };
-    let sawtooth = (10..100).step_by(2).fold(Workload::steady(IDLE), tooth);
+    let sawtooth = (10..1000).step_by(2).fold(Workload::steady(IDLE), tooth);
     for workload in [rise_to(LIMIT / 100 * 90), rise_to(LIMIT), sawtooth] {
-        let scenario = alone(100, workload);
+        let scenario = alone(1000, workload);
         let verdict = play(&scenario);
         assert_eq!(verdict.with.app(0).resizes, []);
-        assert_eq!(verdict.trace().matches("c0 max").count(), 1);
+        assert!(verdict.with.app(0).releases.len() <= 6);
     }
 }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use memlift_api::{Blocker, BrakeOff, Bytes};
 
 use super::situation::{Situation, Standing};
-use super::{blocker, limits};
+use super::{blocker, in_force};
 use crate::container::Container;
 use crate::container::brake::{Brake, Cache, Position};
 use crate::container::give_back::Guard;
@@ -45,7 +45,7 @@ pub(super) enum Tripwire {
 
 pub(super) fn next<'a>(situation: &Situation<'a>) -> Vec<NextBrake<'a>> {
     let mut brakes = Vec::new();
-    let pod_limit = limits::plain_of_pod(situation);
+    let pod_limit = in_force::of_pod(situation);
     let mut add = |standing: Option<&Standing<'a>>, run: &'a Run, permit: Permit| {
         brakes.push(next_of(situation, standing, run, pod_limit, permit));
     };
@@ -86,7 +86,7 @@ fn next_of<'a>(
     permit: Permit,
 ) -> NextBrake<'a> {
     let live = standing.filter(|_| run.life == Life::Alive);
-    let limit = limits::plain_of_run(situation, live, run);
+    let limit = in_force::of_run(situation, live, run);
     let pending = live.and_then(pending_limit);
     // systemd lifts each line as it writes a limit, so while it is about to, there are two.
     let tripwire = match pod_limit {

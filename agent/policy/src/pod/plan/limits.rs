@@ -1,5 +1,5 @@
 //! What `memory.max` and `memory.high` should be, for each container and for the pod, given the
-//! grants and the brakes.
+//! limits in force and the brakes.
 //!
 //! The pod's cgroup has no brake of its own. A container's load includes what the rest of the pod has
 //! taken of its limit, so the pod reaches its line just as one of its containers does.
@@ -7,48 +7,11 @@
 use memlift_api::Bytes;
 
 use super::brakes::{NextBrake, Tripwire};
-use super::situation::{Situation, Standing};
+use super::in_force;
+use super::situation::Situation;
 use crate::container::brake::State;
-use crate::container::run::Run;
 use crate::container::size::one_page_short;
 use crate::io::{BrakeReading, Limits};
-use crate::pod::cgroup;
-
-/// `memory.max` without a margin. `standing` is its container's, if it is the run that is alive.
-pub(super) fn plain_of_run(situation: &Situation, standing: Option<&Standing>, run: &Run) -> Bytes {
-    let page = situation.node.config.page_size;
-    let size = standing.and_then(|standing| standing.container.size);
-    match (standing.and_then(|standing| standing.granted), size) {
-        // Someone else's spec may be no whole MiB away from what was granted.
-        (Some(granted), Some(size)) if granted != size.limit => one_page_short(granted, page),
-        (None, Some(size)) if size.is_early() => {
-            run.by_kubelet.unwrap_or(size.applied.limit.floor_to(page))
-        }
-        _ => run.sample.limits.limit,
-    }
-}
-
-/// The same for the pod; `None` if it has no limit.
-pub(super) fn plain_of_pod(situation: &Situation) -> Option<Bytes> {
-    let Situation { pod, node, .. } = *situation;
-    let (page, now) = (node.config.page_size, pod.cgroup.limits?.limit);
-    let needed = cgroup::total(&pod.containers, pod.view.overhead, |container| {
-        situation.standing_of(container)?.limit()
-    });
-    Some(if pod.cgroup.is_under(needed) && situation.can_lift {
-        one_page_short(needed, page)
-    } else if now > needed && pod.cgroup.is_lifted(needed, page) {
-        let is_granted = situation
-            .standings
-            .iter()
-            .any(|standing| standing.granted.is_some());
-        let by_kubelet = needed.max(pod.limit_during_init()).floor_to(page);
-        // The kubelet never had the raise, so its own value is the one to go back to.
-        if is_granted { now } else { by_kubelet.min(now) }
-    } else {
-        now
-    })
-}
 
 pub(super) fn of_run(situation: &Situation, next: &NextBrake) -> Limits {
     let line = match (next.brake.state(), next.tripwire) {
@@ -59,7 +22,7 @@ pub(super) fn of_run(situation: &Situation, next: &NextBrake) -> Limits {
 }
 
 pub(super) fn of_pod(situation: &Situation, brakes: &[NextBrake]) -> Option<Limits> {
-    let limit = plain_of_pod(situation)?;
+    let limit = in_force::of_pod(situation)?;
     let on = || {
         brakes
             .iter()

@@ -6,6 +6,7 @@
 //! | `blocker` | What keeps it from getting one |
 //! | `claims` | What the pod asks of the node |
 //! | `grant` | When a raise is applied ahead of the kubelet, and taken back |
+//! | `in_force` | Each cgroup's limit, given those grants |
 //! | `brakes` | Whether each brake is on, and where |
 //! | `limits` | What that makes of each cgroup's `memory.max` and `memory.high` |
 //! | `lower` | When memory goes back |
@@ -20,6 +21,7 @@ mod brakes;
 pub(super) mod change;
 pub(super) mod claims;
 mod grant;
+mod in_force;
 mod limits;
 pub(super) mod lower;
 mod repair;

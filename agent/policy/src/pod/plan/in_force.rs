@@ -1,0 +1,44 @@
+//! What `memory.max` should be without a margin: the kubelet's value, or a raise ahead of it.
+
+use memlift_api::Bytes;
+
+use super::situation::{Situation, Standing};
+use crate::container::run::Run;
+use crate::container::size::one_page_short;
+use crate::pod::cgroup;
+
+/// `standing` is its container's, if it is the run that is alive.
+pub(super) fn of_run(situation: &Situation, standing: Option<&Standing>, run: &Run) -> Bytes {
+    let page = situation.node.config.page_size;
+    let size = standing.and_then(|standing| standing.container.size);
+    match (standing.and_then(|standing| standing.granted), size) {
+        // Someone else's spec may be no whole MiB away from what was granted.
+        (Some(granted), Some(size)) if granted != size.limit => one_page_short(granted, page),
+        (None, Some(size)) if size.is_early() => {
+            run.by_kubelet.unwrap_or(size.applied.limit.floor_to(page))
+        }
+        _ => run.sample.limits.limit,
+    }
+}
+
+/// `None` if it has no limit.
+pub(super) fn of_pod(situation: &Situation) -> Option<Bytes> {
+    let Situation { pod, node, .. } = *situation;
+    let (page, now) = (node.config.page_size, pod.cgroup.limits?.limit);
+    let needed = cgroup::total(&pod.containers, pod.view.overhead, |container| {
+        situation.standing_of(container)?.limit()
+    });
+    Some(if pod.cgroup.is_under(needed) && situation.can_lift {
+        one_page_short(needed, page)
+    } else if now > needed && pod.cgroup.is_lifted(needed, page) {
+        let is_granted = situation
+            .standings
+            .iter()
+            .any(|standing| standing.granted.is_some());
+        let by_kubelet = needed.max(pod.limit_during_init()).floor_to(page);
+        // The kubelet never had the raise, so its own value is the one to go back to.
+        if is_granted { now } else { by_kubelet.min(now) }
+    } else {
+        now
+    })
+}
