@@ -103,6 +103,8 @@ pub(crate) const CGROUP_OVERDUE: Duration = seconds(5);
 pub(crate) const SHORTEST_INTERVAL: Duration = millis(500);
 /// Long enough to include the second before a burst was caught.
 pub(crate) const RECENT: Duration = millis(2500);
+/// Less than this in that time is a leak, and no burst.
+pub(crate) const LEAST_JUMP: Bytes = Bytes::mib(4);
 /// One a second: enough for the longest proof of growth.
 pub(crate) const TREND_POINTS: usize = 6;
 /// Thrashing has to last this many seconds, since every cold start reads files again.

@@ -18,6 +18,7 @@ pub(crate) struct DriftCheck {
     by_kubelet: u64,
     apart: Stopwatch,
     undoable: Stopwatch,
+    lifted: Stopwatch,
     unaccepted: Stopwatch,
 }
 
@@ -29,6 +30,7 @@ impl DriftCheck {
             by_kubelet: first.spec.limit,
             apart: Stopwatch::default(),
             undoable: Stopwatch::default(),
+            lifted: Stopwatch::default(),
             unaccepted: Stopwatch::default(),
         }
     }
@@ -54,6 +56,7 @@ impl DriftCheck {
         let limit = |it: &Observation| it.cgroup.map(|cgroup| cgroup.own.limit);
         if limit(now) != limit(before) {
             self.apart.reset();
+            self.lifted.reset();
         }
         verdict
     }
@@ -119,6 +122,15 @@ impl DriftCheck {
             NoDrift,
             before.at + span,
             "for {apart:?} the spec has said {spec} and the kernel {cgroup:?}"
+        );
+        // Nothing lacks memory meanwhile, and the kubelet may hold a repair back more than once.
+        let is_lifted = cgroup.pod.is_some_and(|pod| pod.fit == Fit::Lifted);
+        let lifted = self.lifted.run(can_mend && is_lifted, span);
+        require!(
+            lifted <= 3 * tolerances.drift || undoable <= tolerances.reaction,
+            NoDrift,
+            before.at + span,
+            "for {lifted:?} only memlift has given the pod room: {cgroup:?}"
         );
         Ok(())
     }

@@ -203,6 +203,8 @@ pub struct PodCgroup {
 pub enum Fit {
     #[default]
     HasRoom,
+    /// It is too small, but memlift has written one that is not. systemd may still undo that.
+    Lifted,
     TooSmall,
 }
 

@@ -72,7 +72,7 @@ impl ResizeCheck {
         let withdrawn = self.withdrawn.run(told, span);
         if before
             .cgroup
-            .is_some_and(|cgroup| cgroup.pod.is_some_and(|pod| pod.fit == Fit::TooSmall))
+            .is_some_and(|cgroup| cgroup.pod.is_some_and(|pod| pod.fit != Fit::HasRoom))
         {
             self.cramped_at = Some(now.at);
         }
@@ -108,6 +108,10 @@ impl ResizeCheck {
                 limit: cgroup.own.limit,
             });
             self.giving_back = None;
+        }
+        // A lowering that was sent before this run started can land after it has.
+        if let Some(start) = &mut self.start {
+            start.limit = start.limit.min(cgroup.own.limit);
         }
         // A rollback that the kernel has overtaken is a lowering too.
         if now.resized_by == Writer::Memlift && now.spec.limit < cgroup.own.limit {

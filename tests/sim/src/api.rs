@@ -185,12 +185,17 @@ impl World<'_> {
         if !matches!(outcome, Outcome::Done(_)) {
             self.note(Some(pod), || format!("{:?}: {outcome:?}", call.kind()));
         }
+        self.pods[pod].answered_at = match outcome {
+            Outcome::Failed(_) => Duration::MAX,
+            _ => self.now + delay,
+        };
         let reply = Input::Reply {
             pod: self.pods[pod].id.uid.clone(),
             call: call.kind(),
             outcome,
         };
         self.after(delay, Event::Deliver(incarnation, reply));
+        self.observe_pod(pod);
     }
 
     fn store(&mut self, pod: usize, baseline: Option<&str>) {

@@ -91,10 +91,20 @@ impl World<'_> {
 
     /// The kubelet's write, through systemd if that is the driver.
     pub(crate) fn actuate(&mut self, target: Target, limit: u64) {
-        if let Target::Pod(pod) = target {
-            self.pods[pod].actuated = limit;
-        }
-        self.write_max(target, limit, Death::LateLowering);
+        let before = match target {
+            Target::Pod(pod) => std::mem::replace(&mut self.pods[pod].actuated, limit),
+            Target::Container(slot) => {
+                let container = self.container(slot);
+                std::mem::replace(&mut container.actuated, container.allocated).limit
+            }
+        };
+        // A change of the request alone writes the old limit again.
+        let death = if limit == before {
+            Death::WrittenBack
+        } else {
+            Death::LateLowering
+        };
+        self.write_max(target, limit, death);
         self.reset_high(target);
     }
 

@@ -248,7 +248,7 @@ impl World<'_> {
         for slot in self.slots_of(index) {
             let container = self.container(slot);
             let allocated = container.allocated;
-            if std::mem::replace(&mut container.actuated, allocated) != allocated {
+            if container.actuated != allocated {
                 self.actuate(Target::Container(slot), allocated.limit);
             }
         }

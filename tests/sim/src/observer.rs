@@ -88,6 +88,9 @@ impl World<'_> {
             self.observation(slot),
             pod.plan.containers[slot.container].spec.limit,
         );
+        if pod.pinned() + MIB > pod.controls.limit {
+            self.pods[slot.pod].full_at = Some(self.now);
+        }
         let witness = &mut self.pods[slot.pod].containers[slot.container].witness;
         let record = &mut self.record.pods[slot.pod].containers[slot.container];
         let state = |it: &Observation| {
@@ -186,7 +189,8 @@ impl World<'_> {
                 .containers
                 .iter()
                 .all(|it| it.actuated == it.spec && it.allocated == it.spec)
-            && !self.api.is_unusable();
+            && !self.api.is_unusable()
+            && self.now >= pod.answered_at;
         if is_done || records.iter().all(|it| it.resizes.is_empty()) {
             Kubelet::CaughtUp
         } else {
@@ -244,7 +248,8 @@ impl World<'_> {
         let fits = load + 2 * MIB < if braked { limit } else { limit / 5 * 4 };
         // Only a sibling's raise may take along a container that is growing within its limit.
         let always_fitted = braked && !has_siblings && !hot && !container.witness.outgrown;
-        let is_at_rest = steady && fits && !(hot && load >= limit / 4 * 3);
+        let pod_was_full = pod.full_at.is_some_and(|at| self.now < at + CALM_AFTER);
+        let is_at_rest = steady && fits && !pod_was_full && !(hot && load >= limit / 4 * 3);
         if !earned && (always_fitted || is_at_rest) {
             Demand::Calm
         } else {
@@ -376,6 +381,16 @@ fn is_small(pod: &Pod) -> bool {
     pod.actuated < whole_pages(pod.total(|container| container.actuated.limit))
 }
 
+fn fit(pod: &Pod) -> Fit {
+    if !is_small(pod) {
+        Fit::HasRoom
+    } else if pod.controls.limit + PAGE >= whole_pages(pod.total(|it| it.actuated.limit)) {
+        Fit::Lifted
+    } else {
+        Fit::TooSmall
+    }
+}
+
 fn reading(pod: &Pod, container: &Container, cgroup: &Cgroup) -> invariants::Cgroup {
     let limits = |Controls {
                       max,
@@ -414,11 +429,7 @@ fn reading(pod: &Pod, container: &Container, cgroup: &Cgroup) -> invariants::Cgr
                     pod.plan.enrolment,
                     Enrolment::OptedIn | Enrolment::Infeasible
                 ),
-            fit: if is_small(pod) {
-                Fit::TooSmall
-            } else {
-                Fit::HasRoom
-            },
+            fit: fit(pod),
         }),
     }
 }

@@ -91,6 +91,10 @@ pub(crate) struct Pod<'a> {
     /// Whether the kubelet has someone's change of CPU to apply, which writes every limit anew.
     pub(crate) cpu_resized: bool,
     pub(crate) write_failed_at: Option<Duration>,
+    /// When the agent learns what came of its latest call; never, if that failed.
+    pub(crate) answered_at: Duration,
+    /// When it was last seen past its limit.
+    pub(crate) full_at: Option<Duration>,
     /// The pod cgroup's `oom` and `oom_kill`.
     pub(crate) oom: u64,
     pub(crate) oom_kill: u64,
@@ -169,6 +173,8 @@ impl<'a> Pod<'a> {
             actuated: 0,
             cpu_resized: false,
             write_failed_at: None,
+            answered_at: Duration::ZERO,
+            full_at: None,
             oom: 0,
             oom_kill: 0,
             past_events: 0,

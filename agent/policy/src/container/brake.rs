@@ -190,7 +190,7 @@ impl Brake {
         };
         // Without a margin the container outlives its hold, and so does a thread's last sleep.
         let last_sleep = match (at.pending, held_at) {
-            (Some(_), Some(line)) => line::sleep(line, at.load.usage),
+            (Some(_), Some(line)) => line::sleep(line, at.load.pinned),
             _ => Duration::ZERO,
         };
         next.allowance = permit.map_or(Duration::ZERO, |hold| {

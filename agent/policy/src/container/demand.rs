@@ -55,6 +55,7 @@ enum Burst {
 #[derive(Debug, Default)]
 pub(crate) struct Demand {
     burst: Burst,
+    burst_step: Bytes,
     want: Option<Want>,
     early_want: Option<Want>,
     /// Pinned memory when the trend first pointed at the threshold. Growth may have ended just
@@ -75,14 +76,7 @@ impl Demand {
 
     /// What a caught burst's rate calls for. It gets this much only where room is plentiful.
     pub(crate) fn burst_step(&self) -> Bytes {
-        match self.burst {
-            Burst::Caught { limit, rate } => {
-                let (least, most) = tuning::BURST_STEP;
-                rate.scaled(STEP_COVERS, 1)
-                    .clamp(least.of(limit), most.of(limit))
-            }
-            Burst::None | Burst::Rising => Bytes::ZERO,
-        }
+        self.burst_step
     }
 
     /// Whether the next sample may turn a forecast into a want.
@@ -139,6 +133,23 @@ impl Demand {
             },
             Burst::Caught { .. } | Burst::Rising if is_bursting => Burst::Rising,
             _ => Burst::None,
+        };
+        self.burst_step = match self.burst {
+            Burst::Caught { rate, .. } => {
+                let (least, most) = (
+                    tuning::BURST_STEP.0.of(limit),
+                    tuning::BURST_STEP.1.of(limit),
+                );
+                let is_of_unknown_pace =
+                    has_arrived && trend.has_jumped_by_at_most(line::gap(limit).scaled(2, 1));
+                let step = if is_of_unknown_pace {
+                    most
+                } else {
+                    rate.scaled(STEP_COVERS, 1)
+                };
+                step.max(self.burst_step).clamp(least, most)
+            }
+            Burst::None | Burst::Rising => Bytes::ZERO,
         };
         let is_foreseen = may_foresee && arrives_in(LOOKAHEAD, sustained);
         self.foreseen_at = is_foreseen.then(|| self.foreseen_at.unwrap_or(pinned));
@@ -227,6 +238,13 @@ mod tests {
             Some(("caught", mib(512)))
         );
         assert_eq!(after(Sensing::Brake, 256, &held).burst_step(), mib(2000));
+    }
+
+    #[test]
+    fn a_burst_from_a_plateau_may_be_of_any_pace_and_a_leak_is_slow() {
+        let step = |pinned: &[u64]| after(Sensing::Brake, 256, pinned).burst_step();
+        assert_eq!(step(&[243, 243, 243, 257]), mib(11 * 256));
+        assert_eq!(step(&[251, 253, 255, 257]), mib(256));
     }
 
     #[test]

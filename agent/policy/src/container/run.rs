@@ -6,7 +6,7 @@ use super::arming_gate::ArmingGate;
 use super::brake::Brake;
 use super::brake::State::{Holding, Off};
 use super::demand::Demand;
-use super::line::{self, Load};
+use super::line::{self, Load, PendingLimit};
 use super::size::{self, InKernel};
 use super::trend::Trend;
 use crate::context::Turn;
@@ -153,6 +153,14 @@ impl Run {
             pinned: self.sample.pinned + self.taken.pinned,
             usage: self.sample.usage + self.taken.usage,
         }
+    }
+
+    /// Its share of the pod's limit, once the kubelet has written what is pending. If it has outgrown
+    /// that, its siblings are not the ones to pay.
+    pub(crate) fn bound(&self, limit: Bytes, pending: Option<PendingLimit>) -> Bytes {
+        pending.map_or(limit, |pending| {
+            pending.limit.max(self.sample.pinned).min(limit)
+        })
     }
 
     pub(crate) fn has_foreign_line(&self) -> bool {

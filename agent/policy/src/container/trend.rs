@@ -8,8 +8,8 @@ use memlift_api::Bytes;
 use crate::io::RunSample;
 use crate::time::Moment;
 use crate::tuning::{
-    RECENT, SHORTEST_INTERVAL, STREAMED_BEYOND, THRASH_RATE, THRASH_SECONDS, THRASH_STALL_PERCENT,
-    TREND_POINTS,
+    LEAST_JUMP, RECENT, SHORTEST_INTERVAL, STREAMED_BEYOND, THRASH_RATE, THRASH_SECONDS,
+    THRASH_STALL_PERCENT, TREND_POINTS,
 };
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -137,12 +137,22 @@ impl Trend {
 
     /// The steepest growth per second that leads up to now.
     pub(crate) fn recent_rate(&self) -> Bytes {
-        let recent = self
-            .points
-            .iter()
-            .filter(|point| self.latest.at.since(point.at) <= RECENT);
-        let rates = recent.map(|point| self.latest.growth_per_second(point));
+        let rates = self
+            .recent_points()
+            .map(|point| self.latest.growth_per_second(point));
         rates.max().unwrap_or_default()
+    }
+
+    /// Whether it has just jumped, from so near by that `recent_rate` says nothing of its pace.
+    pub(crate) fn has_jumped_by_at_most(&self, most: Bytes) -> bool {
+        let lowest = self.recent_points().map(|point| point.pinned).min();
+        let jump = self.latest.pinned - lowest.unwrap_or(self.latest.pinned);
+        (LEAST_JUMP..=most).contains(&jump) && self.sustained_rate(2) == Bytes::ZERO
+    }
+
+    fn recent_points(&self) -> impl Iterator<Item = &Point> {
+        let points = self.points.iter();
+        points.filter(|point| self.latest.at.since(point.at) <= RECENT)
     }
 
     pub(crate) fn peak(&self) -> Bytes {

@@ -228,6 +228,9 @@ impl Node {
         }
         if outage != std::mem::replace(&mut turn.node.outage, outage) {
             turn.log(outage.map_or(LogLine::OutageEnded, LogLine::OutageBegan));
+            let pods = self.pods.managed.values_mut();
+            pods.filter(|_| outage.is_none())
+                .for_each(Pod::handle_outage_ended);
         }
         if support != turn.node.support {
             match &support {

@@ -30,6 +30,8 @@ pub(super) struct PodCgroup {
     pub(super) limits: Option<Limits>,
     /// As they were last read or written.
     pub(super) written: Limits,
+    /// The last limit that was the kubelet's.
+    pub(super) by_kubelet: Option<Bytes>,
     pub(super) pod_level: PodLevelUsage,
     pub(super) fit: Fit,
     pub(super) oom_counters: OomCounters,
@@ -57,17 +59,22 @@ impl PodCgroup {
     /// Whether its limit is memlift's, for containers whose limits come to `total`, or once did.
     pub(super) fn is_lifted(&self, total: Bytes, page: Bytes) -> bool {
         let limits = self.limits;
-        limits.is_some_and(|limits| is_one_page_short(limits.limit, total, page))
+        limits.is_some_and(|limits| {
+            Some(limits.limit) != self.by_kubelet && is_one_page_short(limits.limit, total, page)
+        })
     }
 
     pub(super) fn observe_sizes(&mut self, containers: &[Container], overhead: Bytes, turn: &Turn) {
         let applied = |container: &Container| Some(container.size?.applied.limit);
         let running = |container: &Container| container.run().and(applied(container));
         let all = total(containers, overhead, applied);
+        let is_lifted =
+            self.is_lifted(all, turn.node.config.page_size) && turn.node.writes_cgroups();
+        if !is_lifted {
+            self.by_kubelet = self.limits.map(|limits| limits.limit);
+        }
         // systemd still has the kubelet's value, and may write it back.
-        let is_left_lifted = self.is_lifted(all, turn.node.config.page_size)
-            && turn.node.writes_cgroups()
-            && !containers.iter().any(Container::is_early);
+        let is_left_lifted = is_lifted && !containers.iter().any(Container::is_early);
         let is_short = self.is_under(all) || is_left_lifted;
         let is_urgent =
             self.is_under(total(containers, overhead, running)) && !can_lift(containers, turn);

@@ -31,7 +31,7 @@ struct Kill {
 pub(super) fn observe(pod: &mut PodState, turn: &mut Turn) -> bool {
     let in_force = |container: &Container| Some(container.size?.limit);
     let needed = cgroup::total(&pod.containers, pod.view.overhead, in_force);
-    let room = if pod.cgroup.is_under(needed) {
+    let room = if pod.cgroup.is_under(needed) && !pod.is_giving_back() {
         PodRoom::Short
     } else {
         PodRoom::Enough
@@ -106,6 +106,8 @@ fn in_status(
             }
             (ExitKind::OomKilled, _) if !had_a_kill => true,
             (ExitKind::Sigkill, Sight::First) | (ExitKind::Success | ExitKind::Failure, _) => false,
+            // Over a gap in the samples, the count may as well be a sibling's.
+            (ExitKind::Sigkill, _) if counters.kill_fell_into_a_gap() => false,
             // containerd sometimes misses the OOM event, and names it for a run that outlived one.
             (ExitKind::OomKilled | ExitKind::Sigkill, _) => {
                 counters.has_unexplained_kill(now)

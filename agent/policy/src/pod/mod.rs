@@ -173,6 +173,10 @@ impl Pod {
         }
     }
 
+    pub(crate) fn handle_outage_ended(&mut self) {
+        self.state.refetch.end_pause();
+    }
+
     pub(crate) fn handle_room_freed(&mut self) {
         self.state.resize.handle_room_freed();
     }

@@ -8,7 +8,7 @@ use super::matching::{self, Unmatched};
 use super::resize::Kind;
 use super::state::PodState;
 use super::{eligibility, kills};
-use crate::container::give_back::Kubelet;
+use crate::container::give_back::{Guard, Kubelet};
 use crate::container::line::Load;
 use crate::container::run::Run;
 use crate::container::size::{Author, Drift};
@@ -151,10 +151,7 @@ fn asks_for_the_pod(pod: &PodState) -> Option<Name> {
 fn share_pod_limit(pod: &mut PodState, turn: &Turn) {
     let bound = |container: Option<&Container>, run: &Run| {
         let guard = container.and_then(|container| container.give_back.guard());
-        run.sample
-            .limits
-            .limit
-            .min(guard.map_or(Bytes::MAX, |guard| guard.limit))
+        run.bound(run.sample.limits.limit, guard.map(Guard::pending))
     };
     let matched = pod.containers.iter().flat_map(|container| {
         container

@@ -51,6 +51,8 @@ pub(crate) struct OomCounters {
     /// The runs that have run out at their own limit, until the status can no longer name them.
     own_oom: BTreeMap<RunId, Counter>,
     last_verdict: Option<(Moment, Killer)>,
+    /// When the last sample came that followed a gap.
+    gap_ended_at: Option<Moment>,
     /// The runs of the last sample.
     runs: Vec<RunId>,
     /// Those whose cgroup went just as a kill was counted, and when.
@@ -71,6 +73,9 @@ impl OomCounters {
 
     /// Comes after [`Self::record`]. Over a gap between samples, anything may seem to coincide.
     pub(crate) fn record_departures(&mut self, now: Moment, pod: &PodSample, sight: Sight) {
+        if sight == Sight::AfterGap {
+            self.gap_ended_at = Some(now);
+        }
         let coincides = sight == Sight::Steady
             && self.oom_kill.count > 0
             && now.since(self.oom_kill.rose_at) <= SAME_INSTANT;
@@ -80,6 +85,10 @@ impl OomCounters {
         self.gone_with_a_kill
             .retain(|_, at| now.since(*at) <= STATUS_LAG);
         self.runs.extend(pod.runs.iter().map(|run| run.id.clone()));
+    }
+
+    pub(crate) fn kill_fell_into_a_gap(&self) -> bool {
+        self.gap_ended_at == Some(self.oom_kill.rose_at)
     }
 
     pub(crate) fn went_with_a_kill(&self, run: &RunId) -> bool {

@@ -41,6 +41,12 @@ impl Refetch {
         Some(due.max(self.call.retry_at().unwrap_or_default()))
     }
 
+    pub(super) fn end_pause(&mut self) {
+        if self.call.in_flight().is_none() {
+            self.call.resume();
+        }
+    }
+
     /// A read that is under way will do.
     pub(super) fn send(&mut self, pod: &PodRef, turn: &mut Turn) {
         if self.call.in_flight().is_none() {

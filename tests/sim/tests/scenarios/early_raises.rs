@@ -77,6 +77,20 @@ fn second_burst_waits_under_the_first_raise_until_the_kubelet_has_applied_it() {
 }
 
 #[test]
+fn holding_a_second_burst_does_not_hold_its_sibling() {
+    let bursts = rise_to(260 * MIB).then(secs(12), 2000 * MIB, GIB);
+    let mut scenario =
+        beside_an_idle_sibling(bursts).with(secs(9), Incident::KubeletStopped(secs(10)));
+    scenario.pods[0].ceiling = memlift_invariants::Ceiling::Times(20.0);
+    let sibling = &mut scenario.pods[0].containers[1];
+    (sibling.workload, sibling.probe_tolerance) = (Workload::steady(220 * MIB), Some(secs(1)));
+    let verdict = play(&scenario);
+    assert_saved(&verdict, 0, 2000 * MIB);
+    assert!(verdict.with.app(0).held > secs(3));
+    assert!(verdict.with.pods[0].containers[1].held < A_CALL);
+}
+
+#[test]
 fn raise_that_the_kubelet_turns_down_stays_while_in_use_and_is_then_rolled_back() {
     let burst = || alone(200, rise_to(600 * MIB).then(secs(150), 250 * MIB, GIB));
     let mut infeasible = burst();

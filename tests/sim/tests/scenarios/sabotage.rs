@@ -305,7 +305,7 @@ fn exact_early_write_to_the_pod_leaves_systemd_behind_and_breaks_no_drift() {
         Some(action)
     });
     assert_breaks(
-        &alone(100, rise_to(1800 * MIB)),
+        &alone(300, rise_to(1800 * MIB)),
         saboteur,
         Invariant::NoDrift,
     );

@@ -117,7 +117,7 @@ fn next_of<'a>(
         run,
         brake: run.brake.next(situation.now, position, permit),
         limit,
-        bound: pending.map_or(limit, |pending| pending.limit.min(limit)),
+        bound: run.bound(limit, pending),
         tripwire,
     }
 }

@@ -35,9 +35,13 @@ pub(super) fn of_pod(situation: &Situation) -> Option<Bytes> {
             .standings
             .iter()
             .any(|standing| standing.granted.is_some());
-        let by_kubelet = needed.max(pod.limit_during_init()).floor_to(page);
-        // The kubelet never had the raise, so its own value is the one to go back to.
-        if is_granted { now } else { by_kubelet.min(now) }
+        let presumed = needed.max(pod.limit_during_init()).floor_to(page);
+        match pod.cgroup.by_kubelet.unwrap_or(presumed) {
+            _ if is_granted => now,
+            // A raise has been taken back, and the kubelet never had it.
+            by_kubelet if by_kubelet + page > needed => by_kubelet.min(now),
+            _ => one_page_short(needed, page),
+        }
     } else {
         now
     })

@@ -29,7 +29,17 @@ pub(super) fn of_pod(situation: &Situation, brakes: &[NextBrake]) -> Option<Limi
             .filter_map(|next| Some((next, next.brake.line()?)))
     };
     // The pod's line holds every container, so it goes when any hold is spent.
-    let slack = on().map(|(next, line)| next.bound - line).max();
+    let slack = |(next, line): (&NextBrake, Bytes)| {
+        // Its own line holds it, and the pod's would hold its siblings too.
+        let is_held_alone =
+            next.run.sample.pinned > line && next.run.load().pinned == next.run.sample.pinned;
+        if is_held_alone && brakes.len() > 1 {
+            Bytes::ZERO
+        } else {
+            next.bound - line
+        }
+    };
+    let slack = on().map(slack).max();
     let Some(slack) = slack.filter(|_| !brakes.iter().any(|next| next.brake.is_spent())) else {
         return Some(Limits::plain(limit));
     };
