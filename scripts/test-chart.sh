@@ -3,11 +3,13 @@
 source "$(dirname "$0")/common.sh"
 
 checks=0 failures=0
+work=$(mktemp -d)
+trap 'rm -r "$work"' EXIT
 
 # render YAML [HELM_ARG...]: sets $output, errors included.
 render() {
   checks=$((checks + 1))
-  output=$(helm template memlift "$CHART" --namespace memlift --values - "${@:2}" <<<"$1" 2>&1)
+  output=$(helm template "${release:-memlift}" "$CHART" --namespace memlift --values - "${@:2}" <<<"$1" 2>&1)
 }
 
 failed() {
@@ -25,6 +27,17 @@ renders() {
 omits() {
   render "$1" "${@:3}" || { failed "{$1} ${*:3} was refused: $output" && return; }
   [[ $output != *"$2"* ]] || failed "{$1} ${*:3} renders '$2'"
+}
+
+# same YAML CLEAN_YAML [HELM_ARG...]: the first, with the arguments, renders just what the second does.
+declare -A clean
+same() {
+  if [[ ! ${clean[$CHART $2]:-} ]]; then
+    render "$2" || { failed "{$2} was refused: $output" && return; }
+    clean[$CHART $2]=$output
+  fi
+  render "$1" "${@:3}" || { failed "{$1} ${*:3} was refused: $output" && return; }
+  diff <(echo "${clean[$CHART $2]}") - <<<"$output" >&2 || failed "{$1} ${*:3} differs from {$2}"
 }
 
 # refuses YAML NAME: the schema writes the name as a/b and the templates as a.b.
@@ -101,7 +114,6 @@ other_bad_values_are_named() {
   refuses "defaults: {brake: maybe}" defaults.brake
   refuses "log: {level: loud}" log.level
   refuses "log: {format: xml}" log.format
-  refuses "namespaces: {enabled: batch}" namespaces.enabled
   refuses "namespaces: {excluded: [Kube_System]}" namespaces.excluded
   refuses "updateStrategy: {rollingUpdate: {maxSurge: 1}}" updateStrategy.rollingUpdate.maxSurge
   refuses "serviceAccount: {create: false}" serviceAccount.name
@@ -129,7 +141,7 @@ the_image_names_one_host() {
   renders 'image: {registry: "", repository: example.com/memlift, tag: a}' 'image: "example.com/memlift:a"'
   renders "image: {repository: team/memlift, tag: a}" 'image: "localhost/team/memlift:a"'
   refuses 'image: {registry: ""}' image.registry
-  refuses "image: {registry: null, repository: team/memlift}" image.registry
+  renders "image: {registry: null, repository: team/memlift, tag: a}" 'image: "localhost/team/memlift:a"'
   explains "image: {registry: https://example.com}" "has a scheme; write example.com"
   explains "image: {repository: example.com/memlift}" "set image.registry=example.com and image.repository=memlift"
 }
@@ -143,12 +155,10 @@ a_system_class_gets_its_quota() {
 
 # `helm template` prints no notes, so a copy of the chart holds them in an object.
 notes_upgrade_with_the_earlier_values() {
-  local copy
-  copy=$(mktemp -d)
-  cp -r "$CHART/." "$copy"
+  local copy=$work/notes
+  cp -r "$CHART" "$copy"
   echo 'notes: |{{ include "memlift/templates/NOTES.txt" . | nindent 2 }}' >"$copy/templates/notes.yaml"
   CHART=$copy renders "mode: observe" "-n memlift --reset-then-reuse-values --set mode=enforce"
-  rm -r "$copy"
 }
 
 parts_follow_their_settings() {
@@ -206,6 +216,101 @@ old_clusters_get_what_they_can_run() {
   omits "" "name: keeper" --api-versions v1/Pod --kube-version 1.28.0
 }
 
+an_empty_key_keeps_its_default() {
+  local key
+  for key in mode namespaces defaults cap reserve log admissionPolicy prometheus image imagePullSecrets keeper \
+    affinity updateStrategy podLabels podAnnotations extraArgs rbac serviceAccount global; do
+    same "$key:" ""
+  done
+  same "namespaces: {enabled: , excluded: }" ""
+  same "defaults: {max: , hold: , lowerAfter: , brake: }" ""
+  same "{log: {format: , level: }, rbac: {create: }, serviceAccount: {create: , name: }}" ""
+  same "{admissionPolicy: {enabled: }, prometheus: {podMonitor: , rules: }}" ""
+  same "image: {registry: , repository: , tag: , digest: , pullPolicy: }" ""
+  same "updateStrategy: {type: , rollingUpdate: }" ""
+  explains 'namespaces: {excluded: ""}' "write [] for none"
+}
+
+null_removes_a_field_of_the_pod() {
+  same "" "" --set resources.limits.cpu=null,podLabels.team=null,keeper.resources.limits.cpu=null
+  omits "" 128Mi --set resources.limits.memory=null
+  omits "resources:" "cpu: 100m"
+  omits "keeper: {resources: }" "cpu: 10m"
+  omits "nodeSelector:" nodeSelector
+  omits "tolerations:" tolerations
+  omits "priorityClassName:" priorityClassName
+}
+
+switches_and_choices_take_any_spelling() {
+  same 'defaults: {brake: "True"}' ""
+  same 'defaults: {brake: " Off "}' "defaults: {brake: false}"
+  same '{admissionPolicy: {enabled: "false"}, rbac: {create: 0}, serviceAccount: {create: "NO", name: a}}' \
+    "{admissionPolicy: {enabled: false}, rbac: {create: false}, serviceAccount: {create: false, name: a}}"
+  same 'prometheus: {podMonitor: {enabled: "yes"}, rules: {enabled: "False"}}' "prometheus: {podMonitor: {enabled: true}}"
+  same "" "log: {format: json}" --set log.level=INFO,log.format=JSON
+  same "log: {level: Warning}" "log: {level: warn}"
+  same "{image: {pullPolicy: always}, updateStrategy: {type: ondelete}}" \
+    "{image: {pullPolicy: Always}, updateStrategy: {type: OnDelete}}"
+  explains "rbac: {create: maybe}" 'rbac.create: "maybe" is neither true nor false'
+  explains "image: {pullPolicy: often}" "write Always, IfNotPresent or Never"
+}
+
+one_item_is_a_list() {
+  same "" "namespaces: {enabled: [prod]}" --set namespaces.enabled=prod
+  same 'namespaces: {enabled: "Prod, batch 2048", excluded: ops}' 'namespaces: {enabled: [prod, batch, "2048"], excluded: [ops]}'
+  same 'namespaces: {enabled: ["a,b", 2048, null]}' 'namespaces: {enabled: [a, b, "2048"]}'
+  same "" "{namespaces: {excluded: []}, tolerations: []}" --set 'namespaces.excluded={},tolerations=[],podLabels={}'
+  same "imagePullSecrets: a" "imagePullSecrets: [{name: a}]"
+  same "imagePullSecrets: [a, {name: b}]" "imagePullSecrets: [{name: a}, {name: b}]"
+  renders "tolerations: {key: gpu}" "- key: gpu"
+  refuses "namespaces: {enabled: true}" namespaces.enabled
+  refuses 'namespaces: {enabled: "true"}' namespaces.enabled
+  refuses 'namespaces: {enabled: ["team-*"]}' namespaces.enabled
+  refuses "imagePullSecrets: [{secret: a}]" imagePullSecrets
+  refuses "tolerations: [gpu]" tolerations
+  refuses "affinity: [a]" affinity
+}
+
+fields_get_the_type_that_kubernetes_wants() {
+  same "" '{podLabels: {team: "42", tier: "1"}, nodeSelector: {x: "true"}}' \
+    --set podLabels.team=42,podLabels.tier=1,nodeSelector.x=true
+  same "podAnnotations: {port: 9090, id: 123456789012}" 'podAnnotations: {port: "9090", id: "123456789012"}'
+  renders "prometheus: {podMonitor: {enabled: true, labels: {a: true}}}" 'a: "true"'
+  renders "prometheus: {rules: {enabled: true, labels: {a: 42}}}" 'a: "42"'
+  renders "tolerations: [{key: gpu, value: true}]" 'value: "true"'
+  renders 'tolerations: [{key: gpu, tolerationSeconds: "5"}]' "tolerationSeconds: 5"
+  renders "affinity: {nodeAffinity: {terms: [{values: [64]}]}}" '- "64"'
+  same 'updateStrategy: {rollingUpdate: {maxUnavailable: "2", maxSurge: 0%}}' "updateStrategy: {rollingUpdate: {maxUnavailable: 2}}"
+  same "resources: {limits: {memory: 128MiB}}" ""
+  renders "resources: {requests: {cpu: 0.5}}" 'cpu: "0.5"'
+  renders "prometheus: {podMonitor: {enabled: true, interval: 1 Min}}" "interval: 60000ms"
+  explains "resources: {limits: {memory: 128m}}" "write 128Mi"
+  refuses "resources: {limits: {cpu: lots}}" resources.limits.cpu
+  refuses "updateStrategy: {rollingUpdate: {maxUnavailable: 0}}" updateStrategy.rollingUpdate.maxUnavailable
+  explains "podAnnotations: {prometheus: {io/scrape: true}}" 'prometheus\.io/scrape'
+}
+
+a_number_that_yaml_may_have_changed_is_refused() {
+  local tag
+  for tag in 1.0 1.10 0.0 12.0 1234e56; do explains "image: {tag: $tag}" "put it in quotes"; done
+  explains "podLabels: {version: 1.0}" "podLabels.version: YAML read this as the number 1"
+  renders 'image: {tag: "1.0"}' 'memlift:1.0"'
+  renders "" 'memlift:1.0"' --set image.tag=1.0
+  renders "" 'memlift:0"' --set image.tag=0
+  renders "image: {tag: 1234}" 'memlift:1234"'
+}
+
+it_works_as_a_subchart() {
+  local parent=$work/parent
+  mkdir -p "$parent/charts"
+  cp -r "$CHART" "$parent/charts"
+  echo "{apiVersion: v2, name: parent, version: 1.0.0,
+    dependencies: [{name: memlift, version: '*', condition: memlift.enabled}]}" >"$parent/Chart.yaml"
+  CHART=$parent renders "{global: {team: a}, memlift: {enabled: true, global: {b: c}, log: }}" "--log-level=info"
+  CHART=$parent omits "memlift: {enabled: false}" DaemonSet
+  explains "enabled: false" "condition: memlift.enabled"
+}
+
 sizes_become_quantities
 bad_sizes_are_named
 multiples_and_durations
@@ -219,6 +324,13 @@ parts_follow_their_settings
 an_observer_can_change_nothing
 monitoring_is_optional
 old_clusters_get_what_they_can_run
+an_empty_key_keeps_its_default
+null_removes_a_field_of_the_pod
+switches_and_choices_take_any_spelling
+one_item_is_a_list
+fields_get_the_type_that_kubernetes_wants
+a_number_that_yaml_may_have_changed_is_refused
+it_works_as_a_subchart
 
 ((failures == 0)) || die "$failures of $checks chart checks failed"
 echo "$checks chart checks passed"

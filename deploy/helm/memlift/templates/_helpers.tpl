@@ -62,9 +62,7 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- if $image.digest -}}
 image: {{ printf "%s@%s" $name $image.digest | quote }}
 {{- else -}}
-{{- /* YAML reads a tag of digits as a float, which toString would give an exponent. */ -}}
-{{- $tag := $image.tag | default .Chart.AppVersion | toJson | trimAll "\"" -}}
-image: {{ printf "%s:%s" $name $tag | quote }}
+image: {{ printf "%s:%s" $name ($image.tag | default .Chart.AppVersion) | quote }}
 {{- end }}
 imagePullPolicy: {{ $image.pullPolicy }}
 {{- end -}}

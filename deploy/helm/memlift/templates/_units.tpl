@@ -4,17 +4,17 @@ is read once, here, so the agent, the admission policy and the reserve all get t
 */}}
 
 {{- define "memlift.mode" -}}
-{{- $mode := .Values.mode | trim | lower -}}
+{{- $mode := lower .Values.mode -}}
 {{- if not (has $mode (list "enforce" "observe")) -}}
   {{- fail (printf "mode: %q is not a mode; write enforce or observe" .Values.mode) -}}
 {{- end -}}
 {{ $mode }}
 {{- end -}}
 
-{{/* (list NAME VALUE) -> the quantity, in the largest unit that holds it exactly. */}}
+{{/* (list NAME TEXT) -> the quantity, in the largest unit that holds it exactly. */}}
 {{- define "memlift.quantity" -}}
 {{- $name := first . -}}
-{{- $text := last . | toString | trim | trimPrefix "+" -}}
+{{- $text := last . | trimPrefix "+" -}}
 {{- if not (regexMatch `^([0-9]+\.?[0-9]*|\.[0-9]+)([eE]\+?[0-9]+| *(?i:([kmgtp]i?)?b?))$` $text) -}}
   {{- $multiple := ternary ", or a multiple such as 4x" "" (eq $name "defaults.max") -}}
   {{- fail (printf "%s: %q is not a size; write one such as 512Mi or 4Gi%s" $name $text $multiple) -}}
@@ -71,7 +71,7 @@ is read once, here, so the agent, the admission policy and the reserve all get t
 {{- end -}}
 
 {{- define "memlift.max" -}}
-{{- $text := .Values.defaults.max | toString | trim | lower | replace "×" "x" -}}
+{{- $text := .Values.defaults.max | lower | replace "×" "x" -}}
 {{- $number := `([0-9]+\.?[0-9]*|\.[0-9]+)` -}}
 {{- if regexMatch (printf `^(%s *x|x *%s)$` $number $number) $text -}}
   {{- $factor := regexFind $number $text -}}
@@ -85,7 +85,7 @@ is read once, here, so the agent, the admission policy and the reserve all get t
 {{- end -}}
 
 {{- define "memlift.hold" -}}
-{{- $text := .Values.defaults.hold | toString | lower | nospace -}}
+{{- $text := .Values.defaults.hold | lower | nospace -}}
 {{- $milliseconds := include "memlift.milliseconds" (list "defaults.hold" $text "30s or 1m30s") | float64 -}}
 {{- if or (lt $milliseconds 1000.0) (gt $milliseconds 300000.0) -}}
   {{- fail (printf "defaults.hold: %s is not between 1s and 5m; choose a hold in that range" $text) -}}
@@ -94,7 +94,7 @@ is read once, here, so the agent, the admission policy and the reserve all get t
 {{- end -}}
 
 {{- define "memlift.lowerAfter" -}}
-{{- $text := .Values.defaults.lowerAfter | toString | lower | nospace -}}
+{{- $text := .Values.defaults.lowerAfter | lower | nospace -}}
 {{- if ne $text "never" -}}
   {{- if lt (include "memlift.milliseconds" (list "defaults.lowerAfter" $text "10m, or never") | float64) 1000.0 -}}
     {{- fail (printf "defaults.lowerAfter: %s is shorter than 1s; write a longer time, or never" $text) -}}
@@ -105,14 +105,14 @@ is read once, here, so the agent, the admission policy and the reserve all get t
 
 {{/* Empty without a cap. A cap of 0 is an error, not "none". */}}
 {{- define "memlift.cap" -}}
-{{- if and (not (kindIs "invalid" .Values.cap)) (toString .Values.cap | trim) -}}
+{{- if .Values.cap -}}
 {{ include "memlift.quantity" (list "cap" .Values.cap) }}
 {{- end -}}
 {{- end -}}
 
 {{/* Empty without a reserve: 0 in any unit, or observe mode, which still refuses a bad size. */}}
 {{- define "memlift.reserve" -}}
-{{- if .Values.reserve | default 0 | toString | trim | regexMatch `^(0[0.]* *(?i:([kmgtp]i?)?b?))?$` | not -}}
+{{- if .Values.reserve | regexMatch `^(0[0.]* *(?i:([kmgtp]i?)?b?))?$` | not -}}
   {{- $quantity := include "memlift.quantity" (list "reserve" .Values.reserve) -}}
   {{- if include "memlift.enforces" . -}}
     {{ $quantity }}

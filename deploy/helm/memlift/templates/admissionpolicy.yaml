@@ -1,3 +1,4 @@
+{{- include "memlift.clean" . -}}
 {{- if and .Values.admissionPolicy.enabled (include "memlift.hasAdmissionPolicies" .) -}}
 # RBAC cannot name a node or a field, so this narrows the agent's right to patch pods.
 # What a pod is gets read from oldObject, so no patch can grant itself the right.
@@ -44,7 +45,7 @@ spec:
         variables.oldAnnotations.exists(k,
           ('.' + k.lowerAscii()).endsWith('.memlift.io/enabled') &&
           variables.oldAnnotations[k].trim().lowerAscii() in ['true', 'yes', 'y', 'on', '1']) ||
-        (request.namespace in {{ .Values.namespaces.enabled | default list | toJson }} &&
+        (request.namespace in {{ .Values.namespaces.enabled | toJson }} &&
           !variables.oldAnnotations.exists(k,
             k.lowerAscii() == 'memlift.io/enabled' &&
             variables.oldAnnotations[k].trim().lowerAscii() in ['false', 'no', 'n', 'off', '0']))
@@ -79,7 +80,7 @@ spec:
     - message: memlift may not change pods in an excluded namespace
       reason: Forbidden
       expression: >-
-        variables.isReserve || !(request.namespace in {{ .Values.namespaces.excluded | default list | toJson }})
+        variables.isReserve || !(request.namespace in {{ .Values.namespaces.excluded | toJson }})
     - message: memlift may change only pods that have opted in
       reason: Forbidden
       expression: >-

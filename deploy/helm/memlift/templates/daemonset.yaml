@@ -1,3 +1,4 @@
+{{- include "memlift.clean" . -}}
 {{- $brake := and (include "memlift.enforces" .) .Values.defaults.brake -}}
 apiVersion: apps/v1
 kind: DaemonSet
@@ -12,18 +13,18 @@ spec:
       {{- include "memlift.selector" . | nindent 6 }}
   updateStrategy:
     type: {{ .Values.updateStrategy.type }}
-    {{- if and (eq .Values.updateStrategy.type "RollingUpdate") .Values.updateStrategy.rollingUpdate }}
+    {{- if eq .Values.updateStrategy.type "RollingUpdate" }}
     rollingUpdate:
       {{- toYaml .Values.updateStrategy.rollingUpdate | nindent 6 }}
     {{- end }}
   template:
     metadata:
       labels:
-        {{- merge (include "memlift.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
+        {{- merge (include "memlift.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
       annotations:
         {{- /* The agent must not brake itself, even in a namespace that is opted in. */}}
         {{- $annotations := dict "memlift.io/enabled" "false" "kubectl.kubernetes.io/default-container" "agent" }}
-        {{- merge $annotations (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
+        {{- merge $annotations .Values.podAnnotations | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ include "memlift.serviceAccountName" . | quote }}
       # Only the agent gets a token, from the volume below.
@@ -85,7 +86,7 @@ spec:
             - --log-format={{ .Values.log.format }}
             - --log-level={{ .Values.log.level }}
             {{- range .Values.namespaces.enabled }}
-            {{- if has . ($.Values.namespaces.excluded | default list) }}
+            {{- if has . $.Values.namespaces.excluded }}
               {{- fail (printf "namespaces.enabled: %s is also in namespaces.excluded; take it out of one of them" .) }}
             {{- end }}
             - --enabled-namespace={{ . }}

@@ -1,3 +1,4 @@
+{{- include "memlift.clean" . -}}
 {{- $monitor := .Values.prometheus.podMonitor -}}
 {{- if $monitor.enabled -}}
 apiVersion: monitoring.coreos.com/v1
@@ -6,7 +7,7 @@ metadata:
   name: {{ include "memlift.fullname" . }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
-    {{- merge (include "memlift.labels" . | fromYaml) ($monitor.labels | default dict) | toYaml | nindent 4 }}
+    {{- merge (include "memlift.labels" . | fromYaml) $monitor.labels | toYaml | nindent 4 }}
 spec:
   selector:
     matchLabels:

@@ -1,3 +1,4 @@
+{{- include "memlift.clean" . -}}
 {{- $rules := .Values.prometheus.rules -}}
 {{- if $rules.enabled -}}
 apiVersion: monitoring.coreos.com/v1
@@ -6,7 +7,7 @@ metadata:
   name: {{ include "memlift.fullname" . }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
-    {{- merge (include "memlift.labels" . | fromYaml) ($rules.labels | default dict) | toYaml | nindent 4 }}
+    {{- merge (include "memlift.labels" . | fromYaml) $rules.labels | toYaml | nindent 4 }}
 spec:
   {{- .Files.Get "files/alerts.yaml" | trim | nindent 2 }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- include "memlift.clean" . -}}
 {{- if .Values.rbac.create -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -1,3 +1,4 @@
+{{- include "memlift.clean" . -}}
 {{- if include "memlift.reserve" . -}}
 apiVersion: apps/v1
 kind: DaemonSet

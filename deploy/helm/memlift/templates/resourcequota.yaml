@@ -1,4 +1,5 @@
-{{- $class := .Values.priorityClassName | default "" -}}
+{{- include "memlift.clean" . -}}
+{{- $class := .Values.priorityClassName -}}
 {{- if and (has $class (list "system-node-critical" "system-cluster-critical")) (ne .Release.Namespace "kube-system") -}}
 # GKE admits a system priority class only in a namespace that has a quota for it. This one limits
 # nothing: no cluster reaches its count, and it counts no memory, so it cannot refuse a resize.

@@ -1,3 +1,4 @@
+{{- include "memlift.clean" . -}}
 {{- if .Values.serviceAccount.create -}}
 apiVersion: v1
 kind: ServiceAccount
