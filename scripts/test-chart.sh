@@ -143,7 +143,6 @@ the_image_names_one_host() {
   refuses 'image: {registry: ""}' image.registry
   renders "image: {registry: null, repository: team/memlift, tag: a}" 'image: "localhost/team/memlift:a"'
   explains "image: {registry: https://example.com}" "has a scheme; write example.com"
-  explains "image: {repository: example.com/memlift}" "set image.registry=example.com and image.repository=memlift"
 }
 
 a_system_class_gets_its_quota() {
@@ -311,6 +310,28 @@ it_works_as_a_subchart() {
   explains "enabled: false" "condition: memlift.enabled"
 }
 
+the_repository_may_be_a_whole_reference() {
+  local digest packaged
+  digest=$(printf 'ab%.0s' {1..32})
+  same "image: {repository: example.com/memlift}" "image: {registry: example.com}"
+  same "image: {registry: example.com, repository: example.com/memlift}" "image: {registry: example.com}"
+  renders "image: {repository: 'localhost:5000/memlift:a'}" 'image: "localhost:5000/memlift:a"'
+  renders "image: {repository: 'example.com/memlift@sha256:$digest'}" "image: \"example.com/memlift@sha256:$digest\""
+  renders "image: {digest: ${digest^^}}" "image: \"localhost/memlift@sha256:$digest\""
+  renders "image: {tag: 'a@sha256:$digest'}" "image: \"localhost/memlift:a@sha256:$digest\""
+  # A mirror keeps its images under their first host.
+  renders "image: {registry: example.com, repository: example.org/memlift, tag: a}" 'image: "example.com/example.org/memlift:a"'
+  explains "image: {repository: 'memlift:a', tag: b}" "image.tag: it is b, but image.repository names a"
+  refuses "image: {tag: 1.0+build}" image.tag
+  refuses "image: {digest: abc}" image.digest
+  refuses 'image: {repository: ""}' image.repository
+
+  scripts/package-chart.sh "$work" example.org team/memlift >/dev/null
+  packaged=$(echo "$work"/memlift-*.tgz)
+  CHART=$packaged same "image:" ""
+  CHART=$packaged renders "image: {repository: example.com/memlift, tag: a}" 'image: "example.com/memlift:a"'
+}
+
 sizes_become_quantities
 bad_sizes_are_named
 multiples_and_durations
@@ -331,6 +352,7 @@ one_item_is_a_list
 fields_get_the_type_that_kubernetes_wants
 a_number_that_yaml_may_have_changed_is_refused
 it_works_as_a_subchart
+the_repository_may_be_a_whole_reference
 
 ((failures == 0)) || die "$failures of $checks chart checks failed"
 echo "$checks chart checks passed"

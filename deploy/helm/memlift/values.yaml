@@ -55,10 +55,10 @@ prometheus:
 
 image:
   # The default is the image that `make image` builds, loaded onto each node.
-  # Empty only if the repository names the host.
+  # A host in the repository replaces this default. "" requires one there.
   registry: localhost
   repository: memlift
-  # Empty for the chart's appVersion.
+  # Empty for the chart's appVersion. Quote one that looks like a number.
   tag: ""
   # sha256:..., which wins over the tag.
   digest: ""
@@ -111,3 +111,8 @@ serviceAccount:
   create: true
   # Empty for the DaemonSet's name. Required when create is false.
   name: ""
+
+# Not a setting: the image that this chart was packaged for, which an empty `image:` falls back to.
+chartImage:
+  registry: localhost
+  repository: memlift

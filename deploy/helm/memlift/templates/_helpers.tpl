@@ -38,33 +38,9 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end -}}
 
-{{/* A name without a host would be pulled from a public registry, and run as root on every node. */}}
-{{- define "memlift.imageName" -}}
-{{- $registry := regexReplaceAll `/+$` (.Values.image.registry | default "") "" -}}
-{{- $repository := .Values.image.repository -}}
-{{- range $key, $text := pick .Values.image "registry" "repository" -}}
-  {{- if contains "://" ($text | default "") -}}
-    {{- fail (printf "image.%s: %s has a scheme; write %s" $key $text (splitList "://" $text | last)) -}}
-  {{- end -}}
-{{- end -}}
-{{- $host := regexFind `^(localhost|[^/]*[.:][^/]*)/` $repository -}}
-{{- if not (or $registry $host) -}}
-  {{- fail (printf "image.registry: it is empty, and the repository %s names no host; name the registry that holds the image" $repository) -}}
-{{- else if and $host (eq $registry "localhost") -}}
-  {{- fail (printf "image.repository: %s names a host, but the registry is still localhost; set image.registry=%s and image.repository=%s" $repository (trimSuffix "/" $host) (trimPrefix $host $repository)) -}}
-{{- end -}}
-{{ list $registry $repository | compact | join "/" }}
-{{- end -}}
-
 {{- define "memlift.image" -}}
-{{- $image := .Values.image -}}
-{{- $name := include "memlift.imageName" . -}}
-{{- if $image.digest -}}
-image: {{ printf "%s@%s" $name $image.digest | quote }}
-{{- else -}}
-image: {{ printf "%s:%s" $name ($image.tag | default .Chart.AppVersion) | quote }}
-{{- end }}
-imagePullPolicy: {{ $image.pullPolicy }}
+image: {{ include "memlift.imageReference" . | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end -}}
 
 {{- define "memlift.containerSecurity" -}}
