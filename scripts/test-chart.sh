@@ -332,6 +332,22 @@ the_repository_may_be_a_whole_reference() {
   CHART=$packaged renders "image: {repository: example.com/memlift, tag: a}" 'image: "example.com/memlift:a"'
 }
 
+# The command line, the agent and the admission policy go by the labels.
+names_change_and_labels_stay() {
+  local usual
+  render "reserve: 1Gi"
+  usual=$(grep app.kubernetes.io/ <<<"$output")
+  renders "{reserve: 1Gi, nameOverride: lift}" 'name: "memlift-reserve"'
+  renders "{reserve: 1Gi, nameOverride: agent}" "'system:serviceaccount:memlift:memlift-agent'"
+  [[ $(grep app.kubernetes.io/ <<<"$output") == "$usual" ]] || failed "nameOverride changes a label"
+  renders "{reserve: 1Gi, nameOverride: agent, fullnameOverride: 2048}" 'policyName: "2048"'
+  [[ $(grep app.kubernetes.io/ <<<"$output") == "$usual" ]] || failed "fullnameOverride changes a label"
+  ! grep -E '^ *[a-zA-Z]*[nN]ame: "?(memlift|2048$)' <<<"$output" || failed "fullnameOverride misses a name"
+  release=ops renders "" 'name: "ops-memlift"'
+  refuses "fullnameOverride: my_agent" fullnameOverride
+  renders "serviceAccount: {annotations: {example.com/id: 42}}" 'example.com/id: "42"' --show-only templates/serviceaccount.yaml
+}
+
 sizes_become_quantities
 bad_sizes_are_named
 multiples_and_durations
@@ -353,6 +369,7 @@ fields_get_the_type_that_kubernetes_wants
 a_number_that_yaml_may_have_changed_is_refused
 it_works_as_a_subchart
 the_repository_may_be_a_whole_reference
+names_change_and_labels_stay
 
 ((failures == 0)) || die "$failures of $checks chart checks failed"
 echo "$checks chart checks passed"

@@ -46,7 +46,7 @@ automountServiceAccountToken: false
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: memlift
+  name: "memlift"
   labels:
     app.kubernetes.io/name: memlift
     app.kubernetes.io/instance: "memlift"
@@ -70,7 +70,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: memlift
+  name: "memlift"
   labels:
     app.kubernetes.io/name: memlift
     app.kubernetes.io/instance: "memlift"
@@ -78,7 +78,7 @@ metadata:
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
-  name: memlift
+  name: "memlift"
 subjects:
   - kind: ServiceAccount
     name: "memlift"
@@ -89,7 +89,7 @@ subjects:
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
-  name: memlift
+  name: "memlift"
   namespace: "memlift"
   labels:
     app.kubernetes.io/name: memlift
@@ -262,7 +262,7 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: memlift
+  name: "memlift"
   labels:
     app.kubernetes.io/name: memlift
     app.kubernetes.io/instance: "memlift"
@@ -391,11 +391,11 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: memlift
+  name: "memlift"
   labels:
     app.kubernetes.io/name: memlift
     app.kubernetes.io/instance: "memlift"
     app.kubernetes.io/version: "0.1.0"
 spec:
-  policyName: memlift
+  policyName: "memlift"
   validationActions: [Deny]

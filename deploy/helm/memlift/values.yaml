@@ -111,6 +111,12 @@ serviceAccount:
   create: true
   # Empty for the DaemonSet's name. Required when create is false.
   name: ""
+  annotations: {}
+
+# The objects are named RELEASE-memlift. The first replaces "memlift" in that, and the second all of
+# it; no label changes. Choose before installing: a rename briefly runs two agents on each node.
+nameOverride: ""
+fullnameOverride: ""
 
 # Not a setting: the image that this chart was packaged for, which an empty `image:` falls back to.
 chartImage:

@@ -1,4 +1,5 @@
 # The cluster's owner supplies the account and its rights.
+fullnameOverride: node-memory
 rbac:
   create: false
 serviceAccount:

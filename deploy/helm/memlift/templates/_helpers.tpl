@@ -1,10 +1,13 @@
 {{/* Names, labels and the pod fields that the agent and the reserve share. */}}
 
 {{- define "memlift.fullname" -}}
-{{- if contains "memlift" .Release.Name -}}
+{{- $name := .Values.nameOverride | default "memlift" -}}
+{{- if .Values.fullnameOverride -}}
+{{ .Values.fullnameOverride }}
+{{- else if contains $name .Release.Name -}}
 {{ .Release.Name }}
 {{- else -}}
-{{ .Release.Name }}-memlift
+{{ .Release.Name }}-{{ $name }}
 {{- end -}}
 {{- end -}}
 
@@ -23,6 +26,7 @@ true
 {{- end -}}
 {{- end -}}
 
+{{/* No override changes these names: the command line, the agent and the admission policy go by them. */}}
 {{- define "memlift.selector" -}}
 app.kubernetes.io/name: memlift
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

@@ -51,6 +51,9 @@ podAnnotations: [strings, {}]
 rbac.create: [switch, true]
 serviceAccount.create: [switch, true]
 serviceAccount.name: [name, ""]
+serviceAccount.annotations: [strings, {}]
+nameOverride: [name, ""]
+fullnameOverride: [name, ""]
 {{- end -}}
 
 {{/* Replaces .Values. Every template starts with this, and the first to be rendered does the work. */}}

@@ -5,7 +5,7 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: {{ include "memlift.fullname" . }}
+  name: {{ include "memlift.fullname" . | quote }}
   labels:
     {{- include "memlift.labels" . | nindent 4 }}
 spec:
@@ -143,10 +143,10 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: {{ include "memlift.fullname" . }}
+  name: {{ include "memlift.fullname" . | quote }}
   labels:
     {{- include "memlift.labels" . | nindent 4 }}
 spec:
-  policyName: {{ include "memlift.fullname" . }}
+  policyName: {{ include "memlift.fullname" . | quote }}
   validationActions: [Deny]
 {{- end }}

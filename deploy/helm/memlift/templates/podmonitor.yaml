@@ -4,7 +4,7 @@
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
-  name: {{ include "memlift.fullname" . }}
+  name: {{ include "memlift.fullname" . | quote }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- merge (include "memlift.labels" . | fromYaml) $monitor.labels | toYaml | nindent 4 }}

@@ -3,7 +3,7 @@
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: {{ include "memlift.fullname" . }}
+  name: {{ include "memlift.fullname" . | quote }}
   labels:
     {{- include "memlift.labels" . | nindent 4 }}
 rules:
@@ -30,13 +30,13 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: {{ include "memlift.fullname" . }}
+  name: {{ include "memlift.fullname" . | quote }}
   labels:
     {{- include "memlift.labels" . | nindent 4 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
-  name: {{ include "memlift.fullname" . }}
+  name: {{ include "memlift.fullname" . | quote }}
 subjects:
   - kind: ServiceAccount
     name: {{ include "memlift.serviceAccountName" . | quote }}

@@ -3,7 +3,7 @@
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
-  name: {{ include "memlift.fullname" . }}-reserve
+  name: {{ printf "%s-reserve" (include "memlift.fullname" .) | quote }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "memlift.reserveSelector" . | nindent 4 }}

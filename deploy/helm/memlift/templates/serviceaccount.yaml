@@ -7,5 +7,9 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "memlift.labels" . | nindent 4 }}
+  {{- with .Values.serviceAccount.annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 automountServiceAccountToken: false
 {{- end }}
