@@ -348,6 +348,13 @@ names_change_and_labels_stay() {
   renders "serviceAccount: {annotations: {example.com/id: 42}}" 'example.com/id: "42"' --show-only templates/serviceaccount.yaml
 }
 
+a_bare_number_is_offered_its_units() {
+  explains "defaults: {max: 2}" "defaults.max: 2 has no unit; write 2x for a multiple, or 2Mi or 2Gi"
+  explains "defaults: {max: 1.5}" "write 1.5x"
+  explains "defaults: {max: 0.5}" "write 0.5Gi"
+  explains "cap: 8" "cap: 8 has no unit; write 8Mi or 8Gi"
+}
+
 sizes_become_quantities
 bad_sizes_are_named
 multiples_and_durations
@@ -370,6 +377,7 @@ a_number_that_yaml_may_have_changed_is_refused
 it_works_as_a_subchart
 the_repository_may_be_a_whole_reference
 names_change_and_labels_stay
+a_bare_number_is_offered_its_units
 
 ((failures == 0)) || die "$failures of $checks chart checks failed"
 echo "$checks chart checks passed"

@@ -33,7 +33,14 @@ is read once, here, so the agent, the admission policy and the reserve all get t
     {{- $bytes = mulf (float64 $number) $factor | ceil -}}
   {{- end -}}
 {{- end -}}
-{{- if or (lt $bytes (float64 $factors.Mi)) (gt $bytes (float64 $factors.Pi)) -}}
+{{- if and (not $unit) (gt $bytes 0.0) (lt $bytes (float64 $factors.Mi)) -}}
+  {{- $cure := printf "%sGi" $number -}}
+  {{- if ge (float64 $number) 1.0 -}}
+    {{- $multiple := eq $name "defaults.max" | ternary (printf "%sx for a multiple, or " $number) "" -}}
+    {{- $cure = printf "%s%sMi or %s" $multiple $number $cure -}}
+  {{- end -}}
+  {{- fail (printf "%s: %s has no unit; write %s" $name $text $cure) -}}
+{{- else if or (lt $bytes (float64 $factors.Mi)) (gt $bytes (float64 $factors.Pi)) -}}
   {{- fail (printf "%s: %s is not between 1Mi and 1Pi; write a size with its unit, such as 4Gi" $name $text) -}}
 {{- end -}}
 {{- $quantity := int64 $bytes | toString -}}
