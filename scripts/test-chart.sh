@@ -153,11 +153,12 @@ a_system_class_gets_its_quota() {
 }
 
 # `helm template` prints no notes, so a copy of the chart holds them in an object.
-notes_upgrade_with_the_earlier_values() {
+notes_follow_the_values() {
   local copy=$work/notes
   cp -r "$CHART" "$copy"
   echo 'notes: |{{ include "memlift/templates/NOTES.txt" . | nindent 2 }}' >"$copy/templates/notes.yaml"
   CHART=$copy renders "mode: observe" "-n memlift --reset-then-reuse-values --set mode=enforce"
+  CHART=$copy renders "networkPolicy: {enabled: true, from: [{podSelector: {}}]}" "or its konnectivity pods."
 }
 
 parts_follow_their_settings() {
@@ -355,6 +356,18 @@ a_bare_number_is_offered_its_units() {
   explains "cap: 8" "cap: 8 has no unit; write 8Mi or 8Gi"
 }
 
+the_network_policy_is_optional() {
+  local only=(--show-only templates/networkpolicy.yaml)
+  omits "" NetworkPolicy
+  same "networkPolicy:" ""
+  renders "networkPolicy: {enabled: true}" "port: 9090" "${only[@]}"
+  renders "networkPolicy: {enabled: true}" $'matchLabels:\n      app.kubernetes.io/name: memlift' "${only[@]}"
+  # No selector can name the API server, whose proxy the command line needs.
+  omits "networkPolicy: {enabled: true}" "from:" "${only[@]}"
+  renders "networkPolicy: {enabled: true, from: [{namespaceSelector: {}}]}" $'from:\n        - namespaceSelector: {}'
+  explains "networkPolicy: {enabled: true, from: [10.0.0.0/8]}" "networkPolicy.from: "
+}
+
 sizes_become_quantities
 bad_sizes_are_named
 multiples_and_durations
@@ -363,7 +376,7 @@ spellings_of_the_annotations_work
 errors_give_the_value_and_the_cure
 the_image_names_one_host
 a_system_class_gets_its_quota
-notes_upgrade_with_the_earlier_values
+notes_follow_the_values
 parts_follow_their_settings
 an_observer_can_change_nothing
 monitoring_is_optional
@@ -378,6 +391,7 @@ it_works_as_a_subchart
 the_repository_may_be_a_whole_reference
 names_change_and_labels_stay
 a_bare_number_is_offered_its_units
+the_network_policy_is_optional
 
 ((failures == 0)) || die "$failures of $checks chart checks failed"
 echo "$checks chart checks passed"

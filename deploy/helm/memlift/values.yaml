@@ -41,6 +41,13 @@ admissionPolicy:
   # Without it, RBAC lets the token patch every pod in the cluster.
   enabled: true
 
+networkPolicy:
+  # Admits traffic to the agent's port alone, and leaves its egress as it is.
+  enabled: false
+  # NetworkPolicy peers; empty admits anyone. Name Prometheus, and the API server or its
+  # konnectivity pods: `memlift status`, `explain` and `doctor` ask the agents through its proxy.
+  from: []
+
 # Both need the Prometheus Operator. Give them the labels that your Prometheus selects by.
 prometheus:
   podMonitor:

@@ -10,3 +10,11 @@ prometheus:
     enabled: true
     labels:
       release: monitoring
+networkPolicy:
+  enabled: true
+  from:
+    - namespaceSelector:
+        matchLabels:
+          kubernetes.io/metadata.name: monitoring
+    - ipBlock:
+        cidr: 192.0.2.0/28
