@@ -10,6 +10,8 @@ use memlift_api::{Bytes, Hold, LowerAfter, Max, Mode, Settings, Switch, parse_si
 use memlift_policy::{CgroupAccess, Config, Scope};
 
 #[derive(Debug, Args)]
+// The chart appends `extraArgs` to flags of its own.
+#[command(args_override_self = true)]
 pub struct AgentOptions {
     /// Run as a native sidecar, and protect this pod alone, without the brake
     #[arg(long, requires = "pod_name")]
@@ -32,10 +34,10 @@ pub struct AgentOptions {
     #[arg(long, default_value = "enforce", ignore_case = true)]
     mode: ModeOption,
     /// Opt in every pod of this namespace that does not opt out (repeatable)
-    #[arg(long, value_name = "NAMESPACE")]
+    #[arg(long, value_name = "NAMESPACE", value_delimiter = ',')]
     enabled_namespace: Vec<String>,
     /// Never touch this namespace (repeatable)
-    #[arg(long, value_name = "NAMESPACE")]
+    #[arg(long, value_name = "NAMESPACE", value_delimiter = ',')]
     excluded_namespace: Vec<String>,
     /// The default of memlift.io/max [default: 2x]
     #[arg(long, value_name = "SIZE|MULTIPLE")]
@@ -109,6 +111,7 @@ impl AgentOptions {
 }
 
 #[derive(Debug, Args)]
+#[command(args_override_self = true)]
 pub struct KeeperOptions {
     /// The file that the agent writes its heartbeat to
     #[arg(long, value_name = "FILE")]
