@@ -368,6 +368,17 @@ the_network_policy_is_optional() {
   explains "networkPolicy: {enabled: true, from: [10.0.0.0/8]}" "networkPolicy.from: "
 }
 
+extra_arguments_come_last() {
+  renders "" $'- --default-brake=true\n            - "--log-level=debug"' --set 'extraArgs={--log-level=debug}'
+  same "extraArgs: --log-level debug --default-hold=1m 30s" 'extraArgs: [--log-level=debug, "--default-hold=1m 30s"]'
+  renders "extraArgs: [--cap, 1073741824]" '- "1073741824"'
+  explains "extraArgs: [--mode=observe]" "set the value mode"
+  explains "{cap: 1Gi, extraArgs: [--cap, 2Gi]}" "set the value cap"
+  refuses "extraArgs: [--port=9091]" extraArgs
+  refuses "extraArgs: [log-level=debug]" extraArgs
+  refuses "extraArgs: {log-level: debug}" extraArgs
+}
+
 sizes_become_quantities
 bad_sizes_are_named
 multiples_and_durations
@@ -392,6 +403,7 @@ the_repository_may_be_a_whole_reference
 names_change_and_labels_stay
 a_bare_number_is_offered_its_units
 the_network_policy_is_optional
+extra_arguments_come_last
 
 ((failures == 0)) || die "$failures of $checks chart checks failed"
 echo "$checks chart checks passed"

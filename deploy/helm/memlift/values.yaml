@@ -109,7 +109,7 @@ updateStrategy:
 
 podLabels: {}
 podAnnotations: {}
-# Appended to the agent's arguments.
+# Appended to the agent's arguments. Of two flags, the later wins.
 extraArgs: []
 
 rbac:

@@ -47,6 +47,21 @@ image: {{ include "memlift.imageReference" . | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end -}}
 
+{{/* (list ROOT ARGUMENT). A later flag wins, but only in the agent: the rights, mounts and probes would not follow. */}}
+{{- define "memlift.checkExtraArgument" -}}
+{{- $flag := last . | splitList "=" | first -}}
+{{- $cures := dict "--mode" "set the value mode" "--default-brake" "set the value defaults.brake"
+  "--port" "leave it out" "--heartbeat" "leave it out" -}}
+{{- range $value := list "cap" "reserve" -}}
+  {{- if include (print "memlift." $value) (first $) -}}
+    {{- $_ := set $cures (print "--" $value) (print "set the value " $value) -}}
+  {{- end -}}
+{{- end -}}
+{{- with get $cures $flag -}}
+  {{- fail (printf "extraArgs: %s would set the agent at odds with the rest of the chart; %s" $flag .) -}}
+{{- end -}}
+{{- end -}}
+
 {{- define "memlift.containerSecurity" -}}
 securityContext:
   allowPrivilegeEscalation: false

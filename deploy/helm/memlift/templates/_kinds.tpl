@@ -224,3 +224,19 @@ number as a float, so 1.10 arrives as 1.1 and 1.0 as 1. A whole one from LEAST u
 {{- end -}}
 {{ toJson $resources }}
 {{- end -}}
+
+{{/* One argument an item, also where a flag and its value, or several flags, were written as in a shell. */}}
+{{- define "memlift.read.arguments" -}}
+{{- $path := first . -}}
+{{- $arguments := list -}}
+{{- range include "memlift.items" (index . 1) | mustFromJson -}}
+  {{- $text := include "memlift.scalar" (list $path .) | trim -}}
+  {{- range regexReplaceAll `\s+--` $text "\n--" | splitList "\n" -}}
+    {{- $arguments = append $arguments (regexReplaceAll `^(--[-a-z]+)\s+` . "${1}=") -}}
+  {{- end -}}
+{{- end -}}
+{{- if and $arguments (not (hasPrefix "-" (first $arguments))) -}}
+  {{- fail (printf "%s: %q is not a flag; write one such as --log-level=debug" $path (first $arguments)) -}}
+{{- end -}}
+{{ toJson $arguments }}
+{{- end -}}

@@ -105,6 +105,7 @@ spec:
             - --reserve={{ . }}
             {{- end }}
             {{- range .Values.extraArgs }}
+            {{- include "memlift.checkExtraArgument" (list $ .) }}
             - {{ quote . }}
             {{- end }}
           env:
