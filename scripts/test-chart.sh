@@ -285,7 +285,8 @@ fields_get_the_type_that_kubernetes_wants() {
   renders "resources: {requests: {cpu: 0.5}}" 'cpu: "0.5"'
   renders "prometheus: {podMonitor: {enabled: true, interval: 1 Min}}" "interval: 60000ms"
   explains "resources: {limits: {memory: 128m}}" "write 128Mi"
-  refuses "resources: {limits: {cpu: lots}}" resources.limits.cpu
+  refuses "resources: {requests: {cpu: 100M}}" resources.requests.cpu
+  refuses "resources: {limits: {ephemeral-storage: lots}}" resources.limits.ephemeral-storage
   refuses "updateStrategy: {rollingUpdate: {maxUnavailable: 0}}" updateStrategy.rollingUpdate.maxUnavailable
   explains "podAnnotations: {prometheus: {io/scrape: true}}" 'prometheus\.io/scrape'
 }
@@ -294,10 +295,22 @@ a_number_that_yaml_may_have_changed_is_refused() {
   local tag
   for tag in 1.0 1.10 0.0 12.0 1234e56; do explains "image: {tag: $tag}" "put it in quotes"; done
   explains "podLabels: {version: 1.0}" "podLabels.version: YAML read this as the number 1"
+  explains "namespaces: {excluded: [007]}" "put it in quotes"
+  refuses "nameOverride: 1.10" nameOverride
+  refuses "image: {tag: yes}" image.tag
+  renders "" "--enabled-namespace=7" --set namespaces.enabled=7
   renders 'image: {tag: "1.0"}' 'memlift:1.0"'
   renders "" 'memlift:1.0"' --set image.tag=1.0
   renders "" 'memlift:0"' --set image.tag=0
   renders "image: {tag: 1234}" 'memlift:1234"'
+}
+
+# `helm upgrade --reuse-values` puts the earlier chart's values in place of this one's.
+the_newer_keys_may_be_missing() {
+  local copy=$work/reused
+  cp -r "$CHART" "$copy"
+  sed -i -E '/^(networkPolicy|chartImage|nameOverride|fullnameOverride):/,/^$/d; /^  annotations:/d' "$copy/values.yaml"
+  CHART=$copy renders "" "name: keeper"
 }
 
 it_works_as_a_subchart() {
@@ -398,6 +411,7 @@ switches_and_choices_take_any_spelling
 one_item_is_a_list
 fields_get_the_type_that_kubernetes_wants
 a_number_that_yaml_may_have_changed_is_refused
+the_newer_keys_may_be_missing
 it_works_as_a_subchart
 the_repository_may_be_a_whole_reference
 names_change_and_labels_stay

@@ -19,18 +19,21 @@
 
 {{/*
 (list PATH VALUE LEAST) -> one value as text, where its spelling matters. A values file gives every
-number as a float, so 1.10 arrives as 1.1 and 1.0 as 1. A whole one from LEAST up is taken for no version.
+number as a float, so 1.10 arrives as 1.1 and 1.0 as 1. A whole one from LEAST up is unlikely to be a version.
 */}}
 {{- define "memlift.verbatim" -}}
 {{- $value := index . 1 -}}
 {{- $text := include "memlift.scalar" . -}}
 {{- if and (kindIs "float64" $value) (or (lt (int64 $value) (last .)) (not (regexMatch `^[0-9]{1,15}$` $text))) -}}
-  {{- fail (printf "%s: YAML read this as the number %s, which may not be how it was written (1.0 becomes 1); put it in quotes" (first .) $text) -}}
+  {{- fail (printf "%s: YAML read this as the number %s, which may not be how it was written (1.0 becomes 1); put it in quotes, or give it with --set-string" (first .) $text) -}}
 {{- end -}}
 {{ $text }}
 {{- end -}}
 
 {{- define "memlift.read.tag" -}}
+{{- if kindIs "bool" (index . 1) -}}
+  {{- fail (printf "%s: YAML read this as %v; put it in quotes" (first .) (index . 1)) -}}
+{{- end -}}
 {{ include "memlift.verbatim" (list (first .) (index . 1) 100) | trim | toJson }}
 {{- end -}}
 
@@ -59,7 +62,7 @@ number as a float, so 1.10 arrives as 1.1 and 1.0 as 1. A whole one from LEAST u
 {{- end -}}
 
 {{- define "memlift.read.name" -}}
-{{- $text := include "memlift.scalar" . | trim | lower -}}
+{{- $text := include "memlift.verbatim" (list (first .) (index . 1) 10) | trim | lower -}}
 {{- if kindIs "bool" (index . 1) -}}
   {{- fail (printf "%s: %s is not a name; write one, or \"\" for none" (first .) $text) -}}
 {{- else if not (regexMatch `^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$` $text) -}}
@@ -110,11 +113,15 @@ number as a float, so 1.10 arrives as 1.1 and 1.0 as 1. A whole one from LEAST u
   {{- fail (printf "%s: it is blank, which would drop %s; name the namespaces, or write [] for none" $path (last . | last | join ", ")) -}}
 {{- end -}}
 {{- $names := list -}}
-{{- range include "memlift.items" $value | mustFromJson -}}
+{{- range kindIs "slice" $value | ternary $value (list $value) -}}
   {{- if or (kindIs "bool" .) (has (toString $value | lower) (list "true" "false")) -}}
     {{- fail (printf "%s: it takes the names of namespaces, not %v; write a list such as [prod], and quote a name such as \"no\"" $path .) -}}
   {{- end -}}
-  {{- range regexFindAll `[^\s,]+` (include "memlift.scalar" (list $path .) | lower) -1 -}}
+  {{- $text := "" -}}
+  {{- if include "memlift.items" . | mustFromJson -}}
+    {{- $text = include "memlift.verbatim" (list $path . 10) | lower -}}
+  {{- end -}}
+  {{- range regexFindAll `[^\s,]+` $text -1 -}}
     {{- if not (regexMatch `^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$` .) -}}
       {{- fail (printf "%s: %q is not a namespace's name; write each name in full, with letters, digits and hyphens" $path .) -}}
     {{- end -}}
@@ -215,8 +222,10 @@ number as a float, so 1.10 arrives as 1.1 and 1.0 as 1. A whole one from LEAST u
       {{- $text := include "memlift.scalar" (list $name $amount) | nospace -}}
       {{- if and (eq $resource "memory") (not (regexMatch `^0([kMGT]|[KMGT]i)?$` $text)) -}}
         {{- $text = include "memlift.quantity" (list $name $text) -}}
+      {{- else if and (eq $resource "cpu") (regexMatch `[^0-9.mun]$` $text) -}}
+        {{- fail (printf "%s: %q is not an amount of CPU; write one such as 100m or 0.5" $name $text) -}}
       {{- else if not (regexMatch `^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([numkMGTPE]|[KMGTPE]i|[eE][-+]?[0-9]+)?$` $text) -}}
-        {{- fail (printf "%s: %q is not a quantity; write one such as 100m for CPU, or 1Gi" $name $text) -}}
+        {{- fail (printf "%s: %q is not a quantity; write one such as 1Gi" $name $text) -}}
       {{- end -}}
       {{- $_ := merge $resources (dict $side (dict $resource $text)) -}}
     {{- end -}}
