@@ -41,6 +41,13 @@ admissionPolicy:
   # Without it, RBAC lets the token patch every pod in the cluster.
   enabled: true
 
+networkPolicy:
+  # Admits traffic to the agent's port alone, and leaves its egress as it is.
+  enabled: false
+  # NetworkPolicy peers; empty admits anyone. Name Prometheus, and the API server or its
+  # konnectivity pods: `memlift status`, `explain` and `doctor` ask the agents through its proxy.
+  from: []
+
 # Both need the Prometheus Operator. Give them the labels that your Prometheus selects by.
 prometheus:
   podMonitor:
@@ -55,10 +62,10 @@ prometheus:
 
 image:
   # The default is the image that `make image` builds, loaded onto each node.
-  # Empty only if the repository names the host.
+  # A host in the repository replaces this default. "" requires one there.
   registry: localhost
   repository: memlift
-  # Empty for the chart's appVersion.
+  # Empty for the chart's appVersion. Quote one that looks like a number.
   tag: ""
   # sha256:..., which wins over the tag.
   digest: ""
@@ -102,7 +109,7 @@ updateStrategy:
 
 podLabels: {}
 podAnnotations: {}
-# Appended to the agent's arguments.
+# Appended to the agent's arguments. Of two flags, the later wins.
 extraArgs: []
 
 rbac:
@@ -111,3 +118,14 @@ serviceAccount:
   create: true
   # Empty for the DaemonSet's name. Required when create is false.
   name: ""
+  annotations: {}
+
+# The objects are named RELEASE-memlift. The first replaces "memlift" in that, and the second all of
+# it; no label changes. Choose before installing: a rename briefly runs two agents on each node.
+nameOverride: ""
+fullnameOverride: ""
+
+# Not a setting: the image that this chart was packaged for, which an empty `image:` falls back to.
+chartImage:
+  registry: localhost
+  repository: memlift

@@ -1,12 +1,13 @@
+{{- include "memlift.clean" . -}}
 {{- $monitor := .Values.prometheus.podMonitor -}}
 {{- if $monitor.enabled -}}
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
-  name: {{ include "memlift.fullname" . }}
+  name: {{ include "memlift.fullname" . | quote }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
-    {{- merge (include "memlift.labels" . | fromYaml) ($monitor.labels | default dict) | toYaml | nindent 4 }}
+    {{- merge (include "memlift.labels" . | fromYaml) $monitor.labels | toYaml | nindent 4 }}
 spec:
   selector:
     matchLabels:

@@ -1,8 +1,9 @@
+{{- include "memlift.clean" . -}}
 {{- if include "memlift.reserve" . -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
-  name: {{ include "memlift.fullname" . }}-reserve
+  name: {{ printf "%s-reserve" (include "memlift.fullname" .) | quote }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "memlift.reserveSelector" . | nindent 4 }}
