@@ -5,8 +5,6 @@ use std::collections::BTreeMap;
 use hyper::{Method, Uri};
 use serde_json::{Value, json};
 
-/// A status code and a body.
-type Reply = (u16, String);
 /// Gives the message of a 403, for an object that is not to be stored.
 type Admission = fn(&Value) -> Option<String>;
 
@@ -14,10 +12,36 @@ type Admission = fn(&Value) -> Option<String>;
 const REFUSAL: &str = "no\n\u{1b}[2J";
 
 #[derive(Clone)]
+pub(crate) struct Reply {
+    pub code: u16,
+    pub body: Vec<u8>,
+    pub retry_after: Option<String>,
+}
+
+impl Reply {
+    fn new(code: u16, body: impl Into<Vec<u8>>) -> Self {
+        Self {
+            code,
+            body: body.into(),
+            retry_after: None,
+        }
+    }
+}
+
+#[derive(Clone)]
+struct Throttle {
+    prefix: String,
+    times: usize,
+    reply: Reply,
+    /// How often each request has come.
+    seen: BTreeMap<String, usize>,
+}
+
+#[derive(Clone)]
 enum Answer {
     Body(String),
     List(Vec<Value>),
-    Refusal(u16),
+    Refusal(Reply),
     Silence,
 }
 
@@ -27,6 +51,7 @@ pub struct Cluster {
     answers: BTreeMap<String, Answer>,
     denied: Vec<&'static str>,
     admission: Option<Admission>,
+    throttle: Option<Throttle>,
 }
 
 impl Cluster {
@@ -39,7 +64,32 @@ impl Cluster {
     }
 
     pub fn refuse(self, path: &str, code: u16) -> Self {
-        self.with(path, Answer::Refusal(code))
+        self.with(path, Answer::Refusal(failure(code, REFUSAL)))
+    }
+
+    /// Answers with these very bytes, as a gateway might.
+    pub fn raw(self, path: &str, code: u16, body: impl Into<Vec<u8>>) -> Self {
+        self.with(path, Answer::Refusal(Reply::new(code, body)))
+    }
+
+    /// Turns away each request under `prefix`, the first `times` that it comes.
+    pub fn throttle(
+        mut self,
+        prefix: &str,
+        code: u16,
+        times: usize,
+        retry_after: Option<&str>,
+    ) -> Self {
+        // The API server's own 429 is plain text too.
+        let mut reply = Reply::new(code, "Too many requests, please try again later.\n");
+        reply.retry_after = retry_after.map(String::from);
+        self.throttle = Some(Throttle {
+            prefix: prefix.into(),
+            times,
+            reply,
+            seen: BTreeMap::new(),
+        });
+        self
     }
 
     pub fn hang(self, path: &str) -> Self {
@@ -73,14 +123,23 @@ impl Cluster {
     /// `None` for a path that hangs.
     pub(crate) fn answer(&mut self, method: &Method, uri: &Uri, body: &Value) -> Option<Reply> {
         let path = uri.path().trim_end_matches("/resize");
+        if let Some(throttle) = &mut self.throttle
+            && path.starts_with(&throttle.prefix)
+        {
+            let seen = throttle.seen.entry(format!("{uri} {body}")).or_default();
+            *seen += 1;
+            if *seen <= throttle.times {
+                return Some(throttle.reply.clone());
+            }
+        }
         Some(match self.answers.get(path) {
             Some(Answer::Body(_)) if method == Method::PATCH => self.patch(path, body),
-            Some(Answer::Body(body)) => (200, body.clone()),
+            Some(Answer::Body(body)) => Reply::new(200, body.clone()),
             Some(Answer::List(items)) => page(items, uri.query().unwrap_or_default()),
-            Some(Answer::Refusal(code)) => failure(*code, REFUSAL),
+            Some(Answer::Refusal(reply)) => reply.clone(),
             Some(Answer::Silence) => return None,
             None if method == Method::POST => self.review(body.clone()),
-            None => failure(404, REFUSAL),
+            None => missing(path),
         })
     }
 
@@ -102,7 +161,7 @@ impl Cluster {
         *version = next.to_string().into();
         let stored = Answer::Body(object.to_string());
         self.answers.insert(path.into(), stored);
-        (200, object.to_string())
+        Reply::new(200, object.to_string())
     }
 
     fn review(&self, mut review: Value) -> Reply {
@@ -110,13 +169,28 @@ impl Cluster {
         let resource = format!("{}/{}", field("resource"), field("subresource"));
         review["status"] =
             json!({"allowed": !self.denied.contains(&resource.trim_end_matches('/'))});
-        (201, review.to_string())
+        Reply::new(201, review.to_string())
     }
 }
 
 fn failure(code: u16, message: &str) -> Reply {
-    let status = json!({"kind": "Status", "status": "Failure", "code": code, "message": message});
-    (code, status.to_string())
+    status(code, message, json!({}))
+}
+
+fn missing(path: &str) -> Reply {
+    let mut segments = path.rsplit('/');
+    status(
+        404,
+        REFUSAL,
+        json!({"name": segments.next(), "kind": segments.next()}),
+    )
+}
+
+fn status(code: u16, message: &str, details: Value) -> Reply {
+    let status = json!({
+        "kind": "Status", "status": "Failure", "code": code, "message": message, "details": details,
+    });
+    Reply::new(code, status.to_string())
 }
 
 /// Of the selectors, only those that test a field for equality are applied.
@@ -137,5 +211,5 @@ fn page(items: &[Value], query: &str) -> Reply {
     let end = chosen.len().min(start + limit);
     let token = (end < chosen.len()).then(|| end.to_string());
     let list = json!({"metadata": {"continue": token}, "items": chosen[start..end]});
-    (200, list.to_string())
+    Reply::new(200, list.to_string())
 }

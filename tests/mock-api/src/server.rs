@@ -2,8 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
-use http_body_util::BodyExt;
-use hyper::body::Incoming;
+use http_body_util::{BodyExt, Full};
+use hyper::body::{Bytes, Incoming};
+use hyper::header::{AUTHORIZATION, RETRY_AFTER};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Request, Response};
@@ -19,6 +20,7 @@ pub struct Exchange {
     /// Such as `GET /version`.
     pub call: String,
     pub body: Value,
+    pub authorization: Option<String>,
     /// `None` for a path that hangs.
     pub code: Option<u16>,
 }
@@ -81,7 +83,7 @@ async fn serve(
 async fn respond(
     state: Arc<Mutex<State>>,
     request: Request<Incoming>,
-) -> hyper::Result<Response<String>> {
+) -> hyper::Result<Response<Full<Bytes>>> {
     let (head, body) = request.into_parts();
     let body = serde_json::from_slice(&body.collect().await?.to_bytes()).unwrap_or_default();
     let reply = {
@@ -90,12 +92,20 @@ async fn respond(
         state.exchanges.push(Exchange {
             call: format!("{} {}", head.method, head.uri),
             body,
-            code: reply.as_ref().map(|(code, _)| *code),
+            authorization: head
+                .headers
+                .get(AUTHORIZATION)
+                .map(|value| value.to_str().unwrap().into()),
+            code: reply.as_ref().map(|reply| reply.code),
         });
         reply
     };
-    match reply {
-        Some((code, body)) => Ok(Response::builder().status(code).body(body).unwrap()),
-        None => std::future::pending().await,
+    let Some(reply) = reply else {
+        return std::future::pending().await;
+    };
+    let mut response = Response::builder().status(reply.code);
+    if let Some(pause) = reply.retry_after {
+        response = response.header(RETRY_AFTER, pause);
     }
+    Ok(response.body(reply.body.into()).unwrap())
 }
