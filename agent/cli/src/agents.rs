@@ -20,7 +20,7 @@ const ALL: Duration = Duration::from_secs(15);
 pub struct AgentPod {
     pub namespace: String,
     pub pod: String,
-    port: u16,
+    pub port: u16,
     pub health: Health,
     /// The containers that have restarted.
     pub restarted: Vec<String>,
@@ -63,7 +63,7 @@ impl AgentPod {
     }
 
     async fn state(&self, server: &Server, end: Instant) -> Result<Snapshot, Failure> {
-        let late = || Failure::Other("no answer came in time".into());
+        let late = || Failure::Silence("no answer came in time".into());
         if Instant::now() >= end {
             return Err(late());
         }

@@ -3,13 +3,17 @@
 use std::fmt::Debug;
 use std::time::Duration;
 
+use http::header::AUTHORIZATION;
+use http::{Request, Response};
 use k8s_openapi::NamespaceResourceScope;
 use kube::api::ListParams;
+use kube::client::Body;
 use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
+use tower::{BoxError, ServiceBuilder};
 
-use crate::failure::Failure;
+use crate::failure::{Failure, Refusal};
 use crate::kubeconfig;
 use crate::options::Connection;
 
@@ -25,10 +29,14 @@ pub struct Server {
 
 impl Server {
     pub async fn connect(options: &Connection) -> Result<Self, Failure> {
-        let (client, url) = kubeconfig::connect(options).await?;
+        let route = kubeconfig::connect(options).await?;
+        let namespace = route.client.default_namespace().to_owned();
+        let service = ServiceBuilder::new()
+            .option_layer(route.credentials)
+            .service_fn(move |request| send(route.client.clone(), request));
         Ok(Self {
-            client,
-            url,
+            client: Client::new(service, namespace),
+            url: route.url,
             deadline: options.request_timeout,
         })
     }
@@ -52,7 +60,7 @@ impl Server {
     ) -> Result<T, Failure> {
         let late = |_| {
             let deadline = humantime::format_duration(self.deadline);
-            Failure::NoCluster(format!("{} gave no answer in {deadline}", self.url))
+            Failure::Silence(format!("{} gave no answer in {deadline}", self.url))
         };
         timeout(self.deadline, call)
             .await
@@ -60,9 +68,28 @@ impl Server {
             .map_err(|error| Failure::of_call(error, action, &self.url))
     }
 
+    /// `None` only if the API server says so of this object: any other 404 is a failure.
+    pub async fn get<K: Clone + Debug + DeserializeOwned>(
+        &self,
+        action: &str,
+        api: Api<K>,
+        name: &str,
+    ) -> Result<Option<K>, Failure> {
+        let is_absence = |error: &kube::Error| {
+            Refusal::within(error).is_some_and(|refusal| refusal.is_absence_of(name))
+        };
+        let get = async {
+            match api.get(name).await {
+                Err(error) if is_absence(&error) => Ok(None),
+                answer => answer.map(Some),
+            }
+        };
+        self.call(action, get).await
+    }
+
     pub async fn text(&self, action: &str, path: &str) -> Result<String, Failure> {
         self.call(action, async {
-            let request = http::Request::get(path).body(Vec::new());
+            let request = Request::get(path).body(Vec::new());
             let request = request.map_err(kube::Error::HttpError)?;
             self.client.request_text(request).await
         })
@@ -71,7 +98,7 @@ impl Server {
 
     pub async fn json<T: DeserializeOwned>(&self, action: &str, path: &str) -> Result<T, Failure> {
         serde_json::from_str(&self.text(action, path).await?)
-            .map_err(|error| Failure::Other(format!("cannot {action}: {error}")))
+            .map_err(|error| Failure::of_body(&error, action))
     }
 
     /// Holds one page at a time, and of each object only what `keep` makes of it.
@@ -92,6 +119,25 @@ impl Server {
             }
         }
     }
+}
+
+/// Every request passes here, and any answer but a success leaves as a `Refusal`.
+async fn send(client: Client, request: Request<Body>) -> Result<Response<Body>, BoxError> {
+    let authorization = request.headers().get(AUTHORIZATION).cloned();
+    let response = client.send(request).await?;
+    if response.status().is_success() {
+        return Ok(response);
+    }
+    let (head, body) = response.into_parts();
+    // The status is worth telling even if the body breaks off.
+    let body = body.collect_bytes().await.unwrap_or_default();
+    let authorization = authorization
+        .as_ref()
+        .map(|value| String::from_utf8_lossy(value.as_bytes()));
+    let credential = authorization
+        .as_ref()
+        .and_then(|value| Some(value.split_once(' ')?.1));
+    Err(Refusal::new(&head, &body, credential).into())
 }
 
 pub fn labelled(selector: Option<&str>) -> ListParams {

@@ -8,7 +8,7 @@ use memlift_options::AgentOptions;
 use memlift_policy::{CgroupAccess, Config};
 
 use crate::api::{Server, labelled};
-use crate::failure::Failure;
+use crate::failure::{Exit, Failure};
 
 pub const LABEL: &str = "app.kubernetes.io/name=memlift";
 /// As the README names it, from the root of a checkout.
@@ -93,7 +93,7 @@ impl Install {
         let found = server.list(action, server.all(), labelled(Some(LABEL)), with_agent);
         let found = match found.await {
             Ok(found) => found,
-            Err(failure @ Failure::NoCluster(_)) => return Err(failure),
+            Err(failure) if failure.exit() == Exit::NoCluster => return Err(failure),
             Err(failure) => {
                 let why = format!(
                     "The install's settings could not be read ({})",

@@ -5,14 +5,24 @@
 
 use std::path::{Path, PathBuf};
 
+use kube::client::ConfigExt;
+use kube::client::middleware::AuthLayer;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError, LoadDataError};
 use kube::{Client, Config};
 
 use crate::failure::Failure;
 use crate::options::Connection;
 
-/// A client for the chosen context, and its server's URL as it may be shown.
-pub async fn connect(options: &Connection) -> Result<(Client, String), Failure> {
+/// The way to the chosen context's server.
+pub struct Route {
+    pub client: Client,
+    /// Apart from the client, so that what is sent can be kept out of messages.
+    pub credentials: Option<AuthLayer>,
+    /// As it may be shown.
+    pub url: String,
+}
+
+pub async fn connect(options: &Connection) -> Result<Route, Failure> {
     let files = files(options)?;
     let mut merged = Kubeconfig::default();
     for file in &files {
@@ -39,11 +49,22 @@ pub async fn connect(options: &Connection) -> Result<(Client, String), Failure> 
     // The proxy answers 503 for an agent that is down, which is an answer.
     config.default_retry = false;
     let url = without_password(&config.cluster_url);
-    let client = Client::try_from(config).map_err(|error| match error {
+    let failure = |error| match error {
         kube::Error::Auth(error) => Failure::of_credentials(&error),
         error => unusable(&files, client_fault(&error)),
-    })?;
-    Ok((client, url))
+    };
+    let credentials = config.auth_layer().map_err(failure)?;
+    if credentials.is_some() {
+        let user = &mut config.auth_info;
+        (user.token, user.token_file, user.password) = (None, None, None);
+        (user.exec, user.auth_provider) = (None, None);
+    }
+    let client = Client::try_from(config).map_err(failure)?;
+    Ok(Route {
+        client,
+        credentials,
+        url,
+    })
 }
 
 fn files(options: &Connection) -> Result<Vec<PathBuf>, Failure> {

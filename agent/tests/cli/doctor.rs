@@ -182,7 +182,7 @@ fn vpa_counts_unless_it_is_off() {
     ];
     let cluster = healthy()
         .pods([protected("web").with("metadata/annotations/vpaObservedContainers", "app")])
-        .list("/apis/autoscaling.k8s.io/v1/verticalpodautoscalers", vpas);
+        .list(VPAS, vpas);
     finds(
         cluster,
         0,

@@ -7,21 +7,10 @@ use std::process::Command;
 use memlift_mock_api::MockApi;
 
 use crate::objects::*;
-use crate::run::{self, BINARY, Outcome, Run, assert_has};
+use crate::run::{self, BINARY, Run, assert_has, fails};
 
 const COMMANDS: [&str; 3] = ["status", "explain web", "doctor"];
 const FORCE_COLOUR: (&str, &str) = ("CLICOLOR_FORCE", "1");
-
-#[track_caller]
-fn fails(outcome: &Outcome, code: i32, cause: &str) {
-    assert_eq!(outcome.code, code, "{outcome:?}");
-    assert_eq!(
-        (outcome.stdout.as_str(), outcome.stderr.lines().count()),
-        ("", 1),
-        "{outcome:?}"
-    );
-    assert_has(&outcome.stderr, cause);
-}
 
 #[test]
 fn no_cluster_is_one_line() {
@@ -115,7 +104,7 @@ fn hostile_text_is_escaped_everywhere() {
         healthy()
             .list(
                 EVENTS,
-                [event("Odd", &format!("{hostile}{}", "y".repeat(50_000)), 5)],
+                [event("ResizeError", &format!("{hostile}{}", "y".repeat(50_000)), 5)],
             )
             .body(
                 STATE,

@@ -133,13 +133,34 @@ fn a_failure_to_get_credentials_quotes_neither_the_file_nor_the_plugin() {
     for (faulty, cause) in [
         ("tokenFile: SECRET".into(), "tokenFile"),
         ("auth-provider: {name: SECRET}".into(), "auth-provider"),
-        ("exec: {command: ./SECRET}".into(), "cannot start"),
         (plugin("echo SECRET; exit 7"), "exit status: 7"),
         (plugin("echo status: SECRET"), "no valid credential"),
     ] {
         let outcome = status("token: SECRET", &faulty, by_flag);
         assert_has(&outcome.stderr, cause);
+        assert_has(&outcome.stderr, "error: no credentials: ");
         assert_eq!(outcome.code, 4);
+    }
+}
+
+#[test]
+fn a_plugin_that_cannot_start_is_no_lack_of_permission() {
+    for (command, cause) in [
+        ("./SECRET", "is not installed"),
+        ("/dev/null", "cannot be started"),
+    ] {
+        let outcome = status(
+            "token: SECRET",
+            &format!("exec: {{command: {command}}}"),
+            by_flag,
+        );
+        assert_has(
+            &outcome.stderr,
+            "credential plugin in the kubeconfig's exec.command",
+        );
+        assert_has(&outcome.stderr, cause);
+        assert!(!outcome.stderr.contains("no permission"), "{outcome:?}");
+        assert_eq!(outcome.code, 3);
     }
 }
 

@@ -1,5 +1,6 @@
 //! The real binary against a mock API server on loopback.
 
+mod causes;
 mod doctor;
 mod explain;
 mod habits;

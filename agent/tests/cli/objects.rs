@@ -15,6 +15,8 @@ pub const STATE: &str = "/api/v1/namespaces/ops/pods/memlift-a:9090/proxy/state"
 pub const EVENTS: &str = "/api/v1/namespaces/shop/events";
 pub const NODE_EVENTS: &str = "/api/v1/namespaces/default/events";
 pub const HPAS: &str = "/apis/autoscaling/v2/horizontalpodautoscalers";
+pub const VPAS: &str = "/apis/autoscaling.k8s.io/v1/verticalpodautoscalers";
+pub const WEB: &str = "/api/v1/namespaces/shop/pods/web";
 pub const ADMISSION: &str = "/apis/admissionregistration.k8s.io/v1";
 
 pub trait Amend {
@@ -179,6 +181,11 @@ pub fn healthy() -> Cluster {
         .list(EVENTS, [])
         .list(NODE_EVENTS, [])
         .list(HPAS, [])
+        .body("/apis", json!({"groups": []}))
+        .list("/apis/apps/v1/deployments", [])
+        .list("/apis/apps/v1/statefulsets", [])
+        .list("/apis/batch/v1/cronjobs", [])
+        .list("/apis/batch/v1/jobs", [])
         .pods([protected("web")])
 }
 

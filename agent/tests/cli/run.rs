@@ -90,3 +90,14 @@ impl Run for Cluster {
 pub fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "`{part}` is not in:\n{text}");
 }
+
+#[track_caller]
+pub fn fails(outcome: &Outcome, code: i32, cause: &str) {
+    assert_eq!(outcome.code, code, "{outcome:?}");
+    assert_eq!(
+        (outcome.stdout.as_str(), outcome.stderr.lines().count()),
+        ("", 1),
+        "{outcome:?}"
+    );
+    assert_has(&outcome.stderr, cause);
+}

@@ -111,9 +111,7 @@ fn account(set: &DaemonSet, namespace: &str) -> Account {
 
 async fn pod_security(server: &Server, name: &str) -> Result<Verdict, Failure> {
     let namespaces = server.all::<Namespace>();
-    let namespace = server
-        .call("get namespaces", namespaces.get_opt(name))
-        .await?;
+    let namespace = server.get("get namespaces", namespaces, name).await?;
     let level = namespace
         .as_ref()
         .and_then(|namespace| namespace.labels().get(ENFORCE));

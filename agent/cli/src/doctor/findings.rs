@@ -104,7 +104,9 @@ impl Verdict {
     pub fn failed(failure: &Failure) -> Self {
         let cure = match failure {
             Failure::NoPermission(_) => "Run doctor as a user who may.",
-            _ => "Try again, perhaps with a longer --request-timeout.",
+            Failure::NoCredentials(_) => "Log in again.",
+            Failure::Silence(_) => "Try again, perhaps with a longer --request-timeout.",
+            _ => "Try again, and if it recurs, check the server that is asked and the way to it.",
         };
         Self::unknown(failure.cause(), cure)
     }

@@ -103,12 +103,19 @@ fn health(agent: &AgentPod, state: Option<&Result<Snapshot, Failure>>) -> Verdic
             },
         ),
         (Health::Ready, Some(Ok(state))) => of_state(state),
-        (Health::Ready, Some(Err(failure @ Failure::NoPermission(_)))) => Verdict::failed(failure),
-        // Each failure names its own pod's address, which would keep them from being grouped.
-        (Health::Ready, _) => Verdict::unknown(
+        // Each answer names its own pod's address, which would keep them from being grouped.
+        (Health::Ready, Some(Err(Failure::Answered(code, _)))) => Verdict::unknown(
+            &format!("the agent is ready, but the call for its /state was answered with {code}"),
+            format!(
+                "Read the whole answer: kubectl get --raw /api/v1/namespaces/{namespace}/pods/POD:{}/proxy/state",
+                agent.port
+            ),
+        ),
+        (Health::Ready, Some(Err(Failure::Silence(_))) | None) => Verdict::unknown(
             "the agent is ready, but its /state could not be read in time",
             "Let the API server reach the agents' port, or choose fewer nodes with -l.",
         ),
+        (Health::Ready, Some(Err(failure))) => Verdict::failed(failure),
     }
 }
 

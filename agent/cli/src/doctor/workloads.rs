@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use http::StatusCode;
 use k8s_openapi::api::autoscaling::v2::{HorizontalPodAutoscaler, MetricSpec};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use kube::{Api, ResourceExt};
@@ -12,6 +13,8 @@ use super::survey::Survey;
 use crate::api::Server;
 use crate::failure::Failure;
 use crate::install::qualified;
+
+const VPA_GROUP: &str = "autoscaling.k8s.io";
 
 struct Autoscaler {
     name: String,
@@ -114,7 +117,7 @@ async fn horizontal(server: &Server) -> Result<Vec<Autoscaler>, Failure> {
 }
 
 async fn vertical(server: &Server) -> Result<Vec<Autoscaler>, Failure> {
-    let kind = GroupVersionKind::gvk("autoscaling.k8s.io", "v1", "VerticalPodAutoscaler");
+    let kind = GroupVersionKind::gvk(VPA_GROUP, "v1", "VerticalPodAutoscaler");
     let api = Api::all_with(server.client.clone(), &ApiResource::from_gvk(&kind));
     let active = |vpa: DynamicObject| {
         let spec = &vpa.data["spec"];
@@ -132,7 +135,17 @@ async fn vertical(server: &Server) -> Result<Vec<Autoscaler>, Failure> {
         .await
     {
         // The VPA is an add-on.
-        Err(Failure::NotFound(_)) => Ok(Vec::new()),
+        Err(Failure::Answered(StatusCode::NOT_FOUND, _)) if !has_vpa(server).await? => {
+            Ok(Vec::new())
+        }
         found => found,
     }
+}
+
+/// A gateway's 404 looks just like the API server's for a group that it does not serve.
+async fn has_vpa(server: &Server) -> Result<bool, Failure> {
+    let served = server
+        .call("list the API's groups", server.client.list_api_groups())
+        .await?;
+    Ok(served.groups.iter().any(|group| group.name == VPA_GROUP))
 }

@@ -39,18 +39,10 @@ pub async fn run(options: &ExplainOptions) -> Result<Exit, Failure> {
         .as_deref()
         .unwrap_or(server.client.default_namespace());
     let (name, pods) = (&options.pod, server.within::<Pod>(namespace));
-    let pod = server
-        .call(
-            &format!("get pods in namespace {namespace}"),
-            pods.get(name),
-        )
-        .await
-        .map_err(|failure| match failure {
-            Failure::NotFound(_) => {
-                Failure::NotFound(format!("no such pod: {name} in namespace {namespace}"))
-            }
-            failure => failure,
-        })?;
+    let action = format!("get pods in namespace {namespace}");
+    let pod = server.get(&action, pods, name).await?.ok_or_else(|| {
+        Failure::NoSuchPod(format!("no such pod: {name} in namespace {namespace}"))
+    })?;
     let install = Install::find(&server).await?;
     let checked = CheckedPod::new(&pod, &install);
     let (events, live) = tokio::join!(
