@@ -72,9 +72,14 @@ impl AgentPod {
             self.namespace, self.pod, self.port
         );
         let action = format!("get pods/proxy in namespace {}", self.namespace);
-        timeout_at(end.min(Instant::now() + EACH), server.json(&action, &path))
+        timeout_at(end, server.hurried(EACH, end).json(&action, &path))
             .await
             .map_err(|_| late())?
+            .map_err(|failure| match failure {
+                // It is the agent that is silent, and not the API server.
+                Failure::Silence(_) => late(),
+                failure => failure,
+            })
     }
 }
 

@@ -1,8 +1,11 @@
-//! The API server, with a deadline on every call and lists in pages.
+//! The API server, with a deadline on every call, patience with a busy server, and lists in pages.
 
+use std::cell::Cell;
 use std::fmt::Debug;
+use std::rc::Rc;
 use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
 use http::header::AUTHORIZATION;
 use http::{Request, Response};
 use k8s_openapi::NamespaceResourceScope;
@@ -10,7 +13,7 @@ use kube::api::ListParams;
 use kube::client::Body;
 use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use tower::{BoxError, ServiceBuilder};
 
 use crate::failure::{Failure, Refusal};
@@ -21,10 +24,50 @@ const PAGE: u32 = 500;
 /// Calls in flight, where there is one for each node.
 pub const CONCURRENCY: usize = 24;
 
+/// Of one call, while the server says that it is busy.
+const TRIES: usize = 8;
+/// Where the server names no pause, the first one, which then doubles up to the longest.
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(4);
+/// All the pauses of one command. More rides out a longer overload, and keeps a person waiting.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// The time that a command has paused for. Pauses that overlap count once.
+#[derive(Default)]
+struct Pauses {
+    total: Cell<Duration>,
+    until: Cell<Option<Instant>>,
+}
+
+impl Pauses {
+    /// Books the pause, if `PATIENCE` still has room for it.
+    fn admit(&self, now: Instant, pause: Duration) -> bool {
+        let booked = self
+            .until
+            .get()
+            .map_or(Duration::ZERO, |until| until.duration_since(now));
+        let total = self
+            .total
+            .get()
+            .saturating_add(pause.saturating_sub(booked));
+        if total > PATIENCE {
+            return false;
+        }
+        self.total.set(total);
+        self.until.set(Some(now + pause.max(booked)));
+        true
+    }
+}
+
+#[derive(Clone)]
 pub struct Server {
     pub client: Client,
     url: String,
+    /// Of each try.
     deadline: Duration,
+    /// No pause reaches past this.
+    end: Option<Instant>,
+    pauses: Rc<Pauses>,
 }
 
 impl Server {
@@ -38,7 +81,18 @@ impl Server {
             client: Client::new(service, namespace),
             url: route.url,
             deadline: options.request_timeout,
+            end: None,
+            pauses: Rc::default(),
         })
+    }
+
+    /// For calls that get at most `each` for a try, and have to be over by `end`.
+    pub fn hurried(&self, each: Duration, end: Instant) -> Self {
+        Self {
+            deadline: self.deadline.min(each),
+            end: Some(end),
+            ..self.clone()
+        }
     }
 
     pub fn all<K: Resource<DynamicType = ()>>(&self) -> Api<K> {
@@ -53,19 +107,36 @@ impl Server {
     }
 
     /// `action` reads as in "you may not list pods".
-    pub async fn call<T>(
+    pub async fn call<T, Answer: Future<Output = kube::Result<T>>>(
         &self,
         action: &str,
-        call: impl Future<Output = kube::Result<T>>,
+        call: impl Fn() -> Answer,
     ) -> Result<T, Failure> {
-        let late = |_| {
+        // kube's own retries wait without bound, and also take a bare 503 for a busy server.
+        let backoff = ExponentialBuilder::new()
+            .with_min_delay(FIRST_PAUSE)
+            .with_max_delay(LONGEST_PAUSE)
+            .with_max_times(TRIES - 1)
+            .with_jitter();
+        // A try that gets no answer is `Ok(None)`, and so is the last.
+        let once = || async { timeout(self.deadline, call()).await.ok().transpose() };
+        let late = || {
             let deadline = humantime::format_duration(self.deadline);
             Failure::Silence(format!("{} gave no answer in {deadline}", self.url))
         };
-        timeout(self.deadline, call)
+        once.retry(backoff)
+            .adjust(|error, backoff| self.pause_after(error, backoff?))
             .await
-            .map_err(late)?
-            .map_err(|error| Failure::of_call(error, action, &self.url))
+            .map_err(|error| Failure::of_call(error, action, &self.url))?
+            .ok_or_else(late)
+    }
+
+    /// `None` to give up.
+    fn pause_after(&self, error: &kube::Error, backoff: Duration) -> Option<Duration> {
+        let refusal = Refusal::within(error).filter(|refusal| refusal.invites_retry())?;
+        let (now, pause) = (Instant::now(), refusal.retry_after.unwrap_or(backoff));
+        let ends_in_time = self.end.is_none_or(|end| pause < end.duration_since(now));
+        (ends_in_time && self.pauses.admit(now, pause)).then_some(pause)
     }
 
     /// `None` only if the API server says so of this object: any other 404 is a failure.
@@ -78,7 +149,7 @@ impl Server {
         let is_absence = |error: &kube::Error| {
             Refusal::within(error).is_some_and(|refusal| refusal.is_absence_of(name))
         };
-        let get = async {
+        let get = || async {
             match api.get(name).await {
                 Err(error) if is_absence(&error) => Ok(None),
                 answer => answer.map(Some),
@@ -88,7 +159,7 @@ impl Server {
     }
 
     pub async fn text(&self, action: &str, path: &str) -> Result<String, Failure> {
-        self.call(action, async {
+        self.call(action, || async {
             let request = Request::get(path).body(Vec::new());
             let request = request.map_err(kube::Error::HttpError)?;
             self.client.request_text(request).await
@@ -111,7 +182,7 @@ impl Server {
     ) -> Result<Vec<T>, Failure> {
         let (mut kept, mut params) = (Vec::new(), filter.limit(PAGE));
         loop {
-            let page = self.call(action, api.list(&params)).await?;
+            let page = self.call(action, || api.list(&params)).await?;
             kept.extend(page.items.into_iter().filter_map(&mut keep));
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
@@ -144,5 +215,18 @@ pub fn labelled(selector: Option<&str>) -> ListParams {
     ListParams {
         label_selector: selector.map(str::to_owned),
         ..ListParams::default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pauses_add_up_to_the_bound_unless_they_overlap() {
+        let (pauses, start, third) = (Pauses::default(), Instant::now(), PATIENCE / 3);
+        assert!((0..CONCURRENCY).all(|_| pauses.admit(start, third)));
+        assert!(pauses.admit(start + PATIENCE, third * 2));
+        assert!(!pauses.admit(start + PATIENCE * 2, Duration::from_secs(1)));
     }
 }

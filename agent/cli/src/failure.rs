@@ -2,8 +2,12 @@
 
 use std::error::Error;
 use std::io::ErrorKind;
+use std::time::Duration;
 
 use http::StatusCode;
+use http::header::RETRY_AFTER;
+use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::fmt::rfc2822::DateTimeParser;
 use kube::client::AuthError;
 use kube::core::Status;
 use memlift_api::relayed;
@@ -84,7 +88,13 @@ impl Failure {
         let status = code
             .canonical_reason()
             .map_or(number.to_string(), |name| format!("{number} {name}"));
-        let cause = format!("cannot {action}: {server} answered {status}{reason}{hint}");
+        let pause = refusal.retry_after.map_or(String::new(), |pause| {
+            format!(
+                " (it asked for a pause of {} s; try again later)",
+                pause.as_secs()
+            )
+        });
+        let cause = format!("cannot {action}: {server} answered {status}{reason}{hint}{pause}");
         match number {
             401 if by_api_server => Self::NoPermission(format!(
                 "{server} does not accept your credentials; log in again (it answered {status}{reason})"
@@ -168,6 +178,7 @@ impl Failure {
 #[error("{code}")]
 pub struct Refusal {
     code: StatusCode,
+    pub retry_after: Option<Duration>,
     author: Author,
     /// Short, printable, and without the credential.
     text: String,
@@ -203,6 +214,7 @@ impl Refusal {
         };
         Self {
             code: head.status,
+            retry_after: retry_after(head),
             author,
             text: relayed(&without_credential(text.trim(), credential)),
         }
@@ -215,11 +227,30 @@ impl Refusal {
         }
     }
 
+    /// A bare 503 is final: that is what the proxy answers for an agent that is down.
+    pub fn invites_retry(&self) -> bool {
+        self.code == StatusCode::TOO_MANY_REQUESTS
+            || (self.code.is_server_error() && self.retry_after.is_some())
+    }
+
     /// Whether the API server itself says that this very object does not exist.
     pub fn is_absence_of(&self, name: &str) -> bool {
         self.code == StatusCode::NOT_FOUND
             && matches!(&self.author, Author::ApiServer { about: Some(about) } if about == name)
     }
+}
+
+/// The header holds seconds, or a date.
+fn retry_after(head: &http::response::Parts) -> Option<Duration> {
+    let text = head.headers.get(RETRY_AFTER)?.to_str().ok()?;
+    text.parse().map(Duration::from_secs).ok().or_else(|| {
+        let date = DateTimeParser::new().parse_timestamp(text).ok()?;
+        Some(
+            date.duration_since(Timestamp::now())
+                .try_into()
+                .unwrap_or_default(),
+        )
+    })
 }
 
 /// The reason on a gateway's page would otherwise be cut off, behind its styles.

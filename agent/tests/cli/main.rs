@@ -8,3 +8,4 @@ mod kubeconfig;
 mod objects;
 mod run;
 mod status;
+mod throttling;

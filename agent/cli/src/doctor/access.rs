@@ -165,7 +165,9 @@ async fn may(server: &Server, account: &Account, right: Right) -> Result<bool, F
     review.spec.resource_attributes = Some(attributes(right, None));
     let (api, params) = (server.all::<SubjectAccessReview>(), PostParams::default());
     let answer = server
-        .call("create subjectaccessreviews", api.create(&params, &review))
+        .call("create subjectaccessreviews", || {
+            api.create(&params, &review)
+        })
         .await?;
     Ok(answer.status.is_some_and(|status| status.allowed))
 }
@@ -199,10 +201,9 @@ async fn installer_rights(server: &Server, namespace: &str) -> Result<Verdict, F
             PostParams::default(),
         );
         let answer = server
-            .call(
-                "create selfsubjectaccessreviews",
-                api.create(&params, &review),
-            )
+            .call("create selfsubjectaccessreviews", || {
+                api.create(&params, &review)
+            })
             .await?;
         Ok(answer.status.is_some_and(|status| status.allowed))
     };
@@ -216,9 +217,11 @@ async fn installer_rights(server: &Server, namespace: &str) -> Result<Verdict, F
 }
 
 async fn policies_served(server: &Server) -> Result<Verdict, Failure> {
-    let discovery = server
-        .client
-        .list_api_group_resources("admissionregistration.k8s.io/v1");
+    let discovery = || {
+        server
+            .client
+            .list_api_group_resources("admissionregistration.k8s.io/v1")
+    };
     let resources = server
         .call("list the API's resources", discovery)
         .await?

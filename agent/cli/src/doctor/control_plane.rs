@@ -11,16 +11,15 @@ use crate::failure::Failure;
 pub async fn check(server: &Server, findings: &mut Findings) -> Result<(), Failure> {
     let client = &server.client;
     let info = server
-        .call("read the server's version", client.apiserver_version())
+        .call("read the server's version", || client.apiserver_version())
         .await?;
     findings.add(
         Check::Version,
         of_version("the API server", &info.git_version),
     );
-    let resources = server.call(
-        "list the API's resources",
-        client.list_core_api_resources("v1"),
-    );
+    let resources = server.call("list the API's resources", || {
+        client.list_core_api_resources("v1")
+    });
     let verdict = match resources.await {
         Ok(list)
             if list

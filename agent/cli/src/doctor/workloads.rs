@@ -145,7 +145,7 @@ async fn vertical(server: &Server) -> Result<Vec<Autoscaler>, Failure> {
 /// A gateway's 404 looks just like the API server's for a group that it does not serve.
 async fn has_vpa(server: &Server) -> Result<bool, Failure> {
     let served = server
-        .call("list the API's groups", server.client.list_api_groups())
+        .call("list the API's groups", || server.client.list_api_groups())
         .await?;
     Ok(served.groups.iter().any(|group| group.name == VPA_GROUP))
 }
