@@ -27,6 +27,7 @@ pub enum Exit {
     NoPermission = 4,
     NotFound = 5,
     Other = 6,
+    Incomplete = 7,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]

@@ -196,7 +196,7 @@ fn checks_that_could_not_run_say_why() {
         .refuse(HPAS, 403)
         .refuse(&format!("{NODES}/a/proxy/stats/summary"), 403);
     assert_has(
-        &finds(cluster, 0, &["unknown psi a", "unknown hpa"]),
+        &finds(cluster, 7, &["unknown psi a", "unknown hpa"]),
         "not checked: you may not get nodes/proxy",
     );
 }

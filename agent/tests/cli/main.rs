@@ -4,6 +4,7 @@ mod causes;
 mod doctor;
 mod explain;
 mod habits;
+mod incomplete;
 mod kubeconfig;
 mod objects;
 mod run;

@@ -62,7 +62,13 @@ pub async fn check(server: &Server, survey: &Survey, findings: &mut Findings) {
         Presence::Absent => {
             tokio::join!(installer_rights(server, namespace), policies_served(server))
         }
-        Presence::Unknown(failure) => (Err(failure.clone()), Err(failure.clone())),
+        // Not even its namespace is known.
+        Presence::Unknown(failure) => {
+            for check in [Check::PodSecurity, Check::Rbac, Check::AdmissionPolicy] {
+                findings.add(check, Verdict::failed(failure));
+            }
+            return;
+        }
     };
     let verdicts = [
         (Check::PodSecurity, pod_security(server, namespace).await),

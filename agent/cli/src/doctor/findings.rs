@@ -71,9 +71,18 @@ enum Level {
     Ok,
 }
 
+/// Why a finding is unknown.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Unchecked {
+    Failed,
+    Skipped,
+}
+
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Verdict {
     level: Level,
+    unchecked: Option<Unchecked>,
     message: String,
     cure: Option<String>,
 }
@@ -82,6 +91,7 @@ impl Verdict {
     pub fn ok(message: impl Into<String>) -> Self {
         Self {
             level: Level::Ok,
+            unchecked: None,
             message: message.into(),
             cure: None,
         }
@@ -97,8 +107,20 @@ impl Verdict {
         Self::with_cure(Level::Problem, message.into(), cure.into())
     }
 
+    /// The check could not run, which leaves the report incomplete.
     pub fn unknown(why: &str, cure: impl Into<String>) -> Self {
-        Self::with_cure(Level::Unknown, format!("not checked: {why}"), cure.into())
+        Self {
+            unchecked: Some(Unchecked::Failed),
+            ..Self::with_cure(Level::Unknown, format!("not checked: {why}"), cure.into())
+        }
+    }
+
+    /// Left out by design, as happens on a sound cluster too.
+    pub fn skipped(why: &str, cure: impl Into<String>) -> Self {
+        Self {
+            unchecked: Some(Unchecked::Skipped),
+            ..Self::unknown(why, cure)
+        }
     }
 
     pub fn failed(failure: &Failure) -> Self {
@@ -114,6 +136,7 @@ impl Verdict {
     fn with_cure(level: Level, message: String, cure: String) -> Self {
         Self {
             level,
+            unchecked: None,
             message,
             cure: Some(cure),
         }
@@ -175,9 +198,22 @@ impl Report {
             .count()
     }
 
+    /// The names of the checks that could not run, in whole or in part.
+    fn failed(&self) -> Vec<&'static str> {
+        let mut names: Vec<_> = self
+            .findings
+            .iter()
+            .filter(|finding| finding.verdict.unchecked == Some(Unchecked::Failed))
+            .map(|finding| finding.check.name())
+            .collect();
+        names.dedup();
+        names
+    }
+
     pub fn exit(&self) -> Exit {
         match self.count(Level::Problem) {
-            0 => Exit::Success,
+            0 if self.failed().is_empty() => Exit::Success,
+            0 => Exit::Incomplete,
             _ => Exit::Problems,
         }
     }
@@ -208,6 +244,12 @@ impl Report {
             self.count(Level::Warning),
             self.count(Level::Unknown)
         ));
+        let failed = self.failed().join(", ");
+        if !failed.is_empty() {
+            let line =
+                format!("This report is incomplete, because these checks could not run: {failed}.");
+            page.line(&line, Tone::Bad);
+        }
         page
     }
 }

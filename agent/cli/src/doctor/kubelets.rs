@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use futures::{StreamExt, stream};
 use memlift_policy::Readiness;
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::{Map, Value};
 
 use super::linux_node::LinuxNode;
 use crate::api::{CONCURRENCY, Server};
@@ -21,6 +22,11 @@ pub struct Kubelet {
     pub config: Result<Value, Failure>,
     /// The total of CPU stalls, by PSI; `None` where it does not report them.
     pub stalled: Result<Option<u64>, Failure>,
+}
+
+#[derive(Deserialize)]
+struct Configz {
+    kubeletconfig: Map<String, Value>,
 }
 
 pub async fn ask(server: &Server, nodes: &[LinuxNode]) -> BTreeMap<String, Kubelet> {
@@ -62,7 +68,7 @@ async fn ask_one(server: &Server, node: &str) -> Kubelet {
     let [metrics, config, summary] = paths.map(|path| format!("/api/v1/nodes/{node}/proxy/{path}"));
     let (metrics, config, summary) = tokio::join!(
         server.text(ACTION, &metrics),
-        server.json::<Value>(ACTION, &config),
+        server.json::<Configz>(ACTION, &config),
         server.json::<Value>(ACTION, &summary),
     );
     Kubelet {
@@ -70,7 +76,7 @@ async fn ask_one(server: &Server, node: &str) -> Kubelet {
             let mut lines = metrics.lines();
             lines.find_map(|line| line.strip_prefix("kubelet_cgroup_version ")?.parse().ok())
         }),
-        config: config.map(|config| config["kubeletconfig"].clone()),
+        config: config.map(|config| config.kubeletconfig.into()),
         stalled: summary.map(|summary| summary["node"]["cpu"]["psi"]["some"]["total"].as_u64()),
     }
 }

@@ -45,8 +45,10 @@ pub fn check(survey: &Survey, findings: &mut Findings) {
             Check::Kubelet,
             of_version("the kubelet", &node.info.kubelet_version),
         );
-        if let Some(Ok(config)) = kubelet.map(|kubelet| &kubelet.config) {
-            settings(config).for_each(|verdict| add(Check::Kubelet, verdict));
+        match kubelet.map(|kubelet| &kubelet.config) {
+            Some(Ok(config)) => settings(config).for_each(|verdict| add(Check::Kubelet, verdict)),
+            Some(Err(failure)) => add(Check::Kubelet, Verdict::failed(failure)),
+            None => add(Check::Kubelet, not_asked(node)),
         }
         if let Some(verdict) = leak(node) {
             add(Check::KubeletLeak, verdict);
@@ -77,7 +79,7 @@ fn not_asked(node: &LinuxNode) -> Verdict {
         Readiness::NotReady => {
             Verdict::unknown("the node is not ready", "Repair or remove the node.")
         }
-        Readiness::Ready => Verdict::unknown(
+        Readiness::Ready => Verdict::skipped(
             &format!("only {MOST_ASKED} kubelets are asked, spread over the kinds of node"),
             "Choose other nodes with -l.",
         ),
@@ -189,7 +191,7 @@ fn psi(node: &LinuxNode, kubelet: Option<&Kubelet>, state: Option<&Snapshot>) ->
             "Boot the node with psi=1, if you want that figure.",
         ),
         Some(Ok(Some(_))) => on,
-        Some(Ok(None)) => Verdict::unknown(
+        Some(Ok(None)) => Verdict::skipped(
             "the kubelet does not report PSI",
             "On the node, try `cat /proc/pressure/memory`. memlift also works without it.",
         ),

@@ -24,7 +24,7 @@ pub fn check(survey: &Survey, findings: &mut Findings) {
             );
             return findings.add(
                 Check::Agents,
-                Verdict::unknown("memlift is not installed", cure),
+                Verdict::skipped("memlift is not installed", cure),
             );
         }
     };
@@ -34,6 +34,9 @@ pub fn check(survey: &Survey, findings: &mut Findings) {
     }
     if let Some(verdict) = rollout(set, namespace) {
         findings.add(Check::Agents, verdict);
+    }
+    if let Err(failure) = &survey.nodes {
+        findings.add(Check::Agents, Verdict::failed(failure));
     }
     for node in survey
         .nodes

@@ -12,7 +12,7 @@ use super::findings::{Check, Findings, Verdict};
 use super::survey::Survey;
 use crate::api::Server;
 use crate::failure::Failure;
-use crate::install::qualified;
+use crate::install::{Presence, qualified};
 
 const VPA_GROUP: &str = "autoscaling.k8s.io";
 
@@ -23,14 +23,18 @@ struct Autoscaler {
 }
 
 pub async fn check(server: &Server, survey: &Survey, findings: &mut Findings) {
+    let mut fail_all = |failure| {
+        for check in [Check::Workloads, Check::Hpa, Check::Vpa] {
+            findings.add(check, Verdict::failed(failure));
+        }
+    };
+    // The install's settings can opt in whole namespaces, whose pods would be missed.
+    if let Presence::Unknown(failure) = &survey.install.presence {
+        fail_all(failure);
+    }
     let pods = match &survey.cluster_pods {
         Ok(cluster_pods) => &cluster_pods.pods,
-        Err(failure) => {
-            for check in [Check::Workloads, Check::Hpa, Check::Vpa] {
-                findings.add(check, Verdict::failed(failure));
-            }
-            return;
-        }
+        Err(failure) => return fail_all(failure),
     };
     let workload = |pod: &PodSnapshot| format!("{}/{}", pod.namespace, pod.workload);
     let mut opted_in = BTreeSet::new();
