@@ -10,3 +10,4 @@ mod objects;
 mod run;
 mod status;
 mod throttling;
+mod unread;

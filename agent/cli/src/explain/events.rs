@@ -5,6 +5,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::ListParams;
 use memlift_api::{EVENT_CODE_KEY, EVENT_CONTAINER_KEY, EVENT_CURE_KEY, Reason};
+use serde::Serialize;
 
 use crate::api::Server;
 use crate::failure::Failure;
@@ -47,12 +48,21 @@ impl EventSeries {
     }
 }
 
+/// What `explain` reads besides the pod.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Source {
+    PodEvents,
+    NodeEvents,
+}
+
 pub struct Events {
     /// Oldest first.
     pub of_pod: Vec<EventSeries>,
     /// `None` if they could not be read.
     pub node_ooms: Option<Vec<EventSeries>>,
-    pub notes: Vec<String>,
+    /// What could not be read, with a sentence that says why.
+    pub unread: Vec<(Source, String)>,
 }
 
 impl Events {
@@ -67,17 +77,23 @@ impl Events {
             let fields = format!("involvedObject.name={node},reason=SystemOOM");
             list(server, "default", &fields).await
         });
-        let notes = [("pod", &of_pod), ("node", &node_ooms)]
-            .into_iter()
-            .filter_map(|(owner, events)| {
-                let cause = events.as_ref().err()?.cause();
-                Some(format!("The {owner}'s Events could not be read ({cause})."))
-            })
-            .collect();
+        let unread = [
+            (Source::PodEvents, "pod", &of_pod),
+            (Source::NodeEvents, "node", &node_ooms),
+        ]
+        .into_iter()
+        .filter_map(|(source, owner, events)| {
+            let cause = events.as_ref().err()?.cause();
+            Some((
+                source,
+                format!("The {owner}'s Events could not be read ({cause})."),
+            ))
+        })
+        .collect();
         Self {
             of_pod: of_pod.unwrap_or_default(),
             node_ooms: node_ooms.ok(),
-            notes,
+            unread,
         }
     }
 

@@ -16,8 +16,8 @@ use crate::options::{ExplainFormat, ExplainOptions};
 use crate::page::{self, Cell, Page, Tone, cell, plain, quantity};
 use crate::pods::CheckedPod;
 use crate::summary::{self, ContainerSummary};
-use death::Death;
-use events::Events;
+use death::{Cause, Death};
+use events::{Events, Source};
 use timeline::Entry;
 
 #[derive(Serialize)]
@@ -30,6 +30,7 @@ struct Report {
     deaths: Vec<Death>,
     advice: Vec<String>,
     notes: Vec<String>,
+    unread: Vec<Source>,
 }
 
 pub async fn run(options: &ExplainOptions) -> Result<Exit, Failure> {
@@ -50,16 +51,18 @@ pub async fn run(options: &ExplainOptions) -> Result<Exit, Failure> {
         LiveState::gather(&server, &install, std::slice::from_ref(&checked)),
     );
     let containers = summary::of(&checked, &live);
-    let deaths = death::all(&pod, &events);
+    let deaths = deaths(&pod, &events);
+    let (unread, why_unread): (Vec<_>, Vec<_>) = events.unread.iter().cloned().unzip();
     let report = Report {
         namespace: namespace.to_owned(),
         pod: name.clone(),
         node: checked.node,
         timeline: timeline::of(&pod, &events, &deaths),
-        advice: advice::of(&containers, &deaths, &events),
+        advice: what_to_change(&containers, &deaths, &events),
         containers,
         deaths,
-        notes: [live.notes, events.notes].concat(),
+        notes: [live.notes, why_unread].concat(),
+        unread,
     };
     if options.output == ExplainFormat::Json {
         page::print_json(&report)?;
@@ -68,6 +71,38 @@ pub async fn run(options: &ExplainOptions) -> Result<Exit, Failure> {
         text_page(&report).print()?;
     }
     Ok(Exit::Success)
+}
+
+fn deaths(pod: &Pod, events: &Events) -> Vec<Death> {
+    let mut deaths = death::all(pod, events);
+    for death in &mut deaths {
+        if let (Cause::Sigkill, Some(name)) = (death.cause, &death.container)
+            && !events.unread.is_empty()
+        {
+            death.message = format!(
+                "Container {name} was killed with SIGKILL (exit code 137). \
+                 The Events that could say by whom could not be read."
+            );
+        }
+    }
+    deaths
+}
+
+fn what_to_change(
+    containers: &[ContainerSummary],
+    deaths: &[Death],
+    events: &Events,
+) -> Vec<String> {
+    let gaps = events.unread.iter().map(|(_, why)| {
+        format!("{why} Memory trouble may be missing above, so ask again once they can be read.")
+    });
+    let more: Vec<String> = gaps.collect();
+    let mut lines = advice::of(containers, deaths, events);
+    // The all-clear, which is the advice on nothing, holds only if there is no more to say.
+    if !more.is_empty() && lines == advice::of(&[], &[], events) {
+        lines.clear();
+    }
+    [lines, more].concat()
 }
 
 fn text_page(report: &Report) -> Page {
