@@ -141,7 +141,7 @@ fn probe_of_an_earlier_run_explains_nothing() {
 fn saved_burst_ends_with_a_limit_for_the_manifest() {
     let raised = "Raised the memory limit of container app from 256.0 MiB to 384.0 MiB";
     let events = [
-        event("Later", "Second.", 10),
+        own_event("Later", "Second.", 10),
         own_event("MemoryRaised", raised, 20),
     ];
     let cluster = healthy()

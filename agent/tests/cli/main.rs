@@ -4,6 +4,7 @@ mod causes;
 mod doctor;
 mod explain;
 mod habits;
+mod history;
 mod incomplete;
 mod kubeconfig;
 mod objects;

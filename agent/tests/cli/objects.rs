@@ -127,16 +127,18 @@ pub fn event(reason: &str, message: &str, seconds_ago: i64) -> Value {
 
 /// An Event of memlift's about the container `app`.
 pub fn own_event(reason: &str, message: &str, seconds_ago: i64) -> Value {
-    event(reason, message, seconds_ago).with(
-        "metadata/annotations",
-        json!({"memlift.io/container": "app"}),
-    )
+    event(reason, message, seconds_ago)
+        .with(
+            "metadata/annotations",
+            json!({"memlift.io/container": "app"}),
+        )
+        .with("reportingComponent", "memlift")
 }
 
 pub fn kill_event(cause: KillCause, seconds_ago: i64) -> Value {
     let why = Why::from(cause);
     let annotations = json!({"memlift.io/container": "app", "memlift.io/code": why.reason, "memlift.io/cure": why.cure});
-    event(
+    own_event(
         "MemoryOOMKilled",
         &format!("Container app was OOM-killed: {}.", why.message),
         seconds_ago,

@@ -18,6 +18,7 @@ pub struct EventSeries {
     pub last: Timestamp,
     pub count: i32,
     pub is_warning: bool,
+    pub is_memlifts: bool,
     /// These three are set in memlift's own Events alone.
     pub container: Option<String>,
     pub code: Option<String>,
@@ -44,6 +45,7 @@ impl EventSeries {
             last: last.unwrap_or(first),
             count: series.count.or(event.count).unwrap_or(1),
             is_warning: event.type_.as_deref() == Some("Warning"),
+            is_memlifts: event.reporting_component.as_deref() == Some("memlift"),
         })
     }
 }

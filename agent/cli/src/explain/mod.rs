@@ -6,6 +6,7 @@ mod events;
 mod timeline;
 
 use k8s_openapi::api::core::v1::Pod;
+use memlift_api::{Blocker, Reason};
 use serde::Serialize;
 
 use crate::api::Server;
@@ -20,13 +21,21 @@ use death::{Cause, Death};
 use events::{Events, Source};
 use timeline::Entry;
 
+/// The blockers whose cure sends the reader to an Event.
+const POINTERS: [(Blocker, Reason); 2] = [
+    (Blocker::Refused, Reason::ResizeRefused),
+    (Blocker::Deferred, Reason::ResizeRolledBack),
+];
+
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Report {
     namespace: String,
     pod: String,
     node: Option<String>,
     containers: Vec<ContainerSummary>,
     timeline: Vec<Entry>,
+    other_events: Vec<Entry>,
     deaths: Vec<Death>,
     advice: Vec<String>,
     notes: Vec<String>,
@@ -53,11 +62,13 @@ pub async fn run(options: &ExplainOptions) -> Result<Exit, Failure> {
     let containers = summary::of(&checked, &live);
     let deaths = deaths(&pod, &events);
     let (unread, why_unread): (Vec<_>, Vec<_>) = events.unread.iter().cloned().unzip();
+    let timeline = timeline::of(&pod, &events, &deaths);
     let report = Report {
         namespace: namespace.to_owned(),
         pod: name.clone(),
         node: checked.node,
-        timeline: timeline::of(&pod, &events, &deaths),
+        timeline: timeline.entries,
+        other_events: timeline.set_aside,
         advice: what_to_change(&containers, &deaths, &events),
         containers,
         deaths,
@@ -75,6 +86,8 @@ pub async fn run(options: &ExplainOptions) -> Result<Exit, Failure> {
 
 fn deaths(pod: &Pod, events: &Events) -> Vec<Death> {
     let mut deaths = death::all(pod, events);
+    deaths.extend(timeline::forgotten_deaths(pod, events, &deaths));
+    deaths.sort_by_key(|death| death.time.0);
     for death in &mut deaths {
         if let (Cause::Sigkill, Some(name)) = (death.cause, &death.container)
             && !events.unread.is_empty()
@@ -96,13 +109,45 @@ fn what_to_change(
     let gaps = events.unread.iter().map(|(_, why)| {
         format!("{why} Memory trouble may be missing above, so ask again once they can be read.")
     });
-    let more: Vec<String> = gaps.collect();
+    let more: Vec<String> = expired_events(containers, events)
+        .into_iter()
+        .chain(gaps)
+        .collect();
     let mut lines = advice::of(containers, deaths, events);
     // The all-clear, which is the advice on nothing, holds only if there is no more to say.
     if !more.is_empty() && lines == advice::of(&[], &[], events) {
         lines.clear();
     }
     [lines, more].concat()
+}
+
+/// Says so where a cure points to an Event that the timeline cannot show.
+fn expired_events(containers: &[ContainerSummary], events: &Events) -> Vec<String> {
+    if events
+        .unread
+        .iter()
+        .any(|(source, _)| *source == Source::PodEvents)
+    {
+        return Vec::new();
+    }
+    let blocked = containers
+        .iter()
+        .filter_map(|container| Some(container.cannot_grow.as_ref()?.reason.as_str()));
+    let killed = events
+        .with_reason(Reason::MemoryOOMKilled.as_str())
+        .filter_map(|event| event.code.as_deref());
+    let codes: Vec<&str> = blocked.chain(killed).collect();
+    POINTERS
+        .into_iter()
+        .filter(|(blocker, _)| codes.contains(&blocker.code()))
+        .map(|(_, reason)| reason.as_str())
+        .filter(|reason| events.with_reason(reason).next().is_none())
+        .map(|reason| {
+            format!(
+                "The pod has no {reason} Event any more. Look for it in the log of the pod's agent."
+            )
+        })
+        .collect()
 }
 
 fn text_page(report: &Report) -> Page {
@@ -132,10 +177,17 @@ fn text_page(report: &Report) -> Page {
         };
         vec![
             plain(&time),
+            plain(entry.event.as_deref().unwrap_or("-")),
             cell(&format!("{}{again}", entry.message), entry.tone),
         ]
     };
     page.table("  ", &report.timeline.iter().map(entry).collect::<Vec<_>>());
+    if let count @ 1.. = report.other_events.len() {
+        let line = format!(
+            "  Events with no bearing on this pod's memory are left out: {count}. -o json lists them."
+        );
+        page.line(&line, Tone::Plain);
+    }
     page.section("What to change");
     for advice in &report.advice {
         page.line(&format!("  {advice}"), Tone::Plain);
