@@ -7,6 +7,7 @@ mod habits;
 mod history;
 mod incomplete;
 mod kubeconfig;
+mod misplaced;
 mod objects;
 mod run;
 mod status;

@@ -5,6 +5,7 @@ mod control_plane;
 mod findings;
 mod kubelets;
 mod linux_node;
+pub mod misplaced;
 mod nodes;
 mod release;
 mod survey;
@@ -25,6 +26,7 @@ pub async fn run(options: &DoctorOptions) -> Result<Exit, Failure> {
     nodes::check(&survey, &mut findings);
     release::check(&survey, &mut findings);
     access::check(&server, &survey, &mut findings).await;
+    misplaced::check(&server, &mut findings).await;
     workloads::check(&server, &survey, &mut findings).await;
     let report = findings.report();
     match options.output {

@@ -56,6 +56,7 @@ impl EventSeries {
 pub enum Source {
     PodEvents,
     NodeEvents,
+    Workload,
 }
 
 pub struct Events {

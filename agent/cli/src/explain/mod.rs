@@ -10,6 +10,7 @@ use memlift_api::{Blocker, Reason};
 use serde::Serialize;
 
 use crate::api::Server;
+use crate::doctor::misplaced::{self, Misplaced};
 use crate::failure::{Exit, Failure};
 use crate::install::Install;
 use crate::live::LiveState;
@@ -37,6 +38,7 @@ struct Report {
     timeline: Vec<Entry>,
     other_events: Vec<Entry>,
     deaths: Vec<Death>,
+    misplaced: Vec<Misplaced>,
     advice: Vec<String>,
     notes: Vec<String>,
     unread: Vec<Source>,
@@ -55,13 +57,22 @@ pub async fn run(options: &ExplainOptions) -> Result<Exit, Failure> {
     })?;
     let install = Install::find(&server).await?;
     let checked = CheckedPod::new(&pod, &install);
-    let (events, live) = tokio::join!(
+    let (events, misplaced, live) = tokio::join!(
         Events::read(&server, &pod),
+        misplaced::above(&server, &pod),
         LiveState::gather(&server, &install, std::slice::from_ref(&checked)),
     );
     let containers = summary::of(&checked, &live);
     let deaths = deaths(&pod, &events);
-    let (unread, why_unread): (Vec<_>, Vec<_>) = events.unread.iter().cloned().unzip();
+    let (mut unread, mut why_unread): (Vec<_>, Vec<_>) = events.unread.iter().cloned().unzip();
+    let misplaced = misplaced.unwrap_or_else(|failure| {
+        unread.push(Source::Workload);
+        why_unread.push(format!(
+            "Whether an annotation is on the pod's workload instead of its template is not known ({}).",
+            failure.cause()
+        ));
+        Vec::new()
+    });
     let timeline = timeline::of(&pod, &events, &deaths);
     let report = Report {
         namespace: namespace.to_owned(),
@@ -69,7 +80,8 @@ pub async fn run(options: &ExplainOptions) -> Result<Exit, Failure> {
         node: checked.node,
         timeline: timeline.entries,
         other_events: timeline.set_aside,
-        advice: what_to_change(&containers, &deaths, &events),
+        advice: what_to_change(&containers, &deaths, &events, &misplaced),
+        misplaced,
         containers,
         deaths,
         notes: [live.notes, why_unread].concat(),
@@ -105,12 +117,15 @@ fn what_to_change(
     containers: &[ContainerSummary],
     deaths: &[Death],
     events: &Events,
+    misplaced: &[Misplaced],
 ) -> Vec<String> {
     let gaps = events.unread.iter().map(|(_, why)| {
         format!("{why} Memory trouble may be missing above, so ask again once they can be read.")
     });
-    let more: Vec<String> = expired_events(containers, events)
-        .into_iter()
+    let more: Vec<String> = misplaced
+        .iter()
+        .map(Misplaced::advice)
+        .chain(expired_events(containers, events))
         .chain(gaps)
         .collect();
     let mut lines = advice::of(containers, deaths, events);
