@@ -182,7 +182,7 @@ fn vpa_counts_unless_it_is_off() {
     ];
     let cluster = healthy()
         .pods([protected("web").with("metadata/annotations/vpaObservedContainers", "app")])
-        .list("/apis/autoscaling.k8s.io/v1/verticalpodautoscalers", vpas);
+        .list(VPAS, vpas);
     finds(
         cluster,
         0,
@@ -196,7 +196,7 @@ fn checks_that_could_not_run_say_why() {
         .refuse(HPAS, 403)
         .refuse(&format!("{NODES}/a/proxy/stats/summary"), 403);
     assert_has(
-        &finds(cluster, 0, &["unknown psi a", "unknown hpa"]),
+        &finds(cluster, 7, &["unknown psi a", "unknown hpa"]),
         "not checked: you may not get nodes/proxy",
     );
 }

@@ -1,9 +1,15 @@
 //! The real binary against a mock API server on loopback.
 
+mod causes;
 mod doctor;
 mod explain;
 mod habits;
+mod history;
+mod incomplete;
 mod kubeconfig;
+mod misplaced;
 mod objects;
 mod run;
 mod status;
+mod throttling;
+mod unread;

@@ -62,7 +62,13 @@ pub async fn check(server: &Server, survey: &Survey, findings: &mut Findings) {
         Presence::Absent => {
             tokio::join!(installer_rights(server, namespace), policies_served(server))
         }
-        Presence::Unknown(failure) => (Err(failure.clone()), Err(failure.clone())),
+        // Not even its namespace is known.
+        Presence::Unknown(failure) => {
+            for check in [Check::PodSecurity, Check::Rbac, Check::AdmissionPolicy] {
+                findings.add(check, Verdict::failed(failure));
+            }
+            return;
+        }
     };
     let verdicts = [
         (Check::PodSecurity, pod_security(server, namespace).await),
@@ -111,9 +117,7 @@ fn account(set: &DaemonSet, namespace: &str) -> Account {
 
 async fn pod_security(server: &Server, name: &str) -> Result<Verdict, Failure> {
     let namespaces = server.all::<Namespace>();
-    let namespace = server
-        .call("get namespaces", namespaces.get_opt(name))
-        .await?;
+    let namespace = server.get("get namespaces", namespaces, name).await?;
     let level = namespace
         .as_ref()
         .and_then(|namespace| namespace.labels().get(ENFORCE));
@@ -167,7 +171,9 @@ async fn may(server: &Server, account: &Account, right: Right) -> Result<bool, F
     review.spec.resource_attributes = Some(attributes(right, None));
     let (api, params) = (server.all::<SubjectAccessReview>(), PostParams::default());
     let answer = server
-        .call("create subjectaccessreviews", api.create(&params, &review))
+        .call("create subjectaccessreviews", || {
+            api.create(&params, &review)
+        })
         .await?;
     Ok(answer.status.is_some_and(|status| status.allowed))
 }
@@ -201,10 +207,9 @@ async fn installer_rights(server: &Server, namespace: &str) -> Result<Verdict, F
             PostParams::default(),
         );
         let answer = server
-            .call(
-                "create selfsubjectaccessreviews",
-                api.create(&params, &review),
-            )
+            .call("create selfsubjectaccessreviews", || {
+                api.create(&params, &review)
+            })
             .await?;
         Ok(answer.status.is_some_and(|status| status.allowed))
     };
@@ -218,9 +223,11 @@ async fn installer_rights(server: &Server, namespace: &str) -> Result<Verdict, F
 }
 
 async fn policies_served(server: &Server) -> Result<Verdict, Failure> {
-    let discovery = server
-        .client
-        .list_api_group_resources("admissionregistration.k8s.io/v1");
+    let discovery = || {
+        server
+            .client
+            .list_api_group_resources("admissionregistration.k8s.io/v1")
+    };
     let resources = server
         .call("list the API's resources", discovery)
         .await?

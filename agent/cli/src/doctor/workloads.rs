@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use http::StatusCode;
 use k8s_openapi::api::autoscaling::v2::{HorizontalPodAutoscaler, MetricSpec};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use kube::{Api, ResourceExt};
@@ -11,7 +12,9 @@ use super::findings::{Check, Findings, Verdict};
 use super::survey::Survey;
 use crate::api::Server;
 use crate::failure::Failure;
-use crate::install::qualified;
+use crate::install::{Presence, qualified};
+
+const VPA_GROUP: &str = "autoscaling.k8s.io";
 
 struct Autoscaler {
     name: String,
@@ -20,14 +23,18 @@ struct Autoscaler {
 }
 
 pub async fn check(server: &Server, survey: &Survey, findings: &mut Findings) {
+    let mut fail_all = |failure| {
+        for check in [Check::Workloads, Check::Hpa, Check::Vpa] {
+            findings.add(check, Verdict::failed(failure));
+        }
+    };
+    // The install's settings can opt in whole namespaces, whose pods would be missed.
+    if let Presence::Unknown(failure) = &survey.install.presence {
+        fail_all(failure);
+    }
     let pods = match &survey.cluster_pods {
         Ok(cluster_pods) => &cluster_pods.pods,
-        Err(failure) => {
-            for check in [Check::Workloads, Check::Hpa, Check::Vpa] {
-                findings.add(check, Verdict::failed(failure));
-            }
-            return;
-        }
+        Err(failure) => return fail_all(failure),
     };
     let workload = |pod: &PodSnapshot| format!("{}/{}", pod.namespace, pod.workload);
     let mut opted_in = BTreeSet::new();
@@ -114,7 +121,7 @@ async fn horizontal(server: &Server) -> Result<Vec<Autoscaler>, Failure> {
 }
 
 async fn vertical(server: &Server) -> Result<Vec<Autoscaler>, Failure> {
-    let kind = GroupVersionKind::gvk("autoscaling.k8s.io", "v1", "VerticalPodAutoscaler");
+    let kind = GroupVersionKind::gvk(VPA_GROUP, "v1", "VerticalPodAutoscaler");
     let api = Api::all_with(server.client.clone(), &ApiResource::from_gvk(&kind));
     let active = |vpa: DynamicObject| {
         let spec = &vpa.data["spec"];
@@ -132,7 +139,17 @@ async fn vertical(server: &Server) -> Result<Vec<Autoscaler>, Failure> {
         .await
     {
         // The VPA is an add-on.
-        Err(Failure::NotFound(_)) => Ok(Vec::new()),
+        Err(Failure::Answered(StatusCode::NOT_FOUND, _)) if !has_vpa(server).await? => {
+            Ok(Vec::new())
+        }
         found => found,
     }
+}
+
+/// A gateway's 404 looks just like the API server's for a group that it does not serve.
+async fn has_vpa(server: &Server) -> Result<bool, Failure> {
+    let served = server
+        .call("list the API's groups", || server.client.list_api_groups())
+        .await?;
+    Ok(served.groups.iter().any(|group| group.name == VPA_GROUP))
 }

@@ -5,6 +5,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::ListParams;
 use memlift_api::{EVENT_CODE_KEY, EVENT_CONTAINER_KEY, EVENT_CURE_KEY, Reason};
+use serde::Serialize;
 
 use crate::api::Server;
 use crate::failure::Failure;
@@ -17,6 +18,7 @@ pub struct EventSeries {
     pub last: Timestamp,
     pub count: i32,
     pub is_warning: bool,
+    pub is_memlifts: bool,
     /// These three are set in memlift's own Events alone.
     pub container: Option<String>,
     pub code: Option<String>,
@@ -43,8 +45,18 @@ impl EventSeries {
             last: last.unwrap_or(first),
             count: series.count.or(event.count).unwrap_or(1),
             is_warning: event.type_.as_deref() == Some("Warning"),
+            is_memlifts: event.reporting_component.as_deref() == Some("memlift"),
         })
     }
+}
+
+/// What `explain` reads besides the pod.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Source {
+    PodEvents,
+    NodeEvents,
+    Workload,
 }
 
 pub struct Events {
@@ -52,7 +64,8 @@ pub struct Events {
     pub of_pod: Vec<EventSeries>,
     /// `None` if they could not be read.
     pub node_ooms: Option<Vec<EventSeries>>,
-    pub notes: Vec<String>,
+    /// What could not be read, with a sentence that says why.
+    pub unread: Vec<(Source, String)>,
 }
 
 impl Events {
@@ -67,17 +80,23 @@ impl Events {
             let fields = format!("involvedObject.name={node},reason=SystemOOM");
             list(server, "default", &fields).await
         });
-        let notes = [("pod", &of_pod), ("node", &node_ooms)]
-            .into_iter()
-            .filter_map(|(owner, events)| {
-                let cause = events.as_ref().err()?.cause();
-                Some(format!("The {owner}'s Events could not be read ({cause})."))
-            })
-            .collect();
+        let unread = [
+            (Source::PodEvents, "pod", &of_pod),
+            (Source::NodeEvents, "node", &node_ooms),
+        ]
+        .into_iter()
+        .filter_map(|(source, owner, events)| {
+            let cause = events.as_ref().err()?.cause();
+            Some((
+                source,
+                format!("The {owner}'s Events could not be read ({cause})."),
+            ))
+        })
+        .collect();
         Self {
             of_pod: of_pod.unwrap_or_default(),
             node_ooms: node_ooms.ok(),
-            notes,
+            unread,
         }
     }
 
