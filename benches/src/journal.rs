@@ -2,14 +2,14 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 use memlift_e2e::kit::background::ensure_not_interrupted;
 use memlift_e2e::kit::clock::now;
 
-use crate::results::{FILE, Failure, Results};
+use crate::results::{FILE, Results, Run};
 
 /// After this many failures with no sample between them, something is broken for good.
 const PATIENCE: u32 = 4;
@@ -17,7 +17,9 @@ const PATIENCE: u32 = 4;
 pub struct Journal {
     pub results: Results,
     pub dir: PathBuf,
-    pub part: String,
+    /// The key of this run in the results.
+    pub run: u64,
+    part: String,
     failures_in_a_row: u32,
     bar: ProgressBar,
 }
@@ -31,6 +33,7 @@ impl Journal {
         Ok(Self {
             results,
             dir: dir.into(),
+            run: SystemTime::UNIX_EPOCH.elapsed()?.as_secs(),
             part: "setup".into(),
             failures_in_a_row: 0,
             bar,
@@ -59,9 +62,8 @@ impl Journal {
         self.bar.set_message(format!("{}: {text}", self.part));
     }
 
-    pub fn note(&mut self, topic: &str, text: &str) {
-        self.say(text);
-        self.results.notes.insert(topic.into(), text.into());
+    pub fn this_run(&mut self) -> &mut Run {
+        self.results.runs.entry(self.run).or_default()
     }
 
     pub fn record(&mut self, change: impl FnOnce(&mut Results)) -> Result<()> {
@@ -86,10 +88,8 @@ impl Journal {
 
     pub fn fail(&mut self, error: &anyhow::Error) -> Result<()> {
         self.say(&format!("FAILED: {error:#}"));
-        self.results.failures.push(Failure {
-            part: self.part.clone(),
-            error: format!("{error:#}"),
-        });
+        let failure = format!("{}: {error:#}", self.part);
+        self.this_run().failures.push(failure);
         self.save()
     }
 

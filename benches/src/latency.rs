@@ -5,22 +5,23 @@ use memlift_e2e::kit::clock::{Time, now};
 use rand::seq::SliceRandom;
 
 use crate::journal::Journal;
+use crate::options::Effort;
 use crate::pace::{dice, jitter};
 use crate::results::{Patch, Results};
-use crate::site::Site;
 use crate::site::pods::{Load, Memory, PodPlan};
+use crate::site::{MIB, Site};
 
-pub const MAIN: &str = "raise, spaced";
+const MAIN: &str = "raise, spaced";
 /// Seconds that a pod rests after its status has shown a resize, for the next to count as spaced.
 const REST: f64 = 2.0;
 /// Unequal, so that a lowering never returns to the limit that the status still shows.
-const UP: i64 = 5;
-const DOWN: i64 = -3;
+const UP: i64 = 5 * MIB as i64;
+const DOWN: i64 = -3 * MIB as i64;
 
 #[derive(Clone, Copy)]
 struct Case {
     name: &'static str,
-    /// Changes in MiB, each sent as the one before reaches the kernel. The last is the sample.
+    /// Changes in bytes, each sent as the one before reaches the kernel. The last is the sample.
     steps: &'static [i64],
 }
 
@@ -57,15 +58,14 @@ struct Subject {
 /// Pods take turns, so that one's status can arrive while the next is resized.
 struct Bench<'a> {
     site: &'a Site,
-    plans: Vec<PodPlan>,
     subjects: Vec<Subject>,
     turn: usize,
     shelf: fn(&mut Results) -> &mut Vec<Patch>,
 }
 
-pub fn run(site: &Site, journal: &mut Journal, smoke: bool) -> Result<()> {
-    let (rounds, main, other) = if smoke { (1, 2, 1) } else { (5, 40, 10) };
-    let mut bench = Bench::start(site, smoke, |results| &mut results.latency)?;
+pub fn run(site: &Site, journal: &mut Journal, effort: Effort) -> Result<()> {
+    let (rounds, main, other) = (effort.of(2), effort.of(20), effort.of(5));
+    let mut bench = Bench::start(site, effort, |results| &mut results.latency)?;
     let spinner = bench.subjects[0].load.name();
     for round in 1..=rounds {
         journal.say(&format!("round {round} of {rounds}"));
@@ -77,7 +77,8 @@ pub fn run(site: &Site, journal: &mut Journal, smoke: bool) -> Result<()> {
         site.conductor.order("tell", &spinner, "spin 0")?;
         loaded?;
     }
-    site.remove(&bench.plans)
+    let pods = bench.subjects.into_iter().map(|subject| subject.load.pod);
+    site.remove(&pods.collect::<Vec<_>>())
 }
 
 /// The main case alone, under another name.
@@ -85,19 +86,16 @@ pub fn run_variant(
     site: &Site,
     journal: &mut Journal,
     name: &'static str,
-    smoke: bool,
+    effort: Effort,
 ) -> Result<()> {
-    let mut bench = Bench::start(site, smoke, |results| &mut results.variants)?;
-    bench.measure(
-        journal,
-        &vec![Case { name, ..RAISE }; if smoke { 2 } else { 50 }],
-    )
+    let mut bench = Bench::start(site, effort, |results| &mut results.variants)?;
+    bench.measure(journal, &vec![Case { name, ..RAISE }; effort.of(30)])
 }
 
 impl<'a> Bench<'a> {
     fn start(
         site: &'a Site,
-        smoke: bool,
+        effort: Effort,
         shelf: fn(&mut Results) -> &mut Vec<Patch>,
     ) -> Result<Self> {
         let memory = Memory::exactly(128);
@@ -105,7 +103,7 @@ impl<'a> Bench<'a> {
             name: format!("latency-{index}"),
             containers: vec![(memory, None)],
         };
-        let plans: Vec<PodPlan> = (0..if smoke { 2 } else { 6 }).map(plan).collect();
+        let plans: Vec<PodPlan> = (0..effort.of(6).min(6)).map(plan).collect();
         site.start(&plans)?;
         jitter(now() + REST)?;
         let subject = |plan: &PodPlan| Subject {
@@ -116,7 +114,6 @@ impl<'a> Bench<'a> {
         Ok(Self {
             site,
             subjects: plans.iter().map(subject).collect(),
-            plans,
             turn: 0,
             shelf,
         })
@@ -155,7 +152,7 @@ impl<'a> Bench<'a> {
         };
         let shown = journal.tolerate(self.site.shown_in_status(
             &subject.load.pod,
-            subject.memory.limit_mib,
+            subject.memory.limit,
             sent,
         ))?;
         patch.status = shown.map(|at| at - sent);

@@ -2,7 +2,7 @@
 //! `docs/benchmarks.md`.
 //!
 //! ```text
-//! run ─▶ latency, survival, footprint ─▶ site ─▶ API server, conductor on the node
+//! run ─▶ trials, footprint, latency ─▶ site ─▶ API server, conductor on the node
 //!  │     slack ─▶ simulator
 //!  └─▶ journal ─▶ results.json ─▶ report
 //! ```
@@ -18,7 +18,7 @@ mod run;
 mod site;
 mod slack;
 mod stats;
-mod survival;
+mod trials;
 
 use anyhow::Result;
 use clap::Parser;
@@ -32,5 +32,6 @@ fn main() -> Result<()> {
         Command::Run(options) => run::run(&options),
         Command::Tune(options) => run::tune(&options),
         Command::Report { out } => report::write(&results::Results::read(&out)?, &out),
+        Command::Publish { out } => report::publish(&out),
     }
 }

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, Parser, Subcommand};
 
-use crate::results::{Arm, Cell};
+use crate::results::{Cell, Part};
 
 /// Measures the kubelet's apply latency, and memlift against it.
 #[derive(Parser)]
@@ -17,59 +17,61 @@ pub struct Cli {
 pub enum Command {
     /// Measure, and write JSON, Markdown and plots
     Run(Run),
-    /// Reinstall target/memlift.tar on the running lab, and run a few bursts
+    /// Send a few bursts, and print the main ratios
     Tune(Tune),
     /// Render the report again from results.json
     Report {
         #[arg(long, value_name = "DIR", default_value = "target/bench")]
         out: PathBuf,
     },
+    /// Put the report, the plots and results.json into docs/
+    Publish {
+        #[arg(long, value_name = "DIR", default_value = "target/bench")]
+        out: PathBuf,
+    },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-pub enum Part {
-    /// Apply latency
-    Latency,
-    /// Apply latency on 1.33 and with cgroupfs, which reboots the lab
-    Variants,
-    Survival,
-    /// Idle cost and the soak
-    Footprint,
-    /// The agent over thousands of plain cgroups
-    Scale,
-    /// A simulated day, which needs no cluster
-    Slack,
+/// A percentage of the usual number of samples.
+#[derive(Args, Clone, Copy)]
+pub struct Effort {
+    /// Take this share of the usual samples, and at least one of each kind
+    #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u16).range(1..))]
+    pub percent: u16,
+}
+
+impl Effort {
+    pub fn of(self, usual: usize) -> usize {
+        (usual * usize::from(self.percent)).div_ceil(100)
+    }
+}
+
+#[derive(Args)]
+pub struct LabUse {
+    /// Take over a running lab that has the right settings, and leave it up
+    #[arg(long)]
+    pub reuse_lab: bool,
 }
 
 #[derive(Args)]
 pub struct Run {
-    /// The parts to run; they replace their own earlier results and no others [default: all]
+    /// They replace their own earlier results and no others [default: all but the last three]
     pub parts: Vec<Part>,
-    /// [default: target/bench, or target/bench-smoke]
-    #[arg(long, value_name = "DIR")]
-    pub out: Option<PathBuf>,
-    /// Take only a few samples of everything, to check the harness
-    #[arg(long)]
-    pub smoke: bool,
-    /// Add to the earlier samples of latency, variants and survival
+    #[arg(long, value_name = "DIR", default_value = "target/bench")]
+    pub out: PathBuf,
+    #[command(flatten)]
+    pub effort: Effort,
+    /// Add to the parts' earlier samples
     #[arg(long)]
     pub append: bool,
-    /// Stop sending bursts in time for the whole run to end within this
-    #[arg(long, default_value_t = 90)]
-    pub minutes: u32,
-    /// Take over a running lab that has the right settings, and leave it up
-    #[arg(long, conflicts_with = "kubeconfig")]
-    pub reuse_lab: bool,
-    /// Leave the lab up
-    #[arg(long, conflicts_with = "kubeconfig")]
-    pub keep_lab: bool,
+    #[command(flatten)]
+    pub lab: LabUse,
     #[command(flatten)]
     pub elsewhere: Option<Elsewhere>,
 }
 
 /// All three or none: no cluster but the lab is ever used by default.
 #[derive(Args)]
-#[group(requires_all = ["kubeconfig", "node", "image"])]
+#[group(requires_all = ["kubeconfig", "node", "image"], conflicts_with = "reuse_lab")]
 pub struct Elsewhere {
     /// Use this file's current context instead of the lab
     #[arg(long, value_name = "FILE", required = false)]
@@ -85,13 +87,13 @@ pub struct Elsewhere {
 #[derive(Args)]
 pub struct Tune {
     /// LIMIT_MIB:MIB_PER_S:THREADS, with `max` for unthrottled
-    #[arg(default_values = ["64:max:1", "64:max:16"])]
+    #[arg(default_values = ["64:max:1", "64:max:16", "64:max:64"])]
     pub cells: Vec<Cell>,
-    #[arg(long, value_delimiter = ',', default_value = "memlift")]
-    pub arms: Vec<Arm>,
-    /// Bursts for each cell and arm
+    /// Bursts of each kind
     #[arg(long, default_value_t = 6)]
     pub runs: usize,
+    #[command(flatten)]
+    pub lab: LabUse,
     #[arg(long, value_name = "DIR", default_value = "target/bench-tune")]
     pub out: PathBuf,
 }

@@ -1,295 +1,224 @@
-//! Puts the parts in an order that lets them share a boot, an agent and the soak's half hour.
+//! Puts the parts in an order that lets them share a boot, an agent and their pods.
 
-use std::path::PathBuf;
-
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 use memlift_e2e::kit::background::ensure_not_interrupted;
 use memlift_e2e::kit::lab::{Lab, Lifetime, Variant, repository};
 
 use crate::footprint::calls::Counter;
-use crate::footprint::{Soak, scale};
+use crate::footprint::{self, scale};
 use crate::journal::Journal;
-use crate::options::{Part, Run, Tune};
-use crate::results::{FILE, Results};
+use crate::options::{LabUse, Run, Tune};
+use crate::results::{FILE, Part, Results};
 use crate::site::{Site, lab};
-use crate::survival::plan;
-use crate::{latency, report, slack, survival};
+use crate::trials::{Stage, crowd, plan};
+use crate::{latency, report, slack};
 
-const CGROUPFS: (&str, &str) = ("LAB_CGROUP_DRIVER", "cgroupfs");
-const VARIANTS: &[Variant] = &[
+const VARIANTS: [Variant; 2] = [
     Variant {
         name: "raise, spaced, on 1.33",
         ..Variant::V1_33
     },
     Variant {
         name: "raise, spaced, with cgroupfs",
-        settings: &[CGROUPFS],
+        settings: &[("LAB_CGROUP_DRIVER", "cgroupfs")],
         ..Variant::SMALL
     },
 ];
-/// One boot that tries both.
-const SMOKE_VARIANTS: &[Variant] = &[Variant {
-    name: "raise, spaced, on 1.33 with cgroupfs",
-    settings: &[Variant::V1_33.settings[0], CGROUPFS],
-    ..Variant::SMALL
-}];
-/// Seconds kept for the last batch to end and the lab to go down.
-const WINDING_UP: f64 = 75.0;
 
 pub fn run(options: &Run) -> Result<()> {
-    let default = if options.smoke {
-        "target/bench-smoke"
-    } else {
-        "target/bench"
-    };
-    let dir = options.out.clone().unwrap_or(PathBuf::from(default));
-    let earlier = if dir.join(FILE).exists() {
-        Results::read(&dir)?
-    } else {
-        Results::default()
-    };
-    let mut journal = Journal::new(&dir, earlier)?;
-    let mut parts = options.parts.clone();
-    if parts.is_empty() {
-        parts.extend(
-            Part::value_variants()
-                .iter()
-                .filter(|part| !(options.reuse_lab && **part == Part::Variants)),
-        );
+    let parts = parts_of(options)?;
+    let mut results = Results::default();
+    if options.out.join(FILE).exists() {
+        results = Results::read(&options.out)?;
     }
-    if options.elsewhere.is_some() {
-        for part in parts.extract_if(.., |part| {
-            matches!(part, Part::Variants | Part::Footprint | Part::Scale)
-        }) {
-            journal.note(
-                &name(part),
-                &format!(
-                    "{} cannot run on another cluster: it needs the lab",
-                    name(part)
-                ),
-            );
-        }
+    if !options.append {
+        parts.iter().for_each(|part| results.clear(*part));
     }
-    let mut runner = Runner {
+    let mut journal = Journal::new(&options.out, results)?;
+    journal.this_run().parts = parts.clone();
+    let outcome = Runner {
         options,
         parts,
-        journal,
-        broken: Vec::new(),
-        cleared: Vec::new(),
-    };
-    let outcome = runner.all();
-    let Runner {
-        journal, broken, ..
-    } = runner;
-    journal.save()?;
-    report::write(&journal.results, &dir)?;
-    let (table, failures) = (
-        report::targets_table(&journal.results),
-        journal.results.failures.len(),
-    );
-    drop(journal);
-    println!(
-        "{table}\nThe report is {}.",
-        dir.join(report::FILE).display()
-    );
-    if failures > 0 {
-        println!("It lists {failures} failures.");
+        journal: &mut journal,
     }
-    outcome?;
-    ensure!(
-        broken.is_empty(),
-        "these parts did not finish: {}",
-        broken.join(", ")
-    );
-    Ok(())
+    .all();
+    finish(journal, outcome)
 }
 
 pub fn tune(options: &Tune) -> Result<()> {
-    ensure_image()?;
     let mut journal = Journal::new(&options.out, Results::default())?;
-    let site = boot(
-        &journal,
-        Variant::STANDARD,
-        Lifetime {
-            reuse: true,
-            keep: true,
-        },
-        false,
-    )?;
-    journal.say("installing memlift");
-    lab::install(&site)?;
-    journal.begin("survival");
-    let trials = plan::chosen(&options.cells, &options.arms, options.runs);
-    let outcome = survival::run(&site, &mut journal, trials, f64::INFINITY);
-    let tables = report::survival_tables(&journal.results);
+    journal.this_run().parts = vec![Part::Bursts];
+    let outcome = send_chosen(&mut journal, options);
+    finish(journal, outcome)
+}
+
+fn send_chosen(journal: &mut Journal, options: &Tune) -> Result<()> {
+    let steps = plan::chosen(&options.cells, options.runs);
+    let site = boot(journal, &options.lab)?;
+    journal.this_run().place = Some(site.describe()?);
+    let mut stage = set_stage(&site, journal, &steps, 0)?;
+    journal.begin("trials");
+    let outcome = stage.run(journal, steps);
+    outcome.and(stage.collect(journal))
+}
+
+fn parts_of(options: &Run) -> Result<Vec<Part>> {
+    let can_run = |part: &Part| options.elsewhere.is_none() || !part.needs_lab();
+    if let Some(part) = options.parts.iter().find(|part| !can_run(part)) {
+        bail!("the part `{}` needs the lab", part.name());
+    }
+    let is_wanted =
+        |part: &Part| options.parts.contains(part) || options.parts.is_empty() && part.is_default();
+    Ok(Part::value_variants()
+        .iter()
+        .copied()
+        .filter(is_wanted)
+        .filter(can_run)
+        .collect())
+}
+
+/// Writes the report, also of a run that broke off.
+fn finish(mut journal: Journal, outcome: Result<()>) -> Result<()> {
+    if let Err(error) = &outcome {
+        journal.fail(error)?;
+    }
+    journal.save()?;
+    report::write(&journal.results, &journal.dir)?;
+    journal.say("done");
+    let (summary, path) = (
+        report::summary(&journal.results),
+        journal.dir.join(report::FILE),
+    );
+    let failures = journal.this_run().failures.len();
     drop(journal);
-    println!("{tables}");
-    outcome
+    println!("{summary}\nThe report is {}.", path.display());
+    ensure!(failures == 0, "it lists {failures} failures of this run");
+    Ok(())
 }
 
-fn name(part: Part) -> String {
-    format!("{part:?}").to_lowercase()
-}
-
-fn ensure_image() -> Result<()> {
+fn boot(journal: &Journal, lab: &LabUse) -> Result<Site> {
     ensure!(
         repository().join(lab::ARCHIVE).is_file(),
         "{} is missing: run `make image`",
         lab::ARCHIVE
     );
-    Ok(())
+    let lifetime = Lifetime {
+        reuse: lab.reuse_lab,
+        keep: lab.reuse_lab,
+    };
+    start_lab(journal, Variant::STANDARD, lifetime)
 }
 
-fn boot(journal: &Journal, variant: Variant, lifetime: Lifetime, smoke: bool) -> Result<Site> {
+fn start_lab(journal: &Journal, variant: Variant, lifetime: Lifetime) -> Result<Site> {
     journal.say(&format!("starting the lab ({})", variant.name));
     let site = Site::on_lab(Lab::start(variant, lifetime, &|line| journal.show(line))?)?;
+    lab::wait_until_empty(&site)?;
     journal.say("warming the guest's memory");
-    lab::warm(site.lab()?, if smoke { 512 } else { variant.memory_mib })?;
+    lab::warm(site.lab()?, variant.memory_mib)?;
     Ok(site)
+}
+
+fn set_stage<'a>(
+    site: &'a Site,
+    journal: &Journal,
+    steps: &[plan::Step],
+    protected_pods: usize,
+) -> Result<Stage<'a>> {
+    if site.lab().is_ok() {
+        journal.say("installing memlift");
+        lab::install(site)?;
+    } else {
+        ensure!(
+            site.agent_pod()?.is_some(),
+            "install memlift on the node, with log.format=json"
+        );
+    }
+    journal.say("starting the pods");
+    let stage = Stage::set(site, steps, protected_pods)?;
+    lab::wait_for_agent(site)?;
+    Ok(stage)
 }
 
 struct Runner<'a> {
     options: &'a Run,
     parts: Vec<Part>,
-    journal: Journal,
-    broken: Vec<String>,
-    cleared: Vec<Part>,
+    journal: &'a mut Journal,
 }
 
 impl Runner<'_> {
-    fn wants(&self, parts: &[Part]) -> bool {
-        parts.iter().any(|part| self.parts.contains(part))
-    }
-
     fn all(&mut self) -> Result<()> {
-        let (options, smoke) = (self.options, self.options.smoke);
-        if options.elsewhere.is_none()
-            && self.wants(&[Part::Survival, Part::Footprint, Part::Scale])
-        {
-            ensure_image()?;
-        }
-        self.part(Part::Slack, None, |journal| slack::run(journal, smoke))?;
-        for &variant in if smoke { SMOKE_VARIANTS } else { VARIANTS } {
-            self.part(Part::Variants, None, |journal| {
-                let site = boot(journal, variant, Lifetime::default(), smoke)?;
-                journal.note(&format!("variants, {}", variant.name), &site.describe()?);
-                latency::run_variant(&site, journal, variant.name, smoke)
+        let effort = self.options.effort;
+        for variant in VARIANTS {
+            self.part(Part::Variants, |journal| {
+                let site = start_lab(journal, variant, Lifetime::default())?;
+                latency::run_variant(&site, journal, variant.name, effort)
             })?;
         }
-        if !self.wants(&[Part::Latency, Part::Survival, Part::Footprint, Part::Scale]) {
+        if self
+            .parts
+            .iter()
+            .any(|part| !matches!(part, Part::Slack | Part::Variants))
+        {
+            self.journal.begin("setup");
+            let site = match &self.options.elsewhere {
+                Some(elsewhere) => Site::elsewhere(elsewhere)?,
+                None => boot(self.journal, &self.options.lab)?,
+            };
+            self.journal.this_run().place = Some(site.describe()?);
+            self.part(Part::Scale, |journal| scale::run(&site, journal, effort))?;
+            self.part(Part::Latency, |journal| {
+                latency::run(&site, journal, effort)
+            })?;
+            self.with_memlift(&site)?;
+        }
+        self.part(Part::Slack, |journal| slack::run(journal, effort))
+    }
+
+    fn with_memlift(&mut self, site: &Site) -> Result<()> {
+        let effort = self.options.effort;
+        let (steps, has_footprint) = (
+            plan::standard(&self.parts, effort),
+            self.parts.contains(&Part::Footprint),
+        );
+        if steps.is_empty() && !has_footprint {
             return Ok(());
         }
         self.journal.begin("setup");
-        let lifetime = Lifetime {
-            reuse: options.reuse_lab,
-            keep: options.reuse_lab || options.keep_lab,
-        };
-        let site = match &options.elsewhere {
-            Some(elsewhere) => Site::elsewhere(elsewhere)?,
-            None => boot(&self.journal, Variant::STANDARD, lifetime, smoke)?,
-        };
-        self.on(&site)
-    }
-
-    fn on(&mut self, site: &Site) -> Result<()> {
-        let smoke = self.options.smoke;
-        self.part(Part::Scale, Some(site), |journal| {
-            scale::run(site, journal, smoke)
+        let counter = has_footprint.then(|| Counter::start(site)).transpose()?;
+        let protected_pods = if has_footprint { footprint::PODS } else { 0 };
+        let mut stage = set_stage(site, self.journal, &steps, protected_pods)?;
+        self.attempt("trials", |journal| {
+            let outcome = stage.run(journal, steps);
+            outcome.and(stage.collect(journal))
         })?;
-        // Before the soak, which counts the bursts that are added during it.
-        self.clear(Part::Survival);
-        let mut counter = None;
-        self.part(Part::Footprint, Some(site), |_| {
-            lab::uninstall(site)?;
-            counter = Some(Counter::start(site)?);
-            Ok(())
+        self.part(Part::Crowd, |journal| {
+            let outcome = crowd::run(&mut stage, journal, effort.of(crowd::ROUNDS));
+            outcome.and(stage.collect(journal))
         })?;
-        if site.lab().is_ok() && self.wants(&[Part::Survival, Part::Footprint]) {
-            self.journal.begin("setup");
-            self.journal.say("installing memlift");
-            lab::install(site)?;
-        }
-        let mut soak = None;
-        if let Some(counter) = counter {
-            self.part(Part::Footprint, None, |journal| {
-                soak.insert(Soak::begin(site, journal, counter)?)
-                    .measure_idle(site, journal, smoke)
-            })?;
-        }
-        let outcome = self.during(site, soak.as_ref());
-        soak.map_or(Ok(()), |soak| soak.record(site, &mut self.journal))
-            .and(outcome)
-    }
-
-    fn during(&mut self, site: &Site, soak: Option<&Soak>) -> Result<()> {
-        let smoke = self.options.smoke;
-        let deadline = f64::from(self.options.minutes) * 60.0 - WINDING_UP;
-        self.part(Part::Latency, Some(site), |journal| {
-            latency::run(site, journal, smoke)
-        })?;
-        self.part(Part::Survival, Some(site), |journal| {
-            survival::run(site, journal, plan::standard(smoke), deadline)
-        })?;
-        soak.map_or(Ok(()), |soak| {
-            self.part(Part::Footprint, None, |journal| {
-                soak.fill(site, journal, smoke)
+        counter.map_or(Ok(()), |counter| {
+            self.part(Part::Footprint, |journal| {
+                let pods = stage.quieten(journal)?;
+                footprint::measure(site, journal, &counter, pods, effort)
             })
         })
     }
 
-    /// Runs `work` if its part was asked for. Only an interruption stops the parts after it.
-    fn part(
-        &mut self,
-        part: Part,
-        site: Option<&Site>,
-        work: impl FnOnce(&mut Journal) -> Result<()>,
-    ) -> Result<()> {
-        if !self.wants(&[part]) {
-            return Ok(());
+    /// Runs `work` if its part was asked for.
+    fn part(&mut self, part: Part, work: impl FnOnce(&mut Journal) -> Result<()>) -> Result<()> {
+        if self.parts.contains(&part) {
+            self.attempt(&part.name(), work)
+        } else {
+            Ok(())
         }
-        self.clear(part);
-        self.journal.begin(&name(part));
-        if let Some(site) = site {
-            let kind = if self.options.smoke {
-                "a smoke test, "
-            } else {
-                ""
-            };
-            self.journal
-                .note(&name(part), &format!("{kind}{}", site.describe()?));
-        }
-        if let Err(error) = work(&mut self.journal) {
-            ensure_not_interrupted()?;
-            self.broken.push(name(part));
-            self.journal.fail(&error)?;
-        }
-        Ok(())
     }
 
-    /// Drops a part's earlier results, once, as it is about to replace them.
-    fn clear(&mut self, part: Part) {
-        if !self.wants(&[part]) || self.cleared.contains(&part) {
-            return;
-        }
-        self.cleared.push(part);
-        let results = &mut self.journal.results;
-        match part {
-            Part::Latency | Part::Variants | Part::Survival if self.options.append => return,
-            Part::Latency => results.latency.clear(),
-            Part::Variants => results.variants.clear(),
-            Part::Survival => (results.bursts, results.bare) = Default::default(),
-            Part::Footprint => {
-                (results.idle, results.soak, results.soak_calls) = Default::default()
-            }
-            Part::Scale => results.scale.clear(),
-            Part::Slack => results.slack.clear(),
-        }
-        results
-            .failures
-            .retain(|failure| failure.part != name(part));
-        results
-            .notes
-            .retain(|topic, _| !topic.starts_with(&name(part)));
+    /// Only an interruption stops what comes after it.
+    fn attempt(&mut self, name: &str, work: impl FnOnce(&mut Journal) -> Result<()>) -> Result<()> {
+        self.journal.begin(name);
+        work(self.journal).or_else(|error| {
+            ensure_not_interrupted()?;
+            self.journal.fail(&error)
+        })
     }
 }

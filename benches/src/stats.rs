@@ -12,6 +12,18 @@ pub struct Estimate {
     pub n: usize,
 }
 
+impl Estimate {
+    /// `change` must keep the order of values.
+    pub fn map(self, change: impl Fn(f64) -> f64) -> Self {
+        Self {
+            value: change(self.value),
+            low: self.low.map(&change),
+            high: self.high.map(&change),
+            n: self.n,
+        }
+    }
+}
+
 /// The nearest-rank quantile, between the order statistics that the binomial distribution picks.
 pub fn quantile(samples: &[f64], q: f64) -> Option<Estimate> {
     let mut sorted = samples.to_vec();
@@ -43,6 +55,26 @@ pub fn median(samples: &[f64]) -> Option<f64> {
 
 pub fn largest(samples: impl IntoIterator<Item = f64>) -> Option<f64> {
     samples.into_iter().reduce(f64::max)
+}
+
+/// How far `these` lie above `those`: Hodges and Lehmann's median of all differences, between the
+/// ranks that the Mann-Whitney test picks. `n` counts `these`.
+pub fn shift(these: &[f64], those: &[f64]) -> Option<Estimate> {
+    let mut differences: Vec<f64> = these
+        .iter()
+        .flat_map(|a| those.iter().map(move |b| a - b))
+        .collect();
+    differences.sort_by(f64::total_cmp);
+    let pairs = differences.len() as f64;
+    let spread = Z * (pairs * (these.len() + those.len() + 1) as f64 / 12.0).sqrt();
+    let outside = (pairs - 1.0) / 2.0 - spread;
+    let outside = (outside >= 0.0).then_some(outside as usize);
+    Some(Estimate {
+        value: median(&differences)?,
+        low: outside.map(|k| differences[k]),
+        high: outside.map(|k| differences[differences.len() - 1 - k]),
+        n: these.len(),
+    })
 }
 
 /// A proportion, with Wilson's interval.
@@ -82,6 +114,26 @@ mod tests {
         assert_eq!(ranks(367, 0.99).2, None);
         assert_eq!(ranks(368, 0.99).2, Some(368.0));
         assert_eq!(quantile(&[], 0.5), None);
+    }
+
+    #[test]
+    fn intervals_of_a_shift_match_the_mann_whitney_table() {
+        // The differences are 1 to n², and the table's critical values are none, 0, 5 and 23.
+        let bounds = |n: i32| {
+            let these: Vec<f64> = (1..=n).map(|k| f64::from(k * n)).collect();
+            let estimate = shift(&these, &(0..n).map(f64::from).collect::<Vec<_>>()).unwrap();
+            estimate.low.zip(estimate.high)
+        };
+        assert_eq!(
+            [3, 4, 6, 10].map(bounds),
+            [
+                None,
+                Some((1.0, 16.0)),
+                Some((6.0, 31.0)),
+                Some((24.0, 77.0))
+            ]
+        );
+        assert_eq!(shift(&[1.0], &[]), None);
     }
 
     #[test]

@@ -66,7 +66,6 @@ impl Counter {
             watches,
             reads,
             writes,
-            bursts: 0,
         })
     }
 
@@ -77,7 +76,6 @@ impl Counter {
             watches: after.watches - before.watches,
             reads: after.reads - before.reads,
             writes: after.writes - before.writes,
-            bursts: 0,
         })
     }
 }

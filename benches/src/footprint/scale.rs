@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 
 use super::usage;
 use crate::journal::Journal;
+use crate::options::Effort;
 use crate::results::Scale;
 use crate::site::pods::{Memory, manifest};
 use crate::site::{MIB, Owned, Site, lab, text};
@@ -54,7 +55,7 @@ impl Drop for Litter<'_> {
     }
 }
 
-pub fn run(site: &Site, journal: &mut Journal, smoke: bool) -> Result<()> {
+pub fn run(site: &Site, journal: &mut Journal, effort: Effort) -> Result<()> {
     // Its DaemonSet would land on the made-up node too.
     lab::uninstall(site)?;
     let _node = make_node(site)?;
@@ -76,7 +77,7 @@ pub fn run(site: &Site, journal: &mut Journal, smoke: bool) -> Result<()> {
             }
             anyhow::Ok(())
         });
-        let measured = measure(site, journal, smoke);
+        let measured = measure(site, journal, effort);
         drop(measuring);
         pulse
             .join()
@@ -85,12 +86,9 @@ pub fn run(site: &Site, journal: &mut Journal, smoke: bool) -> Result<()> {
     })
 }
 
-fn measure(site: &Site, journal: &mut Journal, smoke: bool) -> Result<()> {
-    let (sizes, settle, seconds) = if smoke {
-        ([10, 100], 1, 2)
-    } else {
-        ([250, 2500], 5, 30)
-    };
+fn measure(site: &Site, journal: &mut Journal, effort: Effort) -> Result<()> {
+    let fewer = effort.of(25) * POD_SIZE;
+    let (sizes, settle, seconds) = ([fewer, 10 * fewer], 5, effort.of(30) as u32);
     let lab = site.lab()?;
     lab::upload(lab, "agent", &repository().join(AGENT)).context("run `make image`")?;
     let _objects = [make_role(site)?, make_binding(site)?];

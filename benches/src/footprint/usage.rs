@@ -2,12 +2,22 @@
 
 use anyhow::{Context, Result};
 
-use crate::results::{Cost, Usage};
+use crate::results::Cost;
 use crate::site::Site;
 use crate::site::conductor::Line;
 
+/// One look at a process.
+#[derive(Clone, Copy)]
+pub struct Usage {
+    at: f64,
+    cpu: f64,
+    resident_mib: f64,
+    pub peak_mib: f64,
+    anonymous_mib: f64,
+}
+
 /// `None` if the process had ended.
-pub fn parse(line: &Line) -> Option<Usage> {
+fn parse(line: &Line) -> Option<Usage> {
     let [cpu, resident, peak, anonymous] = line.values[..] else {
         return None;
     };

@@ -6,14 +6,14 @@ use plotters::prelude::*;
 use crate::stats::{Estimate, largest};
 
 /// Okabe and Ito's colours, which stay apart for colour-blind readers.
-const COLOURS: [RGBColor; 4] = [
+pub const COLOURS: [RGBColor; 4] = [
     RGBColor(213, 94, 0),
     RGBColor(0, 158, 115),
     RGBColor(230, 159, 0),
     RGBColor(0, 114, 178),
 ];
-const FONT: &str = "sans-serif";
-const WIDTH: u32 = 860;
+pub const FONT: &str = "sans-serif";
+pub const WIDTH: u32 = 860;
 
 pub struct Series {
     pub label: String,
@@ -25,7 +25,6 @@ pub enum Axis {
     Steps(Vec<String>),
     /// The same, but with no order between them, so no line joins them.
     Kinds(Vec<String>),
-    Numbers,
 }
 
 pub struct Chart {
@@ -50,17 +49,9 @@ impl Chart {
             .map(|(_, y)| y.low.unwrap_or(y.value) * self.unit)
             .fold(0.0, f64::min);
         let margin = (top - bottom).max(1e-3) * 0.06;
-        let (names, across) = match &self.axis {
-            Axis::Steps(names) | Axis::Kinds(names) => (&names[..], -0.5..names.len() as f64 - 0.5),
-            Axis::Numbers => (
-                &[][..],
-                0.0..largest(points().map(|(x, _)| *x))
-                    .unwrap_or_default()
-                    .max(0.1),
-            ),
-        };
+        let (Axis::Steps(names) | Axis::Kinds(names)) = &self.axis;
+        let across = -0.5..names.len() as f64 - 0.5;
         let x_text = |x: &f64| match names.get(x.round() as usize) {
-            _ if names.is_empty() => format!("{x:.1}"),
             Some(name) if (x - x.round()).abs() < 0.01 => name.clone(),
             _ => String::new(),
         };
@@ -79,11 +70,7 @@ impl Chart {
                 .configure_mesh()
                 .disable_x_mesh()
                 .max_light_lines(0)
-                .x_labels(if names.is_empty() {
-                    10
-                } else {
-                    names.len() + 1
-                })
+                .x_labels(names.len() + 1)
                 .x_label_formatter(&x_text)
                 .x_desc(self.x_label)
                 .y_desc(self.y_label)
@@ -91,19 +78,13 @@ impl Chart {
                 .draw()?;
             for (index, (series, colour)) in self.series.iter().zip(COLOURS).enumerate() {
                 // Side by side, or equal values would hide each other.
-                let shift = if names.is_empty() {
-                    0.0
-                } else {
-                    (index as f64 - (self.series.len() - 1) as f64 / 2.0) * 0.07
-                };
+                let shift = (index as f64 - (self.series.len() - 1) as f64 / 2.0) * 0.07;
                 let at = |x: f64, y: f64| (x + shift, y * self.unit);
                 let line: Vec<_> = series.points.iter().map(|(x, y)| at(*x, y.value)).collect();
-                if !names.is_empty() {
-                    chart.draw_series(
-                        line.iter()
-                            .map(|point| Circle::new(*point, 4, colour.filled())),
-                    )?;
-                }
+                chart.draw_series(
+                    line.iter()
+                        .map(|point| Circle::new(*point, 4, colour.filled())),
+                )?;
                 if !matches!(self.axis, Axis::Kinds(_)) {
                     chart.draw_series([PathElement::new(line, colour.stroke_width(2))])?;
                 }

@@ -1,7 +1,7 @@
-//! The figures that tables, plots and targets share.
+//! The figures that tables, plots and targets share. Each sample is compared with the bare patches
+//! and the controls of its own run, so that runs can be merged.
 
-use crate::latency::MAIN;
-use crate::results::{Arm, Burst, Catch, Cell, Fate, Patch, Results, Slack};
+use crate::results::{Arm, Cell, Fate, Part, Results, Sample, Slack};
 use crate::stats::{Estimate, median, share};
 
 /// In order of first appearance.
@@ -15,12 +15,12 @@ pub fn distinct<T: PartialEq>(all: impl IntoIterator<Item = T>) -> Vec<T> {
     seen
 }
 
-pub fn survival<'a>(bursts: impl Iterator<Item = &'a Burst>) -> Option<Estimate> {
-    let lived: Vec<bool> = bursts.map(|burst| burst.took().is_some()).collect();
+pub fn survival<'a>(samples: impl Iterator<Item = &'a Sample>) -> Option<Estimate> {
+    let lived: Vec<bool> = samples.map(|sample| sample.took().is_some()).collect();
     share(lived.iter().filter(|lived| **lived).count(), lived.len())
 }
 
-impl Burst {
+impl Sample {
     pub fn took(&self) -> Option<f64> {
         match self.fate {
             Fate::Survived { took, .. } => Some(took),
@@ -35,86 +35,83 @@ impl Burst {
         }
     }
 
-    /// By the kernel's count or by the agent's log.
-    pub fn was_paused(&self) -> bool {
-        let free = matches!(
-            self.fate,
-            Fate::Survived {
-                over_high: None | Some(0),
-                ..
-            }
-        );
-        !free || self.patches.iter().any(Option::is_some)
+    /// The part `late` sends the same bursts as the part `bursts`, so the two are pooled.
+    fn part(&self) -> Part {
+        match self.trial.part {
+            Part::Late => Part::Bursts,
+            part => part,
+        }
     }
 }
 
 impl Results {
-    pub fn cases(&self) -> Vec<&str> {
-        let mut cases = distinct(
-            self.latency
-                .iter()
-                .chain(&self.variants)
-                .map(|patch| &*patch.case),
-        );
-        cases.sort_by_key(|case| (*case != MAIN, *case));
-        cases
-    }
-
-    pub fn timings(&self, case: &str, stage: fn(&Patch) -> Option<f64>) -> Vec<f64> {
-        self.latency
+    pub fn of(&self, part: Part, arm: Arm) -> impl Iterator<Item = &Sample> {
+        self.samples
             .iter()
-            .chain(&self.variants)
-            .filter(|patch| patch.case == case)
-            .filter_map(stage)
-            .collect()
+            .filter(move |sample| sample.part() == part && sample.trial.arm == arm)
     }
 
-    /// The median bare apply latency: of the patches between the bursts, or else of the main case.
-    pub fn bare_latency(&self) -> Option<f64> {
-        median(&self.bare).or_else(|| median(&self.timings(MAIN, |patch| Some(patch.kernel))))
+    pub fn of_cell(&self, part: Part, arm: Arm, cell: Cell) -> impl Iterator<Item = &Sample> {
+        self.of(part, arm)
+            .filter(move |sample| sample.trial.cell == cell)
     }
 
-    pub fn cells(&self) -> Vec<Cell> {
-        let mut cells = distinct(self.bursts.iter().map(|burst| burst.cell));
+    pub fn cells(&self, part: Part) -> Vec<Cell> {
+        let own = self.samples.iter().filter(|sample| sample.part() == part);
+        let mut cells = distinct(own.map(|sample| sample.trial.cell));
         cells.sort_by_key(|cell| (cell.limit_mib, cell.rate.unwrap_or(u64::MAX), cell.threads));
         cells
     }
 
-    pub fn of_arm(&self, arm: Arm) -> impl Iterator<Item = &Burst> {
-        self.bursts.iter().filter(move |burst| burst.arm == arm)
+    pub fn bare_patches(&self, run: u64) -> Vec<f64> {
+        let patches = self.runs.get(&run).into_iter().flat_map(|run| &run.bare);
+        patches.map(|patch| patch.kernel).collect()
     }
 
-    pub fn of(&self, cell: Cell, arm: Arm) -> impl Iterator<Item = &Burst> {
-        self.of_arm(arm).filter(move |burst| burst.cell == cell)
-    }
-
-    /// For each survivor, its time over the median under the large limit.
-    pub fn time_added(&self, cell: Cell, arm: Arm) -> Vec<f64> {
-        let times = |arm: Arm| {
-            self.of(cell, arm)
-                .filter_map(Burst::took)
-                .collect::<Vec<_>>()
-        };
-        let base = median(&times(Arm::Large));
-        times(arm)
-            .into_iter()
-            .filter_map(|took| Some(took - base?))
+    /// Each sample's `seconds`, over the median bare apply latency of its run.
+    pub fn ratios<'a>(
+        &self,
+        samples: impl Iterator<Item = &'a Sample>,
+        seconds: impl Fn(&Sample) -> Option<f64>,
+    ) -> Vec<f64> {
+        samples
+            .filter_map(|sample| Some(seconds(sample)? / median(&self.bare_patches(sample.run))?))
             .collect()
     }
 
-    /// Catches that led to a burst's first resize, which is the kind that a bare patch is.
-    pub fn first_catches(&self) -> Vec<Catch> {
-        self.bursts
-            .iter()
-            .filter_map(|burst| *burst.patches.first()?)
-            .collect()
+    /// The median of a figure for the same workload in the same run, in another arm.
+    pub fn control(
+        &self,
+        sample: &Sample,
+        arm: Arm,
+        figure: fn(&Sample) -> Option<f64>,
+    ) -> Option<f64> {
+        let controls = self
+            .of_cell(sample.part(), arm, sample.trial.cell)
+            .filter(|control| control.run == sample.run);
+        median(&controls.filter_map(figure).collect::<Vec<_>>())
     }
 
-    pub fn later_catches(&self) -> Vec<Catch> {
-        self.bursts
-            .iter()
-            .flat_map(|burst| burst.patches.iter().skip(1).flatten().copied())
-            .collect()
+    /// As ratios, by how much a figure exceeds that under the large limit.
+    pub fn excess<'a>(
+        &self,
+        samples: impl Iterator<Item = &'a Sample>,
+        figure: fn(&Sample) -> Option<f64>,
+    ) -> Vec<f64> {
+        self.ratios(samples, |sample| {
+            Some(figure(sample)? - self.control(sample, Arm::Large, figure)?)
+        })
+    }
+
+    pub fn time_added(&self, arm: Arm, cell: Cell) -> Vec<f64> {
+        self.excess(self.of_cell(Part::Bursts, arm, cell), Sample::took)
+    }
+
+    pub fn stalls(&self, cell: Cell) -> Vec<f64> {
+        self.ratios(
+            self.of_cell(Part::Bursts, Arm::Memlift, cell),
+            Sample::longest_stall,
+        )
     }
 
     pub fn days(&self, workload: &str, arm: &str, figure: fn(&Slack) -> f64) -> Vec<f64> {
@@ -123,22 +120,5 @@ impl Results {
             .filter(|day| day.workload == workload && day.arm == arm)
             .map(figure)
             .collect()
-    }
-
-    pub fn soak_seconds(&self) -> f64 {
-        self.soak
-            .first()
-            .zip(self.soak.last())
-            .map_or(0.0, |(first, last)| last.at - first.at)
-    }
-
-    /// Median resident MiB in the soak's last sixth, less that in its fourth. The first half is left
-    /// for each code path to be paged in.
-    pub fn soak_growth(&self) -> Option<f64> {
-        let resident: Vec<f64> = self.soak.iter().map(|point| point.resident_mib).collect();
-        let sixth = |index: usize| {
-            median(&resident[resident.len() * index / 6..resident.len() * (index + 1) / 6])
-        };
-        Some(sixth(5)? - sixth(3)?)
     }
 }

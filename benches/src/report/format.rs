@@ -2,13 +2,14 @@
 
 use crate::stats::Estimate;
 
+/// Empty without rows.
 pub fn table(head: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let rows: String = rows
         .into_iter()
         .map(|row| format!("| {} |\n", row.join(" | ")))
         .collect();
     if rows.is_empty() {
-        return "Not measured.\n".into();
+        return String::new();
     }
     format!(
         "| {} |\n|{}\n{rows}",
@@ -34,14 +35,10 @@ pub fn milliseconds(estimate: Option<Estimate>) -> String {
     })
 }
 
-pub fn seconds(estimate: Option<Estimate>) -> String {
+pub fn ratio(estimate: Option<Estimate>) -> String {
     interval(estimate, |value| format!("{value:.2}"))
 }
 
 pub fn percent(estimate: Option<Estimate>) -> String {
     interval(estimate, |value| format!("{:.1}%", value * 100.0))
-}
-
-pub fn plain(value: Option<f64>, decimals: usize) -> String {
-    value.map_or("–".into(), |value| format!("{value:.decimals$}"))
 }

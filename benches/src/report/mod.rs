@@ -1,5 +1,6 @@
 //! Turns results into Markdown and SVG. It measures nothing, so it can be run again at any time.
 
+mod burst;
 mod chart;
 mod figures;
 mod format;
@@ -12,63 +13,106 @@ mod tests;
 use std::fs;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use memlift_e2e::kit::lab::repository;
 
-use crate::results::Results;
-pub use tables::survival_tables;
-pub use targets::targets_table;
+use crate::results::{self, Results};
+use targets::targets_table;
 
 pub const FILE: &str = "report.md";
+/// What `publish` replaces in `docs/benchmarks.md` lies between these.
+const MARKERS: [&str; 2] = [
+    "<!-- Written by `memlift-bench publish`. -->\n",
+    "<!-- End of the written part. -->\n",
+];
+
+/// For the terminal.
+pub fn summary(results: &Results) -> String {
+    let blocks = [
+        targets_table(results, false),
+        tables::bursts(results),
+        tables::latency(results),
+        tables::scale(results),
+        tables::runs(results),
+    ];
+    paragraphs(blocks)
+}
 
 pub fn write(results: &Results, dir: &Path) -> Result<()> {
-    let mut drawn = Vec::new();
-    for (name, chart) in plots::all(results) {
-        if let Some(svg) = chart.svg()? {
-            fs::write(dir.join(format!("{name}.svg")), svg)?;
-            drawn.push((name, chart.title));
-        }
+    let body = render(results, dir, "")?;
+    Ok(fs::write(
+        dir.join(FILE),
+        format!("# Benchmarks\n\n{body}"),
+    )?)
+}
+
+pub fn publish(dir: &Path) -> Result<()> {
+    publish_to(dir, &repository().join("docs"))
+}
+
+fn publish_to(dir: &Path, docs: &Path) -> Result<()> {
+    let (results, path, folder) = (
+        Results::read(dir)?,
+        docs.join("benchmarks.md"),
+        docs.join("benchmarks"),
+    );
+    let (page, [open, close]) = (fs::read_to_string(&path)?, MARKERS);
+    let (before, after) = page
+        .split_once(open)
+        .and_then(|(before, rest)| Some((before, rest.split_once(close)?.1)))
+        .with_context(|| format!("{} lacks the lines {MARKERS:?}", path.display()))?;
+    let body = render(&results, &folder, "benchmarks/")?;
+    fs::copy(dir.join(results::FILE), folder.join(results::FILE))?;
+    Ok(fs::write(
+        path,
+        format!("{before}{open}\n{body}\n{close}{after}"),
+    )?)
+}
+
+/// Draws the pictures into `dir`, and returns the text, which finds them under `link`.
+fn render(results: &Results, dir: &Path, link: &str) -> Result<String> {
+    if let Some(picture) = &results.picture {
+        fs::write(dir.join("burst.svg"), burst::svg(picture)?)?;
     }
-    let pictures = |part: &str| -> String {
-        let own = drawn.iter().filter(|(name, _)| name.starts_with(part));
-        own.map(|(name, title)| format!("\n![{title}]({name}.svg)\n"))
-            .collect()
+    let draw = |name: &str, chart: chart::Chart| -> Result<String> {
+        let Some(svg) = chart.svg()? else {
+            return Ok(String::new());
+        };
+        fs::write(dir.join(format!("{name}.svg")), svg)?;
+        Ok(format!("![{}]({link}{name}.svg)\n", chart.title))
     };
-    let notes = results
-        .notes
-        .iter()
-        .map(|(topic, note)| format!("- {topic}: {note}\n"));
-    let failures = results.failures.iter().map(|failure| {
-        format!(
-            "- **failed** in {}: {}\n",
-            failure.part,
-            failure.error.replace('\n', " ")
-        )
-    });
     let sections = [
-        ("Targets", targets_table(results)),
+        (
+            "Targets",
+            paragraphs([targets_table(results, true), tables::runs(results)]),
+        ),
+        (
+            "Survival",
+            paragraphs([
+                tables::bursts(results),
+                draw("survival", plots::survival(results))?,
+            ]),
+        ),
         (
             "Apply latency",
-            tables::latency(results) + &pictures("latency"),
-        ),
-        ("Survival", survival_tables(results) + &pictures("survival")),
-        (
-            "Footprint while idle",
-            tables::idle(results) + &pictures("soak"),
+            paragraphs([
+                draw("latency", plots::latency(results))?,
+                tables::latency(results),
+            ]),
         ),
         ("Footprint at scale", tables::scale(results)),
-        (
-            "API load, worked out for 5,000 nodes",
-            tables::api_load(results),
-        ),
-        (
-            "Slack, simulated on synthetic workloads",
-            tables::slack(results) + &pictures("slack"),
-        ),
-        ("Runs", notes.chain(failures).collect()),
+        ("Slack", draw("slack", plots::slack(results))?),
     ];
-    let mut page = "# Benchmarks\n\nBrackets hold 95% confidence intervals. A `?` is a bound that so few samples cannot give.\n".to_owned();
-    for (title, body) in sections.iter().filter(|(_, body)| !body.is_empty()) {
-        page += &format!("\n## {title}\n\n{body}");
-    }
-    Ok(fs::write(dir.join(FILE), page)?)
+    let measured = sections.into_iter().filter(|(_, body)| !body.is_empty());
+    Ok(paragraphs(
+        measured.map(|(title, body)| format!("## {title}\n\n{body}")),
+    ))
+}
+
+fn paragraphs(blocks: impl IntoIterator<Item = String>) -> String {
+    blocks
+        .into_iter()
+        .filter(|block| !block.is_empty())
+        .collect::<Vec<_>>()
+        .join("\n")
 }

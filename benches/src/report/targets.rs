@@ -1,271 +1,296 @@
-//! The targets, judged from the results.
+//! The targets, judged from the results. Times are ratios to the bare apply latency.
 
-use super::figures::{distinct, survival};
-use super::format::{milliseconds, percent, seconds, table};
-use crate::footprint::SOAK_SECONDS;
-use crate::results::{Arm, Burst, Results};
+use super::figures::survival;
+use super::format::{percent, ratio, table};
+use crate::results::{Arm, Cell, Part, Results, Sample};
 use crate::slack::MEMLIFT;
-use crate::stats::{largest, median, quantile};
+use crate::stats::{Estimate, largest, median, quantile, shift};
 
-/// Growth in MiB that still counts as flat.
-const FLAT: f64 = 0.25;
-
-/// What was measured, and whether that meets the target. `None` without samples.
-type Verdict = Option<(String, bool)>;
+/// What was measured, and whether that meets the target, if the samples can tell. `None` without any.
+type Verdict = Option<(String, Option<bool>)>;
 type Judge = fn(&Results) -> Verdict;
 
 const TARGETS: &[(&str, &str, Judge)] = &[
     (
-        "Bursts survived, within ceiling and room",
-        "all, in at least 200 runs",
+        "Bursts survived, 64 threads at 64Mi included",
+        "all, in at least 200",
         survived,
     ),
+    ("Caught → new `memory.max`, median", "0.2", caught_to_limit),
     (
-        "Caught → patch sent, p99",
-        "at most 2% of the bare apply latency",
-        caught_to_patch,
+        "Longest stall of a burst, one thread, median",
+        "0.25",
+        stall,
     ),
     (
-        "Caught → new `memory.max`, median",
-        "at most 1.10 × a bare patch",
-        caught_to_limit,
+        "Time added to an 8× burst, one thread, median",
+        "1",
+        |results| time_added(results, 1),
     ),
-    ("Resizes for an 8× burst", "at most 2", resizes),
+    ("The same, 16 threads", "1", |results| {
+        time_added(results, 16)
+    }),
     (
-        "Time added to an 8× burst, one thread",
-        "at most 4 × the bare apply latency",
-        |results| time_added(results, 1, 4.0),
+        "Further time added by a kubelet 5 s late",
+        "none, within noise",
+        late,
+    ),
+    ("18 containers bursting at once: longest stall", "2", crowd),
+    ("A peak within the limit: longest stall", "0.1", peak),
+    (
+        "An HTTP service's worst request, over a large limit's, median",
+        "0.5",
+        http,
     ),
     (
-        "Time added to an 8× burst, 16 threads",
-        "at most 8 × the bare apply latency",
-        |results| time_added(results, 16, 8.0),
+        "Files with a full cache: time over no agent's",
+        "1×, within noise",
+        files,
     ),
+    ("Agent's peak memory", "10 MiB", memory),
     (
-        "Growth that takes 10 s or more to reach the limit",
-        "no pause",
-        slow_growth,
-    ),
-    (
-        "Agent's resident memory",
-        "at most 10 MiB, flat over a 30-minute soak",
-        resident,
-    ),
-    ("Keeper's heap", "at most 1 MiB", keeper),
-    (
-        "Idle CPU, agent and keeper",
-        "at most 2% of the kubelet's",
+        "Idle CPU of agent and keeper, of the kubelet's",
+        "1%",
         idle_cpu,
     ),
     ("Idle API traffic", "watches only", idle_calls),
-    (
-        "Ten times the containers",
-        "at most ten times the CPU and memory",
-        scale,
-    ),
-    ("Slack", "at most 23%, with no kill", slack),
+    ("Slack on the spiky workload", "23%, with no kill", slack),
 ];
 
-pub fn targets_table(results: &Results) -> String {
+/// Leaves out what was not measured, unless `complete`.
+pub fn targets_table(results: &Results, complete: bool) -> String {
     let row = |(measure, target, judge): &(&str, &str, Judge)| {
         let (measured, verdict) = match judge(results) {
-            Some((measured, met)) => (measured, if met { "met" } else { "**missed**" }),
-            None => (String::new(), "not measured"),
+            Some((measured, Some(true))) => (measured, "met"),
+            Some((measured, Some(false))) => (measured, "**missed**"),
+            Some((measured, None)) => (measured, "too few"),
+            None if complete => (String::new(), "not measured"),
+            None => return None,
         };
-        vec![
+        Some(vec![
             measure.to_string(),
             target.to_string(),
             measured,
             verdict.into(),
-        ]
+        ])
     };
     table(
         &["Measure", "Target", "Measured", "Verdict"],
-        TARGETS.iter().map(row),
+        TARGETS.iter().filter_map(row),
     )
 }
 
-fn survived(results: &Results) -> Verdict {
-    let share = survival(results.of_arm(Arm::Memlift))?;
-    Some((
-        format!("{}, n = {}", percent(Some(share)), share.n),
-        share.value == 1.0 && share.n >= 200,
-    ))
+fn counted(estimate: Estimate) -> String {
+    format!("{}, n = {}", ratio(Some(estimate)), estimate.n)
 }
 
-fn caught_to_patch(results: &Results) -> Verdict {
-    let times: Vec<f64> = results
-        .first_catches()
-        .iter()
-        .map(|catch| catch.to_patch)
-        .collect();
-    let p99 = quantile(&times, 0.99)?;
-    let share = p99.value / results.bare_latency()?;
-    Some((
-        format!(
-            "{:.1}%: {} ms, n = {}",
-            share * 100.0,
-            milliseconds(Some(p99)),
-            p99.n
-        ),
-        share <= 0.02,
-    ))
+fn survived(results: &Results) -> Verdict {
+    let rescues = || {
+        results
+            .samples
+            .iter()
+            .filter(|sample| sample.trial.is_rescue())
+    };
+    let (all, lived) = (
+        survival(rescues())?.n,
+        rescues().filter_map(Sample::took).count(),
+    );
+    let hardest =
+        |sample: &&Sample| (sample.trial.cell.limit_mib, sample.trial.cell.threads) == (64, 64);
+    let is_enough = all >= 200 && rescues().any(|sample| hardest(&sample));
+    let measured = format!(
+        "{lived} of {all}; with 64 threads {} of {}",
+        rescues().filter(hardest).filter_map(Sample::took).count(),
+        rescues().filter(hardest).count()
+    );
+    Some((measured, (lived < all || is_enough).then_some(lived == all)))
 }
 
 fn caught_to_limit(results: &Results) -> Verdict {
-    let times: Vec<f64> = results
-        .first_catches()
-        .iter()
-        .filter_map(|catch| catch.to_limit)
-        .collect();
-    let p50 = quantile(&times, 0.5)?;
-    let ratio = p50.value / results.bare_latency()?;
-    Some((
-        format!(
-            "{ratio:.2} ×: {} ms, n = {}",
-            milliseconds(Some(p50)),
-            p50.n
-        ),
-        ratio <= 1.10,
-    ))
-}
-
-fn resizes(results: &Results) -> Verdict {
-    let eightfold = results
-        .of_arm(Arm::Memlift)
-        .filter(|burst| burst.cell.is_eightfold() && burst.took().is_some());
-    let counts: Vec<usize> = eightfold.map(|burst| burst.limits_mib.len()).collect();
-    let (most, over) = (
-        counts.iter().max()?,
-        counts.iter().filter(|count| **count > 2).count(),
-    );
-    Some((
-        format!("at most {most}; more than 2 in {over} of {}", counts.len()),
-        over == 0,
-    ))
-}
-
-/// The median of the worst cell.
-fn time_added(results: &Results, threads: u64, allowed: f64) -> Verdict {
-    let cells = results
-        .cells()
-        .into_iter()
-        .filter(|cell| cell.is_eightfold() && cell.threads == threads);
-    let medians = cells.filter_map(|cell| {
-        Some((
-            cell,
-            quantile(&results.time_added(cell, Arm::Memlift), 0.5)?,
-        ))
+    let ratios = results.ratios(results.of(Part::Bursts, Arm::Memlift), |sample| {
+        sample.catch?.to_limit
     });
+    let median = quantile(&ratios, 0.5)?;
+    Some((counted(median), Some(median.value <= 0.2)))
+}
+
+/// Judges the worst median among the cells that have `ratios`.
+fn worst_cell(
+    results: &Results,
+    allowed: f64,
+    ratios: impl Fn(Cell) -> Option<Vec<f64>>,
+) -> Verdict {
+    let cells = results.cells(Part::Bursts).into_iter();
+    let medians = cells.filter_map(|cell| Some((cell, quantile(&ratios(cell)?, 0.5)?)));
     let (cell, worst) = medians.max_by(|a, b| a.1.value.total_cmp(&b.1.value))?;
-    let ratio = worst.value / results.bare_latency()?;
     Some((
-        format!(
-            "{ratio:.1} ×: median {} s from {}Mi, n = {}",
-            seconds(Some(worst)),
-            cell.limit_mib,
-            worst.n
-        ),
-        ratio <= allowed,
+        format!("{}, from {}Mi", counted(worst), cell.limit_mib),
+        Some(worst.value <= allowed),
     ))
 }
 
-fn slow_growth(results: &Results) -> Verdict {
-    let slow: Vec<&Burst> = results
-        .of_arm(Arm::Memlift)
-        .filter(|burst| burst.cell.takes_ten_seconds_to_the_limit())
-        .collect();
-    let paused = slow.iter().filter(|burst| burst.was_paused()).count();
-    (!slow.is_empty()).then(|| {
-        (
-            format!("{paused} of {} reached the brake", slow.len()),
-            paused == 0,
-        )
+fn stall(results: &Results) -> Verdict {
+    worst_cell(results, 0.25, |cell| {
+        (cell.threads == 1 && cell.rate.is_none()).then(|| results.stalls(cell))
     })
 }
 
-fn resident(results: &Results) -> Verdict {
-    let peak = largest(results.soak.iter().map(|point| point.peak_mib))?;
-    let (growth, length) = (results.soak_growth()?, results.soak_seconds());
+fn time_added(results: &Results, threads: u64) -> Verdict {
+    worst_cell(results, 1.0, |cell| {
+        (cell.threads == threads && cell.is_eightfold())
+            .then(|| results.time_added(Arm::Memlift, cell))
+    })
+}
+
+fn late(results: &Results) -> Verdict {
+    let of_cell = |cell: Cell| {
+        let further = shift(
+            &results.time_added(Arm::Late, cell),
+            &results.time_added(Arm::Memlift, cell),
+        )?;
+        let threads = if cell.threads == 1 {
+            "one thread".into()
+        } else {
+            format!("{} threads", cell.threads)
+        };
+        Some((
+            format!("{threads} {}", counted(further)),
+            further.low.map(|low| low <= 0.0),
+        ))
+    };
+    let (texts, verdicts): (Vec<String>, Vec<_>) = results
+        .cells(Part::Bursts)
+        .into_iter()
+        .filter_map(of_cell)
+        .unzip();
+    let all_live = survival(results.of(Part::Bursts, Arm::Late))?.value == 1.0;
+    let met = if !all_live || verdicts.contains(&Some(false)) {
+        Some(false)
+    } else {
+        (!verdicts.is_empty() && !verdicts.contains(&None)).then_some(true)
+    };
+    Some((texts.join("; ") + losses(all_live), met))
+}
+
+/// A container that dies reports no time, so it must not leave a row looking better.
+fn losses(all_live: bool) -> &'static str {
+    if all_live { "" } else { "; some died" }
+}
+
+fn longest_stall(results: &Results, part: Part, allowed: f64) -> Verdict {
+    let all_live = survival(results.of(part, Arm::Memlift))?.value == 1.0;
+    let stalls = results.ratios(results.of(part, Arm::Memlift), Sample::longest_stall);
+    let Some((worst, median)) = largest(stalls.iter().copied()).zip(median(&stalls)) else {
+        return (!all_live).then(|| ("all died".into(), Some(false)));
+    };
     let measured = format!(
-        "peak {peak:.1} MiB; {growth:+.2} MiB over the second half of {:.0} min",
-        length / 60.0
+        "{worst:.2}, median {median:.2}, n = {}{}",
+        stalls.len(),
+        losses(all_live)
+    );
+    Some((measured, Some(all_live && worst <= allowed)))
+}
+
+fn crowd(results: &Results) -> Verdict {
+    longest_stall(results, Part::Crowd, 2.0)
+}
+
+fn raised(results: &Results, part: Part) -> usize {
+    results
+        .of(part, Arm::Memlift)
+        .filter(|sample| !sample.raises_mib.is_empty())
+        .count()
+}
+
+fn peak(results: &Results) -> Verdict {
+    let (measured, met) = longest_stall(results, Part::Peak, 0.1)?;
+    let control =
+        largest(results.ratios(results.of(Part::Peak, Arm::Large), Sample::longest_stall))?;
+    Some((
+        format!(
+            "{measured}; {} raised; large limit {control:.2}",
+            raised(results, Part::Peak)
+        ),
+        met,
+    ))
+}
+
+fn http(results: &Results) -> Verdict {
+    let samples = || results.of(Part::Http, Arm::Memlift);
+    let all_live = samples().all(|sample| sample.worst_request.is_some());
+    let excess = quantile(
+        &results.excess(samples(), |sample| sample.worst_request),
+        0.5,
+    )?;
+    Some((
+        counted(excess) + losses(all_live),
+        Some(all_live && excess.value <= 0.5),
+    ))
+}
+
+fn files(results: &Results) -> Verdict {
+    // Logarithms, so that the shift between the arms is a factor.
+    let logs = |arm: Arm| -> Vec<f64> {
+        let log = |sample: &Sample| {
+            Some((sample.took()? / results.control(sample, Arm::None, Sample::took)?).ln())
+        };
+        results.of(Part::Files, arm).filter_map(log).collect()
+    };
+    let factor = shift(&logs(Arm::Memlift), &logs(Arm::None))?.map(f64::exp);
+    let all_live = survival(results.of(Part::Files, Arm::Memlift))?.value == 1.0;
+    let measured = format!(
+        "{}; {} raised{}",
+        counted(factor),
+        raised(results, Part::Files),
+        losses(all_live)
     );
     Some((
         measured,
-        peak <= 10.0 && growth <= FLAT && length >= SOAK_SECONDS,
+        if all_live {
+            factor.low.map(|low| low <= 1.0)
+        } else {
+            Some(false)
+        },
     ))
 }
 
-fn keeper(results: &Results) -> Verdict {
-    let heap = largest(results.idle.iter().map(|idle| idle.keeper.anonymous_mib))?;
-    Some((format!("{heap:.2} MiB anonymous"), heap <= 1.0))
+fn memory(results: &Results) -> Verdict {
+    let footprint = results.footprint.as_ref()?;
+    let measured = format!(
+        "{:.1} MiB over {} trials; keeper's heap {:.1} MiB",
+        footprint.peak_mib, footprint.trials, footprint.keeper.anonymous_mib
+    );
+    Some((measured, Some(footprint.peak_mib <= 10.0)))
 }
 
 fn idle_cpu(results: &Results) -> Verdict {
-    let shares = results.idle.iter().map(|idle| {
-        (
-            idle.pods,
-            (idle.agent.cpu_share + idle.keeper.cpu_share) / idle.kubelet.cpu_share,
-        )
-    });
-    let (pods, worst) = shares.max_by(|a, b| a.1.total_cmp(&b.1))?;
-    Some((
-        format!("{:.1}% at worst, with {pods} pods", worst * 100.0),
-        worst <= 0.02,
-    ))
+    let footprint = results.footprint.as_ref()?;
+    let own = footprint.agent.cpu_share + footprint.keeper.cpu_share;
+    let share = own / footprint.kubelet.cpu_share;
+    let measured = format!(
+        "{:.1}%: {:.1} mCPU with {} pods",
+        share * 100.0,
+        own * 1e3,
+        footprint.pods
+    );
+    Some((measured, Some(share <= 0.01)))
 }
 
 fn idle_calls(results: &Results) -> Verdict {
-    let windows = results.idle.iter().filter_map(|idle| idle.calls);
-    let (others, length) = windows
-        .map(|calls| (calls.reads + calls.writes, calls.seconds))
-        .reduce(|a, b| (a.0 + b.0, a.1 + b.1))?;
+    let calls = results.footprint.as_ref()?.calls;
+    let others = calls.reads + calls.writes;
     Some((
-        format!("{others} other requests in {length:.0} s"),
-        others == 0.0,
+        format!("{others} other requests in {:.0} s", calls.seconds),
+        Some(others == 0.0),
     ))
-}
-
-fn scale(results: &Results) -> Verdict {
-    let [few, many] = &results.scale[..] else {
-        return None;
-    };
-    let (cpu, memory) = (
-        many.agent.cpu_share / few.agent.cpu_share,
-        many.agent.resident_mib / few.agent.resident_mib,
-    );
-    let measured = format!(
-        "{cpu:.1} × the CPU and {memory:.1} × the memory, from {} to {}",
-        few.containers, many.containers
-    );
-    Some((measured, cpu <= 10.0 && memory <= 10.0))
 }
 
 fn slack(results: &Results) -> Verdict {
-    let workloads = distinct(results.slack.iter().map(|day| &*day.workload));
-    let medians: Vec<(&str, f64)> = workloads
-        .into_iter()
-        .filter_map(|name| {
-            Some((
-                name,
-                median(&results.days(name, MEMLIFT, |day| day.unused))?,
-            ))
-        })
-        .collect();
-    let worst = largest(medians.iter().map(|(_, unused)| *unused))?;
-    let kills: usize = results
-        .slack
+    let unused = quantile(&results.days("spiky", MEMLIFT, |day| day.unused), 0.5)?;
+    let kills: f64 = results
+        .days("spiky", MEMLIFT, |day| day.kills as f64)
         .iter()
-        .filter(|day| day.arm == MEMLIFT)
-        .map(|day| day.kills)
         .sum();
-    let each: Vec<String> = medians
-        .iter()
-        .map(|(name, unused)| format!("{name} {:.1}%", unused * 100.0))
-        .collect();
-    Some((
-        format!("{}; {kills} kills", each.join(", ")),
-        worst <= 0.23 && kills == 0,
-    ))
+    let measured = format!("{}, n = {}; {kills} kills", percent(Some(unused)), unused.n);
+    Some((measured, Some(unused.value <= 0.23 && kills == 0.0)))
 }

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use memlift_e2e::kit::background::ensure_not_interrupted;
@@ -36,6 +36,39 @@ impl Line {
     }
 }
 
+/// The files of a container and of its pod, in bytes. `max` is infinite.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Limits {
+    pub max: f64,
+    pub high: f64,
+    pub pod_max: f64,
+    pub pod_high: f64,
+}
+
+impl Limits {
+    pub fn of(line: &Line) -> Option<Self> {
+        match (&*line.kind, &line.values[..]) {
+            ("limits", &[max, high, pod_max, pod_high]) => Some(Self {
+                max,
+                high,
+                pod_max,
+                pod_high,
+            }),
+            _ => None,
+        }
+    }
+
+    /// Where the container is killed.
+    pub fn lowest_max(self) -> f64 {
+        self.max.min(self.pod_max)
+    }
+
+    /// Where the container is slowed.
+    pub fn lowest_high(self) -> f64 {
+        self.high.min(self.pod_high)
+    }
+}
+
 #[derive(Default)]
 struct Heard {
     lines: Mutex<Vec<Line>>,
@@ -51,6 +84,8 @@ impl Heard {
 pub struct Conductor {
     process: Process,
     heard: Arc<Heard>,
+    /// The node's page size.
+    pub page: u64,
 }
 
 impl Conductor {
@@ -66,8 +101,13 @@ impl Conductor {
             }
             ear.ended.store(true, Ordering::Relaxed);
         });
-        let conductor = Self { process, heard };
-        conductor.round_trip()?;
+        let mut conductor = Self {
+            process,
+            heard,
+            page: 0,
+        };
+        let pong = conductor.ask("ping", "-", "", "pong")?;
+        conductor.page = *pong.values.first().context("no page size")? as u64;
         Ok(conductor)
     }
 
@@ -109,6 +149,25 @@ impl Conductor {
             .collect()
     }
 
+    pub fn limits(&self, name: &str) -> Option<Limits> {
+        let lines = self.heard.lock();
+        lines
+            .iter()
+            .rev()
+            .filter(|line| line.name == name)
+            .find_map(Limits::of)
+    }
+
+    /// Everything heard so far, as text.
+    pub fn transcript(&self) -> String {
+        let text = |line: &Line| {
+            let time = SystemTime::UNIX_EPOCH + Duration::from_secs_f64(line.node_time);
+            let time = humantime::format_rfc3339_micros(time);
+            format!("{time} {} {} {:?}\n", line.name, line.kind, line.values)
+        };
+        self.heard.lock().iter().map(text).collect()
+    }
+
     /// The first wanted line since a time, or `None` once `seconds` have passed since then.
     pub fn wait(
         &self,
@@ -141,17 +200,24 @@ mod tests {
     use crate::site::lab::compile;
 
     #[test]
-    fn the_conductor_runs_a_burst_and_follows_a_mock_cgroup() -> Result<()> {
+    fn the_conductor_runs_each_workload_and_follows_a_mock_cgroup() -> Result<()> {
         let (programs, tree) = (compile()?, tempfile::tempdir()?);
         let cgroup = tree.path().join("kubepods.slice/pod1/cri-abc.scope");
         fs::create_dir_all(&cgroup)?;
-        fs::write(cgroup.join("memory.max"), "1\n")?;
+        for file in [
+            "memory.max",
+            "memory.high",
+            "../memory.max",
+            "../memory.high",
+        ] {
+            fs::write(cgroup.join(file), "max\n")?;
+        }
         fs::write(cgroup.join("memory.current"), "90\n")?;
         let program = |name: &str| Command::new(programs.path().join("bin").join(name));
         let socket = format!("memlift-bench-test-{}", std::process::id());
         let conductor = Conductor::start(program("conductor").arg(&socket).arg(tree.path()))?;
         let began = now();
-        let load = Process::spawn(program("load").args([&socket, "p/c"]))?;
+        let load = Process::spawn(program("load").args([&socket, "p/c"]).current_dir(&tree))?;
         let hear = |wanted: &dyn Fn(&Line) -> bool| {
             conductor
                 .wait("p/c", began, 60.0, wanted)?
@@ -161,11 +227,18 @@ mod tests {
         hear(&|line| line.kind == "hello")?;
         assert!(conductor.ask("watch", "p/c", "xyz", "watching").is_err());
         conductor.ask("watch", "p/c", "abc", "watching")?;
-        fs::write(cgroup.join("memory.max"), "4096\n")?;
-        hear(&|line| line.kind == "max" && line.values == [4096.0])?;
+        fs::write(cgroup.join("../memory.max"), "4096\n")?;
+        let lowered = hear(&|line| Limits::of(line).is_some_and(|now| now.lowest_max() == 4096.0))?;
+        assert_eq!(Limits::of(&lowered).unwrap().lowest_high(), f64::INFINITY);
         conductor.ask("poll", "p/c", "80", "over")?;
+        let port = conductor.ask("tell", "p/c", "serve", "serving")?.values[0];
+        conductor.ask("tell", "p/c", &format!("fetch {port}"), "ok")?;
+        conductor.order("trace", "p/c", "1")?;
         let done = conductor.ask("tell", "p/c", "burst 8 40 2", "done")?;
-        assert!(done.values.len() == 3 && done.values[0] >= 0.19, "{done:?}");
+        assert!(done.values.len() == 2 && done.values[0] >= 0.19, "{done:?}");
+        hear(&|line| line.kind == "current" && line.values == [90.0])?;
+        assert!(conductor.ask("tell", "p/c", "worst", "worst")?.values[0] > 0.0);
+        assert!(conductor.ask("tell", "p/c", "files 1 2", "done")?.values[0] > 0.0);
         let usage = conductor.ask("usage", "load", &load.0.id().to_string(), "usage")?;
         assert_eq!(usage.values.len(), 4);
         drop(load);

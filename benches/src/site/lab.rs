@@ -9,9 +9,10 @@ use memlift_e2e::kit::agent::uninstall_release;
 use memlift_e2e::kit::clock::retry;
 use memlift_e2e::kit::command::run;
 use memlift_e2e::kit::lab::{Lab, repository};
+use serde_json::Value;
 use tempfile::TempDir;
 
-use super::Site;
+use super::{NAMESPACE_PREFIX, Site, items, text};
 
 pub const IMAGE: &str = "localhost/memlift-bench:1";
 pub const ARCHIVE: &str = "target/memlift.tar";
@@ -21,16 +22,12 @@ pub fn compile() -> Result<TempDir> {
     let dir = tempfile::tempdir()?;
     let bin = dir.path().join("bin");
     fs::create_dir(&bin)?;
-    for name in ["load", "conductor", "crowd"] {
+    for sources in [&["load", "files", "http"][..], &["conductor"], &["crowd"]] {
         let mut gcc = Command::new("gcc");
         gcc.args(["-O2", "-static", "-pthread", "-o"])
-            .arg(bin.join(name));
-        run(
-            gcc.arg(repository().join(format!("benches/guest/{name}.c"))),
-            "",
-            120,
-            &|_| (),
-        )?;
+            .arg(bin.join(sources[0]));
+        let path = |name| repository().join(format!("benches/guest/{name}.c"));
+        run(gcc.args(sources.iter().map(path)), "", 120, &|_| ())?;
     }
     Ok(dir)
 }
@@ -64,6 +61,29 @@ pub fn warm(lab: &Lab, most_mib: u64) -> Result<()> {
     .map(drop)
 }
 
+/// Stops the guest's kubelet. The guest resumes it, so that no failure here can leave it stopped.
+pub fn pause_kubelet(lab: &Lab, seconds: f64) -> Result<()> {
+    lab.ssh(&format!(
+        "read pid </sys/fs/cgroup/system.slice/kubelet.service/cgroup.procs && kill -STOP $pid || exit
+         (sleep {seconds}; kill -CONT $pid) </dev/null >/dev/null 2>&1 &"
+    ))
+    .map(drop)
+}
+
+/// The pods of an earlier run on the same lab would take this one's room and CPU.
+pub fn wait_until_empty(site: &Site) -> Result<()> {
+    retry("an earlier run's pods to go", 120, || {
+        let pods = site.api.get("/api/v1/pods")?;
+        let is_earlier = |pod: &&Value| {
+            let namespace = text(&pod["metadata"]["namespace"]);
+            namespace.starts_with(NAMESPACE_PREFIX) && namespace != site.namespace
+        };
+        let left = items(&pods["items"]).iter().filter(is_earlier).count();
+        ensure!(left == 0, "{left} are left");
+        Ok(())
+    })
+}
+
 pub fn uninstall(site: &Site) -> Result<()> {
     uninstall_release(site.lab()?)?;
     retry("memlift's pod to go", 90, || {
@@ -72,11 +92,19 @@ pub fn uninstall(site: &Site) -> Result<()> {
     })
 }
 
+/// Does not wait for the agent, so that other pods can start meanwhile.
 pub fn install(site: &Site) -> Result<()> {
-    uninstall(site)?;
+    if site.agent_pod()?.is_some() {
+        uninstall(site)?;
+    }
     site.lab()?.run(&["load", ARCHIVE])?;
     let helm = "helm install memlift deploy/helm/memlift -n memlift --create-namespace --set log.format=json";
-    site.lab()?.run(&helm.split(' ').collect::<Vec<_>>())?;
+    site.lab()?
+        .run(&helm.split(' ').collect::<Vec<_>>())
+        .map(drop)
+}
+
+pub fn wait_for_agent(site: &Site) -> Result<()> {
     retry("the agent to be ready", 120, || {
         let status = &site.agent_pod()?.context("it has no pod")?["status"];
         ensure!(status["containerStatuses"][0]["ready"] == true, "{status}");

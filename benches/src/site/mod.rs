@@ -12,7 +12,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result};
 use memlift_e2e::kit::api::Api;
 use memlift_e2e::kit::background::RUNTIME;
-use memlift_e2e::kit::clock::retry;
+use memlift_e2e::kit::clock::{now, retry};
 use memlift_e2e::kit::lab::Lab;
 use serde_json::{Value, json};
 
@@ -22,6 +22,7 @@ use conductor::Conductor;
 use watch::Watch;
 
 pub const MIB: u64 = 1 << 20;
+const NAMESPACE_PREFIX: &str = "memlift-bench-";
 
 /// An API object that is deleted when this is dropped.
 pub struct Owned(Rc<Api>, String);
@@ -58,7 +59,7 @@ pub struct Site {
     pub namespace: String,
     pub conductor: Conductor,
     image: String,
-    watch: Watch,
+    pub watch: Watch,
     _namespace: Owned,
     /// Last, so that it goes down after all that talks to it.
     lab: Option<Lab>,
@@ -164,6 +165,19 @@ impl Site {
         Ok(items(&list["items"]).first().cloned())
     }
 
+    /// The agent's log since this run began.
+    pub fn agent_log(&self) -> Result<String> {
+        let pod = self
+            .agent_pod()?
+            .context("memlift has no pod on the node")?;
+        self.get_text(&format!(
+            "/api/v1/namespaces/{}/pods/{}/log?container=agent&sinceSeconds={}",
+            text(&pod["metadata"]["namespace"]),
+            text(&pod["metadata"]["name"]),
+            now() as u64 + 60
+        ))
+    }
+
     pub fn get_text(&self, path: &str) -> Result<String> {
         let request = http::Request::get(path).body(Vec::new())?;
         let reply = async {
@@ -177,7 +191,7 @@ impl Site {
 }
 
 fn make_namespace(api: &Rc<Api>) -> Result<(String, Owned)> {
-    let name = format!("memlift-bench-{}", std::process::id());
+    let name = format!("{NAMESPACE_PREFIX}{}", std::process::id());
     let labels = json!({"pod-security.kubernetes.io/enforce": "privileged"});
     let owned = Owned::create(
         api,

@@ -4,7 +4,8 @@ use anyhow::{Context, Result};
 use memlift_e2e::kit::clock::{Time, now, wait_for, wait_until};
 use serde_json::{Value, json};
 
-use super::{MIB, Site, items, text};
+use super::conductor::Limits;
+use super::{MIB, Site, text};
 use crate::results::Patch;
 
 /// A container, by its pod's name and its place in the pod.
@@ -32,30 +33,39 @@ impl Load {
     }
 }
 
+/// In bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct Memory {
-    pub request_mib: u64,
-    pub limit_mib: u64,
+    pub request: u64,
+    pub limit: u64,
 }
 
 impl Memory {
     pub fn exactly(mib: u64) -> Self {
         Self {
-            request_mib: mib,
-            limit_mib: mib,
+            request: mib * MIB,
+            limit: mib * MIB,
         }
     }
 
-    pub fn moved(self, mib: i64) -> Self {
+    /// Books next to nothing, which leaves the node's room to memlift.
+    pub fn unbooked(limit_mib: u64) -> Self {
         Self {
-            request_mib: self.request_mib.saturating_add_signed(mib),
-            limit_mib: self.limit_mib.saturating_add_signed(mib),
+            request: 16 * MIB,
+            limit: limit_mib * MIB,
+        }
+    }
+
+    pub fn moved(self, bytes: i64) -> Self {
+        Self {
+            request: self.request.saturating_add_signed(bytes),
+            limit: self.limit.saturating_add_signed(bytes),
         }
     }
 
     pub fn resources(self) -> Value {
-        let memory = |mib: u64| json!({"memory": format!("{mib}Mi")});
-        json!({"requests": memory(self.request_mib), "limits": memory(self.limit_mib)})
+        let memory = |bytes: u64| json!({"memory": bytes.to_string()});
+        json!({"requests": memory(self.request), "limits": memory(self.limit)})
     }
 }
 
@@ -88,10 +98,20 @@ impl Site {
 
     /// Returns once every container runs and the conductor watches its limit.
     pub fn start(&self, plans: &[PodPlan]) -> Result<()> {
+        self.adopt(plans, self.create(plans)?)
+    }
+
+    /// The first half of `start`. Returns when it began.
+    pub fn create(&self, plans: &[PodPlan]) -> Result<Time> {
         let began = now();
         for plan in plans {
             self.api.create(&self.pods_path(), &self.pod_for(plan))?;
         }
+        Ok(began)
+    }
+
+    /// The second half.
+    pub fn adopt(&self, plans: &[PodPlan], began: Time) -> Result<()> {
         for plan in plans {
             for status in self.watch.wait_until_running(&plan.name)? {
                 let name = format!("{}/{}", plan.name, text(&status["name"]));
@@ -133,14 +153,13 @@ impl Site {
         pod
     }
 
-    pub fn remove(&self, plans: &[PodPlan]) -> Result<()> {
-        for plan in plans {
-            self.api
-                .delete(&format!("{}/{}", self.pods_path(), plan.name))?;
+    pub fn remove(&self, names: &[String]) -> Result<()> {
+        for name in names {
+            self.api.delete(&format!("{}/{name}", self.pods_path()))?;
         }
         wait_until("pods to go", 120, || {
             let pods = self.watch.pods();
-            !plans.iter().any(|plan| pods.contains_key(&plan.name))
+            !names.iter().any(|name| pods.contains_key(name))
         })
     }
 
@@ -153,11 +172,11 @@ impl Site {
 
     /// Resizes, and waits for the kernel to hold the limit. Also returns when the patch was sent.
     pub fn timed_resize(&self, load: &Load, memory: Memory, case: &str) -> Result<(Time, Patch)> {
-        let (sent, limit) = (now(), (memory.limit_mib * MIB) as f64);
+        let (sent, limit) = (now(), memory.limit as f64);
         self.resize(load, memory)?;
         let reply = now() - sent;
         let line = self.conductor.wait(&load.name(), sent, 30.0, |line| {
-            line.kind == "max" && line.values == [limit]
+            Limits::of(line).is_some_and(|now| now.max == limit)
         })?;
         let line = line.with_context(|| {
             let conditions = &self.watch.status(&load.pod)["conditions"];
@@ -178,27 +197,48 @@ impl Site {
     }
 
     /// When the status of the pod's first container first showed this limit after `since`.
-    pub fn shown_in_status(&self, pod: &str, limit_mib: u64, since: Time) -> Result<Time> {
+    pub fn shown_in_status(&self, pod: &str, wanted: u64, since: Time) -> Result<Time> {
         wait_for(
-            &format!("the status of {pod} to show {limit_mib}Mi"),
+            &format!("the status of {pod} to show {wanted} bytes"),
             20,
             || {
                 let pods = self.watch.pods();
                 let mut limits = pods.get(pod).into_iter().flat_map(|seen| &seen.limits);
                 Ok(limits
-                    .find(|(at, limit)| *at > since && *limit == limit_mib * MIB)
+                    .find(|(at, limit)| *at > since && *limit == wanted)
                     .map(|(at, _)| *at))
             },
         )
     }
 
+    /// Until the watch has caught up with a resize.
+    pub fn wait_for_spec(&self, load: &Load, limit: u64) -> Result<()> {
+        let has_had = || {
+            self.watch
+                .accepted(load)
+                .iter()
+                .any(|(_, accepted)| *accepted == limit)
+        };
+        wait_until(
+            &format!("the spec of {} to show {limit} bytes", load.name()),
+            10,
+            has_had,
+        )
+    }
+
+    /// Whether the kubelet has written the spec's limit. memlift's own write is a page short.
+    pub fn is_applied(&self, load: &Load) -> bool {
+        let page = self.conductor.page;
+        let wanted = self
+            .watch
+            .limit_in_spec(load)
+            .map(|limit| (limit / page * page) as f64);
+        self.conductor.limits(&load.name()).map(|now| now.max) == wanted
+    }
+
     pub fn exit_code(&self, load: &Load) -> Result<i64> {
         wait_for(&format!("the exit code of {}", load.name()), 30, || {
-            let status = self.watch.status(&load.pod);
-            let own = items(&status["containerStatuses"])
-                .iter()
-                .find(|one| one["name"] == load.container());
-            Ok(own.and_then(|one| one["state"]["terminated"]["exitCode"].as_i64()))
+            Ok(self.watch.container_status(load)["state"]["terminated"]["exitCode"].as_i64())
         })
     }
 }

@@ -17,12 +17,33 @@ use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 
 use super::items;
+use super::pods::Load;
 
 #[derive(Default)]
 pub struct Seen {
     pub status: Value,
     /// The first container's limit in each status, and when that arrived.
     pub limits: Vec<(Time, u64)>,
+    /// For each container, every limit that its spec has had, and when that arrived.
+    pub accepted: BTreeMap<usize, Vec<(Time, u64)>>,
+}
+
+impl Seen {
+    fn update(&mut self, at: Time, pod: &Pod) {
+        self.status = json!(pod.status);
+        let shown = limit_of(&self.status["containerStatuses"][0]);
+        self.limits.extend(shown.map(|limit| (at, limit)));
+        for (index, container) in items(&json!(pod.spec)["containers"]).iter().enumerate() {
+            let history = self.accepted.entry(index).or_default();
+            let last = history.last().map(|(_, limit)| *limit);
+            let changed = limit_of(container).filter(|limit| Some(*limit) != last);
+            history.extend(changed.map(|limit| (at, limit)));
+        }
+    }
+}
+
+fn limit_of(container: &Value) -> Option<u64> {
+    bytes(&container["resources"]["limits"]["memory"])
 }
 
 pub struct Watch {
@@ -43,11 +64,7 @@ impl Watch {
                     Ok(Event::Apply(pod) | Event::InitApply(pod)) => {
                         let (at, mut pods) = (now(), lock());
                         let seen = pods.entry(pod.name_any()).or_default();
-                        seen.status = json!(pod.status);
-                        let limit = bytes(
-                            &seen.status["containerStatuses"][0]["resources"]["limits"]["memory"],
-                        );
-                        seen.limits.extend(limit.map(|limit| (at, limit)));
+                        seen.update(at, &pod);
                     }
                     Ok(Event::Delete(pod)) => drop(lock().remove(&pod.name_any())),
                     Ok(Event::Init) => lock().clear(),
@@ -67,6 +84,31 @@ impl Watch {
         self.pods()
             .get(pod)
             .map(|seen| seen.status.clone())
+            .unwrap_or_default()
+    }
+
+    /// Every limit that the API server has accepted for it, oldest first.
+    pub fn accepted(&self, load: &Load) -> Vec<(Time, u64)> {
+        let pods = self.pods();
+        let history = pods
+            .get(&load.pod)
+            .and_then(|seen| seen.accepted.get(&load.index));
+        history.cloned().unwrap_or_default()
+    }
+
+    pub fn limit_in_spec(&self, load: &Load) -> Option<u64> {
+        self.accepted(load).pop().map(|(_, limit)| limit)
+    }
+
+    pub fn limit_in_status(&self, load: &Load) -> Option<u64> {
+        limit_of(&self.container_status(load))
+    }
+
+    pub fn container_status(&self, load: &Load) -> Value {
+        let status = self.status(&load.pod);
+        let mut all = items(&status["containerStatuses"]).iter();
+        all.find(|one| one["name"] == load.container())
+            .cloned()
             .unwrap_or_default()
     }
 

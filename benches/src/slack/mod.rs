@@ -4,11 +4,12 @@ mod recommender;
 mod workloads;
 
 use anyhow::Result;
-use memlift_api::{LowerAfter, Settings};
+use memlift_api::Settings;
 use memlift_e2e::kit::background::ensure_not_interrupted;
 use memlift_sim::{ContainerPlan, MIB, PodPlan, Scenario, judge, secs};
 
 use crate::journal::Journal;
+use crate::options::Effort;
 use crate::results::Slack;
 use workloads::{DAY, Day, Shape};
 
@@ -22,11 +23,11 @@ struct Outcome {
     resizes: usize,
 }
 
-pub fn run(journal: &mut Journal, smoke: bool) -> Result<()> {
+pub fn run(journal: &mut Journal, effort: Effort) -> Result<()> {
     for shape in [Shape::Periodic, Shape::Spiky, Shape::Leaking] {
         let workload = format!("{shape:?}").to_lowercase();
         journal.say(&workload);
-        for seed in 1..=if smoke { 1 } else { 6 } {
+        for seed in 1..=effort.of(6) as u64 {
             ensure_not_interrupted()?;
             let day = Day::draw(shape, seed);
             let demand = day.demand();
@@ -43,14 +44,7 @@ pub fn run(journal: &mut Journal, smoke: bool) -> Result<()> {
                     "recommender",
                     recommender::run(&Day::draw(shape, seed + 1000).demand(), &demand),
                 ),
-                (
-                    MEMLIFT,
-                    simulate(&day, seed, Settings::default().lower_after),
-                ),
-                (
-                    "memlift, lower-after 1m",
-                    simulate(&day, seed, LowerAfter::Quiet(secs(60))),
-                ),
+                (MEMLIFT, simulate(&day, seed)),
             ];
             let rows = arms.map(|(arm, outcome)| Slack {
                 workload: workload.clone(),
@@ -66,10 +60,10 @@ pub fn run(journal: &mut Journal, smoke: bool) -> Result<()> {
 }
 
 /// The real policy, from a limit a quarter above the first level.
-fn simulate(day: &Day, seed: u64, lower_after: LowerAfter) -> Outcome {
+fn simulate(day: &Day, seed: u64) -> Outcome {
     let baseline = day.first_level() / MIB * 5 / 4 * MIB;
     let pod = PodPlan {
-        lower_after,
+        lower_after: Settings::default().lower_after,
         ..PodPlan::new(vec![ContainerPlan::new(baseline, day.workload())])
     };
     let scenario = Scenario {
