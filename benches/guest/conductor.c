@@ -1,6 +1,7 @@
 // The harness's eyes and hands on the node: `conductor SOCKET CGROUP_ROOT`. It only reads cgroups.
 // Every line that it prints is `KIND NAME UNIX_TIME VALUE...`. Orders come on stdin:
 //   ping NAME            pong PAGE_BYTES
+//   idle NAME            idle SECONDS that the average CPU has been idle
 //   tell NAME TEXT       pass TEXT to that workload, whose answer is printed
 //   watch NAME ID        watching (or missing), and `limits MAX HIGH POD_MAX POD_HIGH` at each change
 //   poll NAME BYTES      sample memory.current every 100 ms; `over` once it reaches BYTES
@@ -89,6 +90,14 @@ static void usage(const char *name, int pid) {
   say("usage", name, values);
 }
 
+static void idle(const char *name) {
+  char values[32];
+  double all_cpus = 0;
+  sscanf(slurp("/proc", "uptime"), "%*f %lf", &all_cpus);
+  snprintf(values, sizeof values, "%.3f", all_cpus / sysconf(_SC_NPROCESSORS_ONLN));
+  say("idle", name, values);
+}
+
 // Returns whether it has changed.
 static int reread(struct limit *limit) {
   char value[sizeof limit->value] = "";
@@ -125,6 +134,7 @@ static void obey(const char *line, const char *root) {
   int slot = FIRST;
   while (slot < SLOTS && (fds[slot].fd < 0 || strcmp(loads[slot].name, name))) slot++;
   if (!strcmp(verb, "ping")) sprintf(rest, "%d", getpagesize()), say("pong", name, rest);
+  else if (!strcmp(verb, "idle")) idle(name);
   else if (!strcmp(verb, "usage")) usage(name, atoi(rest));
   else if (slot == SLOTS) say("missing", name, "");
   else if (!strcmp(verb, "tell")) dprintf(fds[slot].fd, "%s", rest), loads[slot].busy = 1;

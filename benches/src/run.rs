@@ -48,7 +48,7 @@ pub fn run(options: &Run) -> Result<()> {
 
 pub fn tune(options: &Tune) -> Result<()> {
     let mut journal = Journal::new(&options.out, Results::default())?;
-    journal.this_run().parts = vec![Part::Bursts];
+    journal.this_run().parts = vec![Part::Bursts, Part::Peak];
     let outcome = send_chosen(&mut journal, options);
     finish(journal, outcome)
 }

@@ -12,6 +12,8 @@ use memlift_e2e::kit::background::ensure_not_interrupted;
 use memlift_e2e::kit::clock::{Time, now};
 use memlift_e2e::kit::command::Process;
 
+use crate::pace::sleep_until;
+
 #[derive(Clone, Debug)]
 pub struct Line {
     /// When it arrived, on the harness's clock.
@@ -138,6 +140,23 @@ impl Conductor {
         Ok(self.ask("ping", "-", "", "pong")?.at - sent)
     }
 
+    /// Waits for a moment in which the node's CPUs are mostly idle, or for `seconds` at most.
+    pub fn wait_for_calm(&self, seconds: f64) -> Result<()> {
+        const MOMENT: f64 = 0.2;
+        const MOSTLY: f64 = 0.75;
+        let (end, read) = (now() + seconds, || self.ask("idle", "-", "", "idle"));
+        let mut before = read()?;
+        while now() < end {
+            sleep_until(before.at + MOMENT)?;
+            let after = read()?;
+            if after.values[0] - before.values[0] >= MOSTLY * (after.node_time - before.node_time) {
+                break;
+            }
+            before = after;
+        }
+        Ok(())
+    }
+
     /// What has been heard about `name` since a time, oldest first.
     pub fn lines(&self, name: &str, since: Time) -> Vec<Line> {
         let lines = self.heard.lock();
@@ -241,6 +260,13 @@ mod tests {
         assert!(conductor.ask("tell", "p/c", "files 1 2", "done")?.values[0] > 0.0);
         let usage = conductor.ask("usage", "load", &load.0.id().to_string(), "usage")?;
         assert_eq!(usage.values.len(), 4);
+        conductor.wait_for_calm(0.1)?;
+        assert!(
+            conductor
+                .lines("-", began)
+                .iter()
+                .any(|line| line.kind == "idle")
+        );
         drop(load);
         hear(&|line| line.kind == "gone").map(drop)
     }

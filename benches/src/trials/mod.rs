@@ -17,7 +17,7 @@ use anyhow::{Result, ensure};
 use memlift_e2e::kit::clock::{Time, now};
 
 use crate::journal::Journal;
-use crate::pace::{jitter, sleep_until};
+use crate::pace::sleep_until;
 use crate::results::{Arm, Fate, Part, Sample, Trial};
 use crate::site::pods::{Load, Memory, PodPlan};
 use crate::site::{MIB, Site, lab};
@@ -27,7 +27,7 @@ use pool::{Lane, Pool, REST};
 
 /// Seconds for which the late arm's kubelet is stopped.
 const LATE: f64 = 5.0;
-/// The most seconds that the next trial waits for the kubelet's work on the last.
+/// The most seconds that the next trial waits for the last one's resizes, and again for calm.
 const SETTLE: f64 = 1.5;
 const IDLE_LANE: Lane = Lane::Protected {
     limit_mib: 64,
@@ -89,6 +89,7 @@ impl<'a> Stage<'a> {
                 journal.tolerate(self.pool.fill(&sizes_for(&queue[..1])))?;
                 continue;
             };
+            self.site.conductor.wait_for_calm(SETTLE)?;
             let outcome = match queue.remove(index) {
                 Step::Bare => self.patch_bare(journal),
                 Step::Trial(trial) => self.try_one(journal, trial),
@@ -146,7 +147,6 @@ impl<'a> Stage<'a> {
 
     fn patch_bare(&mut self, journal: &mut Journal) -> Result<()> {
         journal.show("a bare patch");
-        jitter(now())?;
         self.bystanders_memory = self.bystanders_memory.moved(MIB as i64);
         let (_, patch) = self
             .site

@@ -42,6 +42,10 @@ const fn modest(peak_mib: u64, rate: Option<u64>) -> Cell {
     }
 }
 
+const SMALL_PEAK: Cell = Cell {
+    peak_mib: 58,
+    ..fast(64, 1)
+};
 const RIVALS: &[(Arm, usize)] = &[(Memlift, 3), (Poller, 3), (Arm::None, 1)];
 const STANDARD: &[Row] = &[
     (Part::Bursts, fast(64, 1), &[(Memlift, 36), (Large, 8)]),
@@ -60,14 +64,7 @@ const STANDARD: &[Row] = &[
         fast(64, 16),
         &[(Late, 5), (Memlift, 4), (Large, 2)],
     ),
-    (
-        Part::Peak,
-        Cell {
-            peak_mib: 58,
-            ..fast(64, 1)
-        },
-        &[(Memlift, 6), (Large, 6)],
-    ),
+    (Part::Peak, SMALL_PEAK, &[(Memlift, 6), (Large, 6)]),
     (Part::Peak, modest(247, None), &[(Memlift, 6), (Large, 6)]),
     (Part::Http, fast(64, 1), &[(Memlift, 8), (Large, 8)]),
     (
@@ -91,11 +88,13 @@ pub fn standard(parts: &[Part], effort: Effort) -> Vec<Step> {
     interleave(&rows, effort)
 }
 
+/// These bursts and a few peaks, each with its control.
 pub fn chosen(cells: &[Cell], runs: usize) -> Vec<Step> {
     let arms = [(Memlift, runs), (Large, runs.min(3))];
     let rows: Vec<Row> = cells
         .iter()
         .map(|cell| (Part::Bursts, *cell, &arms[..]))
+        .chain([(Part::Peak, SMALL_PEAK, &[(Memlift, 3), (Large, 3)][..])])
         .collect();
     interleave(&rows, Effort { percent: 100 })
 }
