@@ -86,7 +86,11 @@ impl<'a> Stage<'a> {
             };
             let Some(index) = plan::next(&queue, can_run) else {
                 self.tend(journal)?;
-                journal.tolerate(self.pool.fill(&sizes_for(&queue[..1])))?;
+                // The lane that holds the queue up may have lost containers.
+                let lane = queue[0].trial().map(Lane::of);
+                let mut sizes = sizes_for(&queue);
+                sizes.retain(|(other, _)| Some(*other) == lane);
+                journal.tolerate(self.pool.fill(&sizes))?;
                 continue;
             };
             self.site.conductor.wait_for_calm(SETTLE)?;
