@@ -18,7 +18,7 @@ pub const PODS: usize = 10;
 /// Three of the kubelet's housekeeping periods.
 const WINDOW: usize = 30;
 /// Seconds for the kubelet to finish starting or resizing pods, which would flatter the agent.
-const SETTLE: u32 = 5;
+const SETTLE: u32 = 10;
 
 /// Comes after the trials, so that the peak includes them.
 pub fn measure(

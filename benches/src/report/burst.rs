@@ -60,7 +60,7 @@ pub fn svg(picture: &Picture) -> Result<String> {
         ),
         (
             "usage",
-            COLOURS[3].stroke_width(3),
+            COLOURS[2].stroke_width(3),
             vec![picture.usage.clone()],
         ),
     ];

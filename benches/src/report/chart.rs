@@ -6,10 +6,9 @@ use plotters::prelude::*;
 use crate::stats::{Estimate, largest};
 
 /// Okabe and Ito's colours, which stay apart for colour-blind readers.
-pub const COLOURS: [RGBColor; 4] = [
+pub const COLOURS: [RGBColor; 3] = [
     RGBColor(213, 94, 0),
     RGBColor(0, 158, 115),
-    RGBColor(230, 159, 0),
     RGBColor(0, 114, 178),
 ];
 pub const FONT: &str = "sans-serif";

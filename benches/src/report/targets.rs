@@ -268,9 +268,10 @@ fn idle_cpu(results: &Results) -> Verdict {
     let own = footprint.agent.cpu_share + footprint.keeper.cpu_share;
     let share = own / footprint.kubelet.cpu_share;
     let measured = format!(
-        "{:.1}%: {:.1} mCPU with {} pods",
+        "{:.1}%: {:.1} of {:.0} mCPU, with {} pods",
         share * 100.0,
         own * 1e3,
+        footprint.kubelet.cpu_share * 1e3,
         footprint.pods
     );
     Some((measured, Some(share <= 0.01)))
