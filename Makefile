@@ -47,7 +47,7 @@ unit: ## the quick tests, which need no cluster
 e2e: need-lab build ## the quick end-to-end tests on the lab, or those that match ONLY=... (root)
 	$(E2E) '$(or $(ONLY),quick::)'
 
-bench: need-lab image ## the benchmarks, on the lab, into target/bench (root, up to 90 minutes)
+bench: need-lab image ## the benchmarks, on the lab, into target/bench (root, about 20 minutes)
 	cargo run -p memlift-bench -- run
 
 image: ## build target/memlift.tar, without Docker

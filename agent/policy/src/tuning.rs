@@ -54,6 +54,8 @@ pub(crate) const MARGIN_BOUNDS: (Bytes, Bytes) = (Bytes::mib(64), Bytes::mib(102
 /// No margin can lie above a limit that the kubelet has yet to write, so this share of that limit
 /// stands in for one.
 pub(crate) const MARGIN_UNDER_PENDING: Ratio = Ratio(1, 5);
+/// A container that has crept through this share of that gets a harder line.
+pub(crate) const SLIP: Ratio = Ratio(1, 3);
 /// A write that has failed will probably fail again.
 pub(crate) const WRITE_AGAIN_AFTER: Duration = seconds(60);
 
@@ -70,6 +72,8 @@ pub(crate) const FAR_FOR: Duration = seconds(10);
 
 // Sampling.
 
+/// While nothing has changed, and the tripwire would wake the agent.
+pub(crate) const IDLE_SAMPLING: Duration = seconds(5);
 /// While the brake would wake the agent, or nothing could be done anyway.
 pub(crate) const SLOW_SAMPLING: Duration = seconds(1);
 /// With nothing to catch a burst, and while memory is given back.
@@ -90,8 +94,8 @@ pub(crate) const FASTEST_RECLAIM: Bytes = Bytes::mib(4_000);
 pub(crate) const EVENTS_PAUSE_WITH_MARGIN: Duration = millis(30);
 /// Plain reclaim of cache changes `memory.events` a hundred times a second.
 pub(crate) const LONGEST_EVENTS_PAUSE: Duration = millis(100);
-/// After a longer gap between samples, a cgroup that is new to memlift may be of any age.
-pub(crate) const LONGEST_SAMPLE_GAP: Duration = seconds(3);
+/// After a sample that is later than this, a cgroup that is new to memlift may be of any age.
+pub(crate) const LATEST_SAMPLE: Duration = seconds(2);
 /// A pod's cgroup always holds a little that is none of its containers': the sandbox, for one.
 pub const POD_LEVEL_NOISE: Bytes = Bytes::MIB;
 /// A container that the status calls running has a cgroup well before this.
@@ -256,6 +260,8 @@ pub(crate) const NODE_MARGIN: (Ratio, Bytes) = (Ratio(1, 50), Bytes::mib(128));
 /// Bursts that start together are caught milliseconds apart, so the first must leave some room
 /// for up to this many others.
 pub(crate) const MOST_RIVALS: u64 = 8;
+/// A burst may take this share of the room, if that leaves enough for the others.
+pub(crate) const BURST_SHARE: Ratio = Ratio(1, 3);
 /// The share of its limit that gets a container going again for a while.
 pub(crate) const BARE_NEED: Ratio = Ratio(1, 4);
 /// A new claim or booking starts a round at once, so these only follow the node's real memory.

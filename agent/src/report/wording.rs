@@ -179,7 +179,8 @@ pub fn log_line(line: &LogLine) -> (LogStep, String) {
         LogLine::GivingBack(freed, motive) => {
             let why = match motive {
                 Motive::Quiet => "it has been quiet",
-                Motive::Overshoot => "its burst did not need it",
+                Motive::Overshoot => "its burst did not need that much",
+                Motive::Needless => "its peak stayed within the old limit",
                 Motive::Recall => "another container needs the memory",
             };
             (LogStep::Squeezing, format!("giving back {freed}: {why}"))

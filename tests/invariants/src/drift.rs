@@ -77,11 +77,16 @@ impl DriftCheck {
             self.by_kubelet = own.limit;
         }
         // What someone else has taken out of the spec stays for as long as it is in use.
-        let mut raises = self
+        let highest = self
             .limits
             .iter()
-            .filter(|it| **it <= spec || self.author == Writer::Other);
-        let is_early = raises.any(|it| tolerances.is_short(own.limit, *it));
+            .filter(|_| self.author == Writer::Other)
+            .fold(spec, |a, b| a.max(*b));
+        let is_short = |it: &u64| {
+            (it / tolerances.page * tolerances.page).abs_diff(own.limit + tolerances.page) % MIB
+                == 0
+        };
+        let is_early = own.limit < highest && self.limits.iter().any(is_short);
         let has_line =
             |it: Limits| it.max == it.limit || it.line().is_some_and(|line| line <= it.limit);
         let is_accepted = (is_the_kubelets || is_early)

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tolerances {
-    /// Added to the hold: how late the keeper and the observer may be.
+    /// Added to the hold: the agent's head start over the keeper, and how late that may be.
     pub hold: Duration,
     /// How long the agent may take to answer the tripwire.
     pub wake: Duration,
@@ -27,7 +27,7 @@ pub struct Tolerances {
 impl Tolerances {
     /// For an observer that sees every change as it happens.
     pub const EXACT: Self = Self {
-        hold: Duration::from_millis(650),
+        hold: Duration::from_millis(750),
         wake: Duration::from_millis(150),
         keeper: Duration::from_millis(3650),
         reaction: Duration::from_secs(6),

@@ -185,10 +185,9 @@ impl World<'_> {
         if !matches!(outcome, Outcome::Done(_)) {
             self.note(Some(pod), || format!("{:?}: {outcome:?}", call.kind()));
         }
-        self.pods[pod].answered_at = match outcome {
-            Outcome::Failed(_) => Duration::MAX,
-            _ => self.now + delay,
-        };
+        let asked = &mut self.pods[pod];
+        asked.answered_at = asked.answered_at.max(self.now + delay);
+        asked.last_call_failed = matches!(outcome, Outcome::Failed(_));
         let reply = Input::Reply {
             pod: self.pods[pod].id.uid.clone(),
             call: call.kind(),

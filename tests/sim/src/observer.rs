@@ -190,7 +190,8 @@ impl World<'_> {
                 .iter()
                 .all(|it| it.actuated == it.spec && it.allocated == it.spec)
             && !self.api.is_unusable()
-            && self.now >= pod.answered_at;
+            && self.now >= pod.answered_at
+            && !pod.last_call_failed;
         if is_done || records.iter().all(|it| it.resizes.is_empty()) {
             Kubelet::CaughtUp
         } else {

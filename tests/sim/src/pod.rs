@@ -91,8 +91,9 @@ pub(crate) struct Pod<'a> {
     /// Whether the kubelet has someone's change of CPU to apply, which writes every limit anew.
     pub(crate) cpu_resized: bool,
     pub(crate) write_failed_at: Option<Duration>,
-    /// When the agent learns what came of its latest call; never, if that failed.
+    /// When the agent learns what came of its latest call.
     pub(crate) answered_at: Duration,
+    pub(crate) last_call_failed: bool,
     /// When it was last seen past its limit.
     pub(crate) full_at: Option<Duration>,
     /// The pod cgroup's `oom` and `oom_kill`.
@@ -174,6 +175,7 @@ impl<'a> Pod<'a> {
             cpu_resized: false,
             write_failed_at: None,
             answered_at: Duration::ZERO,
+            last_call_failed: false,
             full_at: None,
             oom: 0,
             oom_kill: 0,

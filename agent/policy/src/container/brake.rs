@@ -234,17 +234,14 @@ impl Brake {
             return at.load.is_past(at.limit).then_some(at.limit);
         };
         let was_hard = matches!(self.state, State::Holding { line, margin: Bytes::ZERO, .. } if line == pending.hard_line());
-        if at.load.pinned
-            > if was_hard {
-                pending.hard_line()
-            } else {
-                pending.line
-            }
+        if pending.is_slipping(at.load.pinned) || (was_hard && at.load.pinned > pending.hard_line())
         {
             return Some(pending.hard_line());
         }
-        // The kubelet counts cache too, so here it may keep a container waiting.
-        line::is_overrun(pending.line, at.load.usage).then_some(pending.line)
+        // The kubelet counts cache too, so here that may keep a container waiting.
+        let is_held =
+            at.load.pinned > pending.line || line::is_overrun(pending.line, at.load.usage);
+        is_held.then_some(pending.line)
     }
 
     /// The clock starts again when memory arrives or usage falls, but not for a short dip.

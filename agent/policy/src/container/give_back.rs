@@ -72,6 +72,8 @@ pub(crate) enum Kubelet {
 pub(crate) struct GiveBack {
     state: State,
     pub(crate) quiet: Quiet,
+    /// Of the latest lowering.
+    pub(crate) motive: Motive,
     /// Lowerings that did not get through. They hold up the next lowering, but no raise.
     failures: Backoff,
     /// A neighbour is held for a recall, so one that comes to nothing must not come again and again.
@@ -83,6 +85,7 @@ impl GiveBack {
         Self {
             state: State::AtBaseline,
             quiet: Quiet::new(now),
+            motive: Motive::Quiet,
             failures: Backoff::default(),
             recalls: Backoff::default(),
         }
@@ -147,7 +150,7 @@ impl GiveBack {
     }
 
     pub(crate) fn reclaim(&mut self, guard: Guard, motive: Motive) {
-        self.state = State::Reclaiming(guard);
+        (self.state, self.motive) = (State::Reclaiming(guard), motive);
         if motive == Motive::Recall {
             self.recalls.fail(guard.since, tuning::REFUSAL_PAUSES);
         }

@@ -38,7 +38,12 @@ impl PendingLimit {
         Self { limit, line }
     }
 
-    /// For a container that has crossed the line: far enough down to stop it short of the limit.
+    /// Whether the line is too weak to stop the container short of the limit.
+    pub(crate) fn is_slipping(self, pinned: Bytes) -> bool {
+        pinned > self.line + tuning::SLIP.of(self.limit - self.line)
+    }
+
+    /// The last resort: its long sleeps outlast the kubelet's write.
     pub(crate) fn hard_line(self) -> Bytes {
         self.limit
             - tuning::MARGIN_UNDER_PENDING

@@ -27,8 +27,8 @@ use memlift_api::{Baseline, Blocker, BrakeOff, Bytes, LowerAfter, Resources, Set
 use crate::config::Config;
 use crate::context::Turn;
 use crate::io::{
-    ContainerTrait, ContainerView, Event, LogLine, MetricEvent, Move, PodLevelUsage, PodRef, RunId,
-    RunState, Trigger,
+    ContainerTrait, ContainerView, Event, LogLine, MetricEvent, Motive, Move, PodLevelUsage,
+    PodRef, RunId, RunState, Trigger,
 };
 use crate::reporter::Reporter;
 use crate::time::Moment;
@@ -281,8 +281,11 @@ impl Container {
         }
     }
 
+    /// A trim keeps the peak, so needing more afterwards is growth, and not flapping.
     fn note_lowered(&mut self, now: Moment) {
-        if let Some(baseline) = &mut self.baseline {
+        if let Some(baseline) = &mut self.baseline
+            && self.give_back.motive != Motive::Overshoot
+        {
             self.give_back.quiet.note_lowered(now, baseline);
         }
     }

@@ -167,32 +167,35 @@ impl Quiet {
         deeper.is_none().then_some(Goal { limit, peak })
     }
 
-    /// How far the latest raise can be trimmed, once growth has stopped. A needless one goes whole.
-    pub(crate) fn goal_after_overshoot(
+    /// How far the latest raise can be trimmed, once growth has stopped.
+    pub(crate) fn goal_after_overshoot(&self, now: Moment, bounds: Bounds) -> Option<Goal> {
+        let peak = self.raise_at_rest_for(now, tuning::OVERSHOOT_QUIET)?.peak;
+        Some(Goal {
+            limit: bounds.target(peak)?,
+            peak,
+        })
+    }
+
+    /// The limit before the latest raise, if the peak has stayed within that.
+    pub(crate) fn goal_after_needless_raise(
         &self,
         now: Moment,
         bounds: Bounds,
         baseline: &Baseline,
     ) -> Option<Goal> {
-        let Raise {
-            from,
-            peak,
-            grown: (_, grown_at),
-        } = self.raise?;
-        let (bounds, wait) = if peak <= lower_target::fits_under(from, bounds.sensing) {
-            (
-                Bounds {
-                    floor: bounds.floor.max(from),
-                    ..bounds
-                },
-                tuning::NEEDLESS_QUIET,
-            )
-        } else {
-            (bounds, tuning::OVERSHOOT_QUIET)
-        };
-        let is_due = now.since(grown_at.max(self.since)) >= doubled(wait, baseline);
-        let limit = bounds.target(peak).filter(|_| is_due)?;
-        Some(Goal { limit, peak })
+        let Raise { from, peak, .. } =
+            self.raise_at_rest_for(now, doubled(tuning::NEEDLESS_QUIET, baseline))?;
+        let limit = Bounds {
+            floor: bounds.floor.max(from),
+            ..bounds
+        }
+        .target(peak)?;
+        (peak <= lower_target::fits_under(from, bounds.sensing)).then_some(Goal { limit, peak })
+    }
+
+    fn raise_at_rest_for(&self, now: Moment, span: Duration) -> Option<Raise> {
+        self.raise
+            .filter(|raise| now.since(raise.grown.1.max(self.since)) >= span)
     }
 }
 

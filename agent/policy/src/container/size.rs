@@ -87,6 +87,10 @@ impl Size {
         let applied = spec.moved_to(applied.min(limit));
         let author = match memory.limit_owner {
             Owner::Other => Author::Other,
+            // A raise moves the request too, so someone has changed that since, and taken the raise over.
+            _ if memory.request_owner == Owner::Other && spec.limit > applied.limit => {
+                Author::Other
+            }
             _ if spec.limit > baseline.limit => Author::Memlift,
             // memlift rolled back to a baseline that someone else had set, and that has not landed.
             Owner::Memlift if spec.limit > applied.limit => Author::Other,

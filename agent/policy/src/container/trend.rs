@@ -152,7 +152,19 @@ impl Trend {
 
     fn recent_points(&self) -> impl Iterator<Item = &Point> {
         let points = self.points.iter();
-        points.filter(|point| self.latest.at.since(point.at) <= RECENT)
+        // An idle container is sampled seldom, so the point before a burst may be older than that.
+        let is_recent = |point: &Point| self.latest.at.since(point.at) <= RECENT;
+        let older = points.clone().filter(|point| !is_recent(point)).count();
+        let has_few = self.points.len() - older < 2;
+        points.skip(older.saturating_sub(has_few.into()))
+    }
+
+    /// Whether pinned memory has not risen over the last two intervals.
+    pub(crate) fn is_flat(&self) -> bool {
+        let is_flat = |(later, earlier): (&Point, &Point)| {
+            later.pinned.max(self.latest.pinned) <= earlier.pinned
+        };
+        self.intervals(2).is_some_and(|mut last| last.all(is_flat))
     }
 
     pub(crate) fn peak(&self) -> Bytes {

@@ -184,8 +184,10 @@ pub enum LogLine {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Motive {
     Quiet,
-    /// The burst that earned the raise did not need it.
+    /// The burst that earned the raise did not need all of it.
     Overshoot,
+    /// The peak stayed within the old limit.
+    Needless,
     /// Another container needs it.
     Recall,
 }

@@ -82,18 +82,21 @@ impl Allocator {
         }
     }
 
-    /// Lets a grant grow to its burst step, within an eighth of the room or what no other container
-    /// could ask for. The reserve is left out: a hand-over takes longer than the resize that it saves.
+    /// Lets a grant grow to its burst step, within an eighth of the room, a third if the others could
+    /// all still double and any one reach its ceiling, or what none of them could ask for. The reserve is left out: a hand-over takes longer than the resize that it saves.
     fn top_up(&self, claims: &mut [Claim]) {
         let granted: Bytes = claims.iter().map(|claim| claim.grant).sum();
         let unbooked = self.unbooked() - self.owed_to_reserve;
         let mut free = unbooked.min(self.by_real_memory(Bytes::ZERO)) - granted;
         let mut askable = self.pods.headroom - granted;
         for claim in claims.iter_mut().filter(|claim| claim.is_granted()) {
+            let others_double = self.pods.doubling - claim.limit.min(claim.headroom);
+            let spare = free - others_double.max(self.pods.largest_headroom);
+            let third = (tuning::BURST_SHARE.of(free + claim.grant) - claim.grant).min(spare);
             let eighth = (free + claim.grant).scaled(1, MOST_RIVALS) - claim.grant;
             let uncontested = free - (askable - (claim.headroom - claim.grant));
             let wanted = claim.burst_step - claim.grant;
-            let more = wanted.min(eighth.max(uncontested)).floor_mib();
+            let more = wanted.min(eighth.max(third).max(uncontested)).floor_mib();
             (claim.grant, free, askable) = (claim.grant + more, free - more, askable - more);
         }
     }
@@ -133,6 +136,8 @@ mod tests {
             pods: Account {
                 growable: count,
                 headroom: mib(4096 * count),
+                doubling: mib(256 * count),
+                largest_headroom: mib(4096),
                 ..Account::default()
             },
             reserve: Bytes::ZERO,
@@ -155,11 +160,15 @@ mod tests {
     }
 
     #[test]
-    fn a_burst_takes_more_than_its_step_only_where_no_rival_could_miss_it() {
+    fn a_burst_takes_more_than_its_step_but_leaves_most_to_its_rivals() {
         assert_eq!(grants(3000, 4000, &[(512, 2000)]), [mib(2000)]);
         assert_eq!(
             grants(3000, 4000, &[(512, 2000), (64, 0)]),
             [mib(512), mib(64)]
+        );
+        assert_eq!(
+            grants(7264, 9000, &[(512, 4000), (64, 0), (0, 0)])[0],
+            mib(2400)
         );
     }
 }

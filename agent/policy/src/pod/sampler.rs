@@ -35,6 +35,8 @@ pub(super) struct Sampler {
     schedule: Schedule,
     sight: Sight,
     sampled_at: Option<Moment>,
+    /// When the sample after the last that succeeded was due.
+    expected_at: Option<Moment>,
 }
 
 impl Sampler {
@@ -73,14 +75,17 @@ impl Sampler {
 
     pub(super) fn observe(&mut self, now: Moment, reading: &Reading) {
         self.schedule = Schedule::Due(Moment(Duration::MAX));
+        let is_late = self
+            .expected_at
+            .is_some_and(|at| now.since(at) > tuning::LATEST_SAMPLE);
         self.sight = match (reading, self.sampled_at) {
             (Reading::Unreadable, _) => Sight::Lost,
             (_, None) => Sight::First,
-            (_, Some(at)) if now.since(at) > tuning::LONGEST_SAMPLE_GAP => Sight::AfterGap,
+            _ if is_late => Sight::AfterGap,
             _ => Sight::Steady,
         };
         if self.sight != Sight::Lost {
-            self.sampled_at = Some(now);
+            (self.sampled_at, self.expected_at) = (Some(now), None);
         }
     }
 
@@ -89,6 +94,7 @@ impl Sampler {
         let is_sooner = self.due_at().is_some_and(|at| to < at);
         if is_sooner {
             self.schedule = Schedule::Due(to);
+            self.expected_at = Some(self.expected_at.map_or(to, |at| at.min(to)));
         }
         is_sooner
     }
@@ -120,6 +126,7 @@ mod tests {
         let mut sampler = Sampler::default();
         readings.map(|(second, reading)| {
             sampler.observe(at(second), &reading);
+            sampler.bring_forward(at(second + 1.0));
             sampler.origin(false)
         })
     }

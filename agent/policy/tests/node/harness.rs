@@ -118,7 +118,9 @@ impl Harness {
         self.node.snapshot().pods.remove(0).containers.remove(0)
     }
 
+    /// The kernel first signals whatever the test has changed.
     pub fn pass(&mut self, seconds: u64) {
+        self.handle(Input::MemoryEventsChanged(self.pod.id.uid.clone()));
         let end = self.now + Duration::from_secs(seconds);
         while let Some(at) = self.node.poll_timeout().filter(|at| *at <= end) {
             self.now = self.now.max(at);

@@ -77,6 +77,7 @@ fn an_arm_that_fails_on_a_worker_is_reported_and_leaves_no_mark() {
     node.kernel.container(1).set_usage(IDLE, 225 - IDLE);
     node.add_pod(2);
     node.finish_worker();
+    node.pass_seconds(1);
     assert_eq!(node.count(Sent::Failure), 1);
     assert_eq!(node.kernel.container(1).brake(), Brake::Off);
 }

@@ -78,9 +78,11 @@ fn second_burst_waits_under_the_first_raise_until_the_kubelet_has_applied_it() {
 
 #[test]
 fn holding_a_second_burst_does_not_hold_its_sibling() {
-    let bursts = rise_to(260 * MIB).then(secs(12), 2000 * MIB, GIB);
+    let bursts = Workload::steady(250 * MIB)
+        .then(secs(5), 260 * MIB, MIB)
+        .then(secs(12), 2000 * MIB, GIB);
     let mut scenario =
-        beside_an_idle_sibling(bursts).with(secs(9), Incident::KubeletStopped(secs(10)));
+        beside_an_idle_sibling(bursts).with(secs(9), Incident::KubeletStopped(secs(11)));
     scenario.pods[0].ceiling = memlift_invariants::Ceiling::Times(20.0);
     let sibling = &mut scenario.pods[0].containers[1];
     (sibling.workload, sibling.probe_tolerance) = (Workload::steady(220 * MIB), Some(secs(1)));

@@ -135,6 +135,8 @@ fn under_a_pending_limit_there_is_no_margin_and_the_last_sleep_comes_off_the_hol
     let watching = after(&[(0.0, 256, 257)]).next(at(1.0), raised(260), HOLD);
     assert_eq!(watching.state(), State::Watching { line: mib(278) });
     let holding = watching.next(at(2.0), raised(279), HOLD);
+    assert_eq!(holding.line(), Some(mib(278)));
+    let holding = holding.next(at(3.0), raised(286), HOLD);
     assert_eq!(
         (holding.line(), holding.margin(), holding.deadline()),
         (Some(mib(240)), Bytes::ZERO, Some(at(10.0)))

@@ -59,6 +59,10 @@ pub(crate) struct Account {
     pub(crate) growable: u64,
     /// All that they may still ask for.
     pub(crate) headroom: Bytes,
+    /// As much of that as would double their limits.
+    pub(crate) doubling: Bytes,
+    /// The most that any one of them may ask for.
+    pub(crate) largest_headroom: Bytes,
 }
 
 impl Account {
@@ -80,6 +84,8 @@ impl Sum for Account {
             returning: all.returning + one.returning,
             growable: all.growable + one.growable,
             headroom: all.headroom + one.headroom,
+            doubling: all.doubling + one.doubling,
+            largest_headroom: all.largest_headroom.max(one.largest_headroom),
         })
     }
 }
@@ -156,6 +162,8 @@ pub(in crate::pod) fn account(situation: &Situation) -> Account {
             returning,
             growable: u64::from(container.has_headroom()),
             headroom: container.headroom(),
+            largest_headroom: container.headroom(),
+            doubling: container.headroom().min(size.spec.limit),
         })
     };
     let of_containers = pod.containers.iter().filter_map(of_container);

@@ -21,7 +21,8 @@ pub(super) fn granted(container: &Container, pod: &PodState, turn: &Turn) -> Opt
         }
     ) && container.drift_by(Author::Memlift) == Drift::SpecAbove;
     let is_in_doubt = pod.view.pending.is_some() || turn.node.infeasible.contains(&pod.view.qos);
-    if is_accepted && !is_in_doubt && container.may_be_written(turn) {
+    // A lowering that the kubelet still has would take the pod's limit from under the raise.
+    if is_accepted && !is_in_doubt && !pod.is_giving_back() && container.may_be_written(turn) {
         return Some(size.spec.limit);
     }
     let is_called_off =

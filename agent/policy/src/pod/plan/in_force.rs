@@ -3,6 +3,7 @@
 use memlift_api::Bytes;
 
 use super::situation::{Situation, Standing};
+use crate::container::Container;
 use crate::container::run::Run;
 use crate::container::size::one_page_short;
 use crate::pod::cgroup;
@@ -25,10 +26,16 @@ pub(super) fn of_run(situation: &Situation, standing: Option<&Standing>, run: &R
 pub(super) fn of_pod(situation: &Situation) -> Option<Bytes> {
     let Situation { pod, node, .. } = *situation;
     let (page, now) = (node.config.page_size, pod.cgroup.limits?.limit);
-    let needed = cgroup::total(&pod.containers, pod.view.overhead, |container| {
-        situation.standing_of(container)?.limit()
-    });
-    Some(if pod.cgroup.is_under(needed) && situation.can_lift {
+    let limit = |container: &Container| situation.standing_of(container)?.limit();
+    let total = |limit_of: &dyn Fn(&Container) -> Option<Bytes>| {
+        cgroup::total(&pod.containers, pod.view.overhead, limit_of)
+    };
+    // What a container that is not running will start with is only a guess.
+    let (needed, needed_now) = (
+        total(&limit),
+        total(&|container| container.run().and(limit(container))),
+    );
+    Some(if pod.cgroup.is_under(needed_now) && situation.can_lift {
         one_page_short(needed, page)
     } else if now > needed && pod.cgroup.is_lifted(needed, page) {
         let is_granted = situation

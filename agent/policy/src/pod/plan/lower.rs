@@ -17,7 +17,7 @@ use crate::tuning;
 
 /// Starts to give back what has been quiet for long enough, or what a burst never used.
 pub(super) fn begin(situation: &Situation) -> Option<Change> {
-    [Motive::Quiet, Motive::Overshoot]
+    [Motive::Quiet, Motive::Needless, Motive::Overshoot]
         .into_iter()
         .find_map(|motive| {
             let due = lowerings(situation, motive);
@@ -124,7 +124,8 @@ fn goal(situation: &Situation, standing: &Standing, motive: Motive) -> Option<Go
     let baseline = container.baseline.as_ref()?;
     match motive {
         Motive::Quiet => quiet.goal_after_quiet_time(now, quiet_time, bounds),
-        Motive::Overshoot => quiet.goal_after_overshoot(now, bounds, baseline),
+        Motive::Overshoot => quiet.goal_after_overshoot(now, bounds),
+        Motive::Needless => quiet.goal_after_needless_raise(now, bounds, baseline),
         Motive::Recall => {
             let wait = quiet::doubled(tuning::BRIEF_QUIET, baseline);
             let is_idle = quiet.has_lasted(now, wait);

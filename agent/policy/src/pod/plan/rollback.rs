@@ -6,7 +6,7 @@ use super::grant;
 use super::situation::Situation;
 use crate::container::Container;
 use crate::container::size::{Author, Drift};
-use crate::io::{Owner, Phase};
+use crate::io::Phase;
 use crate::pod::resize::{Kind, State, Urge};
 
 pub(super) fn change(situation: &Situation, urge: Urge) -> Option<Change> {
@@ -45,12 +45,5 @@ fn target(container: &Container) -> Option<Target> {
     let size = container.size.filter(|_| has_drifted)?;
     // The kernel may hold even less, if someone else's raise had not landed either.
     let limit = size.applied.limit.max(container.baseline.as_ref()?.limit);
-    let mut target = Target::new(container, limit, None)?;
-    let to = &mut target.step.to;
-    *to = size.applied.moved_to(limit);
-    // A request that someone else has set since is the new baseline, and stays if it can.
-    if container.view.memory.as_ref()?.request_owner == Owner::Other {
-        to.request = to.request.max(size.spec.request).min(limit);
-    }
-    Some(target)
+    Target::new(container, limit, None)
 }

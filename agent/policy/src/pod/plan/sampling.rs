@@ -34,7 +34,12 @@ fn period_of(situation: &Situation, next: &NextBrake) -> Duration {
     let (container, run) = (next.container, next.run);
     let could_grow =
         situation.node.room == Room::Left && container.is_some_and(Container::has_headroom);
+    let is_idle = next.brake.margin() == Bytes::ZERO
+        && run.trend.is_flat()
+        && container.is_some_and(|container| !container.is_raised())
+        && !situation.pod.is_busy();
     let period = match next.brake.why_off() {
+        None if is_idle => tuning::IDLE_SAMPLING,
         None => SLOW_SAMPLING,
         Some(BrakeOff::FarFromLimit) => arming_gate::sample_period(run.distance()),
         Some(BrakeOff::Blocked(_) | BrakeOff::HoldSpent | BrakeOff::Observing) => SLOW_SAMPLING,
