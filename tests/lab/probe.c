@@ -1,6 +1,7 @@
 // Runs on the node and streams what tests want to know, so that they need no ssh in a loop.
 // It only reads cgroups. Each output line starts with the node's clock, in seconds:
-//   cgroup POD_UID CONTAINER_ID MAX HIGH CURRENT POD_MAX MARKED OOM_KILLS   on change; -1 is "max"
+//   cgroup POD_UID CONTAINER_ID OWN POD OOM_KILLS   on change; OWN and POD are each four numbers,
+//                                   MAX HIGH CURRENT MARKED, and -1 is "max"
 //   gone POD_UID CONTAINER_ID       the container's cgroup was removed
 //   say TEXT                        a line that a workload wrote to /run/lab/reports
 //   log CONTAINER TEXT              a line from a container in the namespace `memlift`
@@ -21,12 +22,14 @@
 #include <unistd.h>
 
 enum { PERIOD_MS = 50, SLOW_EVERY = 10, MAX_CGROUPS = 256, MAX_LOGS = 256, ID = 64, UID = 36, MIB = 1 << 20 };
-enum { MAX, HIGH, CURRENT, POD_MAX, EVENTS, FILES };
+enum { MAX, HIGH, CURRENT, FILES };
 
-static const char *const names[FILES] = {"memory.max", "memory.high", "memory.current", "../memory.max", "memory.events"};
+static const char *const names[FILES] = {"memory.max", "memory.high", "memory.current"};
 
-struct sample { long long max, high, current, pod_max, marked, oom_kills; };
-struct cgroup { char pod[UID + 1], id[ID + 1]; int dir, files[FILES]; struct sample last; };
+struct level { int dir, files[FILES]; };
+struct reading { long long max, high, current, marked; };
+struct sample { struct reading own, pod; long long oom_kills; };
+struct cgroup { char pod[UID + 1], id[ID + 1]; struct level own, leaf, pod_level; int events; struct sample last; };
 struct lines { int fd; size_t used; char text[16384]; };
 struct log { ino_t inode; char container[64]; struct lines lines; };
 
@@ -60,6 +63,18 @@ static void open_gate(const char *dir, const char *name) {
   close(open(path, O_WRONLY | O_CREAT, 0644));
 }
 
+static void close_level(struct level *l) {
+  close(l->dir);
+  for (int f = 0; f < FILES; f++) close(l->files[f]);
+  l->dir = -1;
+}
+
+static int open_level(struct level *l, int parent, const char *path) {
+  if ((l->dir = openat(parent, path, O_RDONLY | O_DIRECTORY)) < 0) return 0;
+  for (int f = 0; f < FILES; f++) l->files[f] = openat(l->dir, names[f], O_RDONLY);
+  return 1;
+}
+
 // Both drivers end a pod's directory with pod<uid>, and a container's with 64 hex digits.
 static void add_cgroup(char *path) {
   char *leaf = strrchr(path, '/'), *id = strrchr(leaf, '-'), *uid = 0;
@@ -68,11 +83,12 @@ static void add_cgroup(char *path) {
   for (int i = 0; i < cgroup_count; i++)
     if (!strncmp(cgroups[i].id, id, ID)) return;
   for (char *at = path; (at = strstr(at, "pod")) && at < leaf;) uid = at += 3;
-  struct cgroup c = {.dir = open(path, O_RDONLY | O_DIRECTORY)};
-  if (c.dir < 0) return;
+  struct cgroup c = {.leaf.dir = -1};
+  if (!open_level(&c.own, AT_FDCWD, path)) return;
   memcpy(c.id, id, ID);
   for (int i = 0; i < UID && uid[i] != '.' && uid[i] != '/'; i++) c.pod[i] = uid[i] == '_' ? '-' : uid[i];
-  for (int f = 0; f < FILES; f++) c.files[f] = openat(c.dir, names[f], O_RDONLY);
+  open_level(&c.pod_level, c.own.dir, "..");
+  c.events = openat(c.own.dir, "memory.events", O_RDONLY);
   cgroups[cgroup_count++] = c;
 }
 
@@ -102,37 +118,65 @@ static int read_number(int fd, const char *after, long long *number) {
   return 1;
 }
 
-static int marked(const struct cgroup *c) { return fgetxattr(c->dir, "user.memlift.brake", 0, 0) >= 0; }
+static int read_level(const struct level *l, struct reading *r) {
+  r->marked = fgetxattr(l->dir, "user.memlift.brake", 0, 0) >= 0;
+  return read_number(l->files[HIGH], "", &r->high) && read_number(l->files[MAX], "", &r->max) &&
+         read_number(l->files[CURRENT], "", &r->current);
+}
 
-static int over(struct sample s) { return s.high >= 0 && s.current > s.high; }
+static long long lower(long long a, long long b) { return a < 0 || (b >= 0 && b < a) ? b : a; }
 
-// Returns 0 once the cgroup is gone.
-static int sample(struct cgroup *c) {
-  struct sample s, last = c->last;
-  long long high_again;
-  s.marked = marked(c);
-  if (!read_number(c->files[HIGH], "", &s.high) || !read_number(c->files[MAX], "", &s.max) ||
-      !read_number(c->files[CURRENT], "", &s.current) || !read_number(c->files[POD_MAX], "", &s.pod_max) ||
-      !read_number(c->files[EVENTS], "oom_kill ", &s.oom_kills) || !read_number(c->files[HIGH], "", &high_again))
+// crun keeps the processes in a leaf with limits of its own, and the lower of each pair binds.
+static int read_sample(struct cgroup *c, struct sample *s) {
+  struct reading leaf;
+  if (!read_level(&c->own, &s->own) || !read_level(&c->pod_level, &s->pod) ||
+      !read_number(c->events, "oom_kill ", &s->oom_kills))
     return 0;
-  // The reads are not atomic: drop a sample that a writer cut through.
-  if (s.high != high_again || s.marked != marked(c)) return 1;
-  if (s.max == last.max && s.high == last.high && s.pod_max == last.pod_max && s.marked == last.marked &&
-      s.oom_kills == last.oom_kills && over(s) == over(last) && llabs(s.current - last.current) < MIB)
-    return 1;
-  c->last = s;
-  printf("%.3f cgroup %s %s %lld %lld %lld %lld %lld %lld\n", now(), c->pod, c->id, s.max, s.high, s.current,
-         s.pod_max, s.marked, s.oom_kills);
+  if (c->leaf.dir < 0) return 1;
+  if (!read_level(&c->leaf, &leaf)) return close_level(&c->leaf), 1;
+  s->own = (struct reading){lower(s->own.max, leaf.max), lower(s->own.high, leaf.high), s->own.current,
+                            s->own.marked || leaf.marked};
   return 1;
 }
 
-static void sample_all(int also_unlimited) {
+static int over(struct reading r) { return r.high >= 0 && r.current > r.high; }
+
+static int same_settings(struct reading a, struct reading b) {
+  return a.max == b.max && a.high == b.high && a.marked == b.marked;
+}
+
+static int same(struct reading a, struct reading b) {
+  return same_settings(a, b) && over(a) == over(b) && llabs(a.current - b.current) < MIB;
+}
+
+static void print_reading(struct reading r) { printf(" %lld %lld %lld %lld", r.max, r.high, r.current, r.marked); }
+
+// Returns 0 once the cgroup is gone.
+static int sample(struct cgroup *c) {
+  struct sample s, again;
+  if (!read_sample(c, &s)) return 0;
+  if (same(s.own, c->last.own) && same(s.pod, c->last.pod) && s.oom_kills == c->last.oom_kills) return 1;
+  // The reads are not atomic: drop a sample that a writer cut through.
+  if (!read_sample(c, &again)) return 0;
+  if (!same_settings(s.own, again.own) || !same_settings(s.pod, again.pod)) return 1;
+  c->last = s;
+  printf("%.3f cgroup %s %s", now(), c->pod, c->id);
+  print_reading(s.own);
+  print_reading(s.pod);
+  printf(" %lld\n", s.oom_kills);
+  return 1;
+}
+
+static void sample_all(int slow) {
   for (int i = cgroup_count - 1; i >= 0; i--) {
     struct cgroup *c = &cgroups[i];
-    if ((c->last.max < 0 && c->last.current > 0 && !also_unlimited) || sample(c)) continue;
+    if (slow && c->leaf.dir < 0) open_level(&c->leaf, c->own.dir, "container");
+    if ((c->last.own.max < 0 && c->last.own.current > 0 && !slow) || sample(c)) continue;
     printf("%.3f gone %s %s\n", now(), c->pod, c->id);
-    close(c->dir);
-    for (int f = 0; f < FILES; f++) close(c->files[f]);
+    if (c->leaf.dir >= 0) close_level(&c->leaf);
+    close_level(&c->own);
+    close_level(&c->pod_level);
+    close(c->events);
     *c = cgroups[--cgroup_count];
   }
 }
