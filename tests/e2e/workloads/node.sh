@@ -1,6 +1,12 @@
 # shellcheck shell=sh
-# Reports the size that Node gives its heap as the container starts.
+# Reports the size that Node gives its heap, as the container starts and again after the gate.
 
-heap=$(node -p 'v8.getHeapStatistics().heap_size_limit')
-say "heap $heap"
+report() {
+  heap=$(node -p 'v8.getHeapStatistics().heap_size_limit')
+  say "heap $heap"
+}
+
+report
+ready
+report
 finish

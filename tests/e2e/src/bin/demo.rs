@@ -115,16 +115,16 @@ fn timeline(pod: &Pod, fate: &str) -> Vec<(Time, String, String)> {
         for pair in run
             .samples
             .windows(2)
-            .filter(|pair| pair[0].max != pair[1].max)
+            .filter(|pair| pair[0].own.max != pair[1].own.max)
         {
-            if let Some(max) = pair[1].max {
+            if let Some(max) = pair[1].own.max {
                 add(
                     pair[1].at,
                     "kernel",
                     format!(
                         "memory.max is {} MiB, with {} MiB in use",
                         mib(max),
-                        mib(pair[1].current)
+                        mib(pair[1].own.current)
                     ),
                 );
             }

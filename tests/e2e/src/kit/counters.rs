@@ -32,11 +32,7 @@ pub struct Counters {
 
 impl Counters {
     fn parse(report: &Report) -> Option<Self> {
-        let field = |key: &str| {
-            let mut fields = report.text.split(' ').filter_map(|it| it.split_once('='));
-            let number: u64 = fields.find(|(name, _)| *name == key)?.1.parse().ok()?;
-            Some(number as f64)
-        };
+        let field = |key| report.number(key).filter(|number| *number >= 0.0);
         Some(Self {
             seconds: field("ms")? / 1e3,
             read: field("mib")?,

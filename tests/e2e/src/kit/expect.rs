@@ -1,12 +1,13 @@
 //! Assertions that many scenarios share. Most of them wait for what they assert.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 
 use super::clock::{wait_for, wait_until};
 use super::context::Context;
 use super::pod::Pod;
 use super::quantity::whole_pages;
-use super::record::{Cgroup, Event, Report, Sample};
+use super::record::{Cgroup, Event, Report};
+use super::sample::Sample;
 
 /// The reasons of all Events that memlift records.
 pub const REASONS: [&str; 8] = [
@@ -90,15 +91,35 @@ pub fn kernel(
     })
 }
 
-/// The brake is set, under the mark, and the container is below it.
+/// A line is set, on the container's cgroup or its pod's, and usage is below it.
 pub fn armed(pod: &Pod, container: &str) -> Result<Sample> {
     kernel(pod, container, "to be armed", 90, |sample| {
-        sample.high.is_some() && sample.marked && !sample.is_held()
+        sample.line().is_some() && !sample.is_held()
     })
 }
 
+/// The line is at the limit, with a margin above it.
+pub fn braking(pod: &Pod, container: &str) -> Result<Sample> {
+    kernel(pod, container, "to have a margin", 30, |sample| {
+        sample.own.brakes_at(pod.state().limit(container))
+    })
+}
+
+/// The kernel holds a raise that the kubelet has not applied. Returns the new limit.
+pub fn granted(pod: &Pod, container: &str) -> Result<u64> {
+    let limit = || pod.state().limit(container);
+    kernel(pod, container, "to be granted a raise", 30, |sample| {
+        limit() > pod.original.limit(container) && sample.own.is_granted(limit())
+    })?;
+    Ok(limit())
+}
+
+/// The container is past its limit, and lives on the margin.
 pub fn held(pod: &Pod, container: &str) -> Result<Sample> {
-    kernel(pod, container, "to be held", 30, Sample::is_held)
+    let limit = pod.original.limit(container);
+    kernel(pod, container, "to be held past its limit", 30, |sample| {
+        sample.is_held() && sample.line() >= Some(whole_pages(limit))
+    })
 }
 
 /// Neither a brake nor a mark is left.
@@ -108,14 +129,60 @@ pub fn released(pod: &Pod, container: &str) -> Result<Sample> {
     })
 }
 
-/// The container was held, and is free now. How long that took becomes a fact; the invariants
-/// compare it with the hold.
-pub fn freed(cx: &Context, pod: &Pod, container: &str) -> Result<()> {
-    kernel(pod, container, "to be free", 60, |sample| !sample.is_held())?;
-    let held = pod.longest_hold(container);
-    ensure!(held > 0.0, "{pod}/{container} was never held");
-    cx.fact(format!("held {held:.1} s"));
-    Ok(())
+/// No cgroup of the pod has a line, a mark, or more than its spec allows.
+pub fn nothing_left(pod: &Pod) -> Result<()> {
+    pod.cluster.probe.catch_up()?;
+    wait_until(
+        &format!("{pod} to have no margin, line or mark"),
+        60,
+        || {
+            let state = pod.state();
+            let total: u64 = state.container_names().map(|name| state.limit(name)).sum();
+            let living: Vec<_> = pod
+                .cgroups()
+                .into_iter()
+                .filter(|it| it.gone.is_none())
+                .collect();
+            let plain = |it: Sample| !it.has_brake_or_mark() && it.pod.max <= Some(total);
+            let bounded = |name| {
+                pod.kernel(name)
+                    .is_none_or(|it| it.own.max <= Some(state.limit(name)))
+            };
+            !living.is_empty()
+                && living.iter().all(|it| plain(it.latest()))
+                && state.container_names().all(bounded)
+        },
+    )
+}
+
+/// The container gets through `step` as its control does: never caught, and with no resize.
+/// Returns both times as text. They are noisy, so the bound is only what the keeper guarantees.
+pub fn unhindered(pod: &Pod, control: &Pod, container: &str, step: &str) -> Result<String> {
+    const LONGEST_STALL: f64 = 3.0;
+    let [with, without] = [pod, control].map(|pod| reaches(pod, container, step));
+    let (with, without) = (with?, without?);
+    let number = |report: &Report, key| report.number(key).with_context(|| format!("{report:?}"));
+    let stall = number(&with, "longest_stall")?;
+    ensure!(
+        stall < LONGEST_STALL,
+        "{pod}/{container} stalled for {stall} s within its limit"
+    );
+    left_at_baseline(pod)?;
+    Ok(format!(
+        "{:.2} s against {:.2}",
+        number(&with, "took")?,
+        number(&without, "took")?
+    ))
+}
+
+/// The agent has neither caught a container of the pod nor asked for a resize.
+pub fn left_at_baseline(pod: &Pod) -> Result<()> {
+    pod.cluster.probe.catch_up()?;
+    ensure!(
+        pod.steps("caught").is_empty(),
+        "{pod} was caught within its limit"
+    );
+    never_resized(pod)
 }
 
 pub fn never_held(pod: &Pod, container: &str) -> Result<()> {
@@ -131,6 +198,18 @@ pub fn never_braked(pod: &Pod, container: &str) -> Result<()> {
     ensure!(!samples.is_empty(), "the probe never saw {pod}/{container}");
     ensure!(
         !samples.iter().any(Sample::has_brake_or_mark),
+        "{pod}/{container} had a brake or a mark"
+    );
+    Ok(())
+}
+
+/// For a container whose pod has a line, on behalf of another.
+pub fn has_no_brake_of_its_own(pod: &Pod, container: &str) -> Result<()> {
+    never_held(pod, container)?;
+    let samples = pod.samples(container);
+    ensure!(!samples.is_empty(), "the probe never saw {pod}/{container}");
+    ensure!(
+        !samples.iter().any(|it| it.own.has_brake_or_mark()),
         "{pod}/{container} had a brake or a mark"
     );
     Ok(())
@@ -190,8 +269,8 @@ fn is_applied(pod: &Pod) -> bool {
         .collect();
     let total: u64 = running.iter().map(|(limit, _)| whole_pages(*limit)).sum();
     let holds = |(limit, kernel): &(u64, Sample)| {
-        kernel.max.unwrap_or(0) == whole_pages(*limit)
-            && kernel.pod_max.is_none_or(|room| room >= total)
+        (kernel.own.has_limit(*limit) || (*limit == 0 && kernel.own.max.is_none()))
+            && kernel.pod.max.is_none_or(|room| room >= total)
     };
     state.is_terminating() || pod.deleted().is_some() || running.iter().all(holds)
 }
@@ -199,7 +278,7 @@ fn is_applied(pod: &Pod) -> bool {
 /// Nothing is held, and spec equals kernel.
 pub fn at_rest(pod: &Pod) -> Result<()> {
     let held = |cgroup: &Cgroup| {
-        cgroup.gone.is_none() && cgroup.latest().marked && cgroup.latest().is_held()
+        cgroup.gone.is_none() && cgroup.latest().line().is_some() && cgroup.latest().is_held()
     };
     wait_until(
         &format!("{pod} to be free, with its spec equal to the kernel"),

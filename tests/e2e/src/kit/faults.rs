@@ -74,6 +74,16 @@ impl Processes {
         signal(cx, Agent::Down, &format!("kill -KILL {}", self.agent))
     }
 
+    /// Returns once the kubelet has restarted it.
+    pub fn kill_keeper(&self, cx: &Context) -> Result<()> {
+        signal(cx, Agent::Running, &format!("kill -KILL {}", self.keeper))?;
+        let pod = cx.agent.pod()?;
+        wait_until("the keeper to restart", 120, || {
+            pod.state().restarts("keeper") > 0
+        })?;
+        cx.agent.wait_until_ready().map(drop)
+    }
+
     /// The kubelet restarts them. [`await_restart`] ends this fault.
     pub fn kill_both(&self, cx: &Context) -> Result<()> {
         signal(

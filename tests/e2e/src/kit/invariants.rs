@@ -159,16 +159,16 @@ fn cgroup_at(run: &Cgroup, number: u64, at: Time) -> Option<shared::Cgroup> {
         .is_none_or(|gone| at < gone)
         .then_some(run.samples[index])?;
     // The runtime sets the limit a moment after it makes the directory.
-    let max = sample.max?;
+    let max = sample.own.max?;
     Some(shared::Cgroup {
         run: number,
         max,
-        high: sample.high,
-        marked: sample.marked,
+        high: sample.own.high,
+        marked: sample.own.marked,
         foreign_high: None,
         // The checks only ask whether it is above the line, and there the cache has been reclaimed.
-        pinned: sample.current,
-        pod: if sample.pod_max.is_some_and(|room| room < max) {
+        pinned: sample.own.current,
+        pod: if sample.pod.max.is_some_and(|room| room < max) {
             PodCgroup::TooSmall
         } else {
             PodCgroup::HasRoom

@@ -1,11 +1,13 @@
-//! What the kubelet needs before it lowers a limit.
+//! What the kubelet needs before it lowers a limit, and what it leaves after a resize.
 
 use anyhow::{Context, Result, ensure};
 
 use super::api::NODE;
 use super::clock::retry;
+use super::lab::Variant;
 use super::pod::Pod;
 use super::pod_state::items;
+use super::quantity::{bytes, whole_pages};
 
 /// Waits until the kubelet would lower `pod` to `limit` at its first try. It checks a lowering
 /// against usage figures that are up to 30 s old, and has none for a young pod.
@@ -39,4 +41,34 @@ fn remove_ended_runs(pod: &Pod) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Spec, status, kernel and systemd all hold the same limit, for a pod's only container.
+pub fn all_agree(pod: &Pod, container: &str) -> Result<()> {
+    let (lab, dir) = (&pod.cluster.lab, pod.cgroup_dir(container)?);
+    let mut script = format!("cd {dir}; while :; do cat memory.max; ");
+    if lab.variant != Variant::CGROUPFS {
+        script += "case $PWD in *.scope | *.slice) systemctl show --value -p MemoryMax ${PWD##*/}; esac; ";
+    }
+    script += "case ${PWD##*/} in *pod*) break; esac; cd ..; done";
+    retry(
+        &format!("spec, status, kernel and systemd to agree on {pod}"),
+        30,
+        || {
+            let state = pod.state();
+            let spec = state.limit(container);
+            let status = bytes(&state.status(container)["resources"]["limits"]["memory"]);
+            ensure!(
+                status == Some(spec),
+                "the spec says {spec}, the status {status:?}"
+            );
+            let found = lab.ssh(&script)?;
+            let found: Vec<_> = found.lines().collect();
+            ensure!(
+                found.len() >= 2 && found.iter().all(|it| it.parse() == Ok(whole_pages(spec))),
+                "the spec says {spec}, the cgroups from the container's up {found:?}"
+            );
+            Ok(())
+        },
+    )
 }

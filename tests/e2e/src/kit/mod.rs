@@ -4,6 +4,7 @@ pub mod agent;
 pub mod api;
 pub mod audit;
 pub mod background;
+pub mod busy_worker;
 pub mod clock;
 pub mod cluster;
 pub mod command;
@@ -20,6 +21,7 @@ pub mod probe;
 pub mod programs;
 pub mod quantity;
 pub mod record;
+pub mod sample;
 pub mod stage;
 pub mod terms;
 pub mod workload;
@@ -35,6 +37,6 @@ pub mod prelude {
     pub use super::lab::Variant;
     pub use super::pod::Pod;
     pub use super::quantity::{GIB, MIB, mib};
-    pub use super::workload::{APP, Container, HOLD, PEAK, Workload};
+    pub use super::workload::{APP, BURST, Container, HOLD, PEAK, Workload};
     pub use super::{expect, faults};
 }

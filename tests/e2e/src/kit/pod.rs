@@ -10,7 +10,9 @@ use super::clock::{Time, wait_for, wait_until};
 use super::cluster::Cluster;
 use super::pod_state::{self, Ending, PodState, text};
 use super::quantity::mib;
-use super::record::{Cgroup, Event, LogLine, Report, Sample};
+use super::record::{Cgroup, Event, LogLine, Report};
+use super::sample::{Level, Sample};
+use super::workload::Container;
 
 #[derive(Clone)]
 pub struct Pod<'a> {
@@ -175,6 +177,15 @@ impl<'a> Pod<'a> {
             .collect()
     }
 
+    /// When the agent logged `step` for this pod, such as `caught` or `granted`.
+    pub fn steps(&self, step: &str) -> Vec<Time> {
+        let lines = self.log().into_iter();
+        lines
+            .filter(|line| line.fields["step"] == step)
+            .map(|line| line.at)
+            .collect()
+    }
+
     /// The agent's calls, accepted or not, to `resource` (`pods` or `pods/resize`) under this pod's name.
     pub fn writes(&self, resource: &str) -> Result<Vec<audit::Write>> {
         let mut writes = audit::writes(&self.cluster.lab, self.original.namespace())?;
@@ -210,6 +221,14 @@ impl<'a> Pod<'a> {
         wait_until("the watch to show the resize", 30, || {
             self.state().0["metadata"]["generation"].as_u64() >= generation
         })
+    }
+
+    /// Adds a container as `kubectl debug` does. It has no limit but the pod's.
+    pub fn debug(&self, container: Container) -> Result<()> {
+        let container = container.set("resources", json!({})).0;
+        let patch = json!({"spec": {"ephemeralContainers": [container]}});
+        let path = format!("{}/ephemeralcontainers", self.path());
+        self.cluster.api.patch(&path, &patch).map(drop)
     }
 
     /// The runtime sometimes misses the kernel's notice and reports a plain `Error`, so the
@@ -327,13 +346,13 @@ impl<'a> Pod<'a> {
             specs.dedup_by(|next, previous| next.1 == previous.1);
             lines.extend(specs);
             for mut run in self.runs(name) {
-                run.samples.dedup_by_key(|s| {
-                    (s.max, s.high, s.pod_max, s.marked, s.is_held(), s.oom_kills)
-                });
+                let settings = |it: Level| (it.max, it.high, it.marked, it.is_held());
+                run.samples
+                    .dedup_by_key(|it| (settings(it.own), settings(it.pod), it.oom_kills));
                 lines.extend(
                     run.samples
                         .iter()
-                        .map(|sample| (sample.at, format!("{name} cgroup: {}", describe(sample)))),
+                        .map(|sample| (sample.at, format!("{name} cgroup: {sample}"))),
                 );
                 lines.extend(run.gone.map(|at| (at, format!("{name} cgroup: gone"))));
             }
@@ -351,27 +370,6 @@ impl<'a> Pod<'a> {
         }
         out
     }
-}
-
-fn describe(sample: &Sample) -> String {
-    let size = |bytes: Option<u64>| bytes.map_or("max".to_owned(), |bytes| mib(bytes).to_string());
-    let flags = [
-        (sample.marked, " marked"),
-        (sample.is_held(), " HELD"),
-        (sample.oom_kills > 0, " oom-killed"),
-    ];
-    let flags: String = flags
-        .iter()
-        .filter(|(set, _)| *set)
-        .map(|(_, word)| *word)
-        .collect();
-    format!(
-        "current {} high {} max {} pod {}{flags}",
-        mib(sample.current),
-        size(sample.high),
-        size(sample.max),
-        size(sample.pod_max)
-    )
 }
 
 impl fmt::Display for Pod<'_> {

@@ -12,7 +12,8 @@ use super::clock::{Time, now, wait_until};
 use super::command::Process;
 use super::lab::Lab;
 use super::pod_state::text;
-use super::record::{Cgroup, LogLine, Record, Report, Sample, SharedRecord};
+use super::record::{Cgroup, LogLine, Record, Report, SharedRecord};
+use super::sample::{Level, Sample};
 
 pub struct Probe {
     gates: ChildStdin,
@@ -152,17 +153,22 @@ fn sample(at: Time, numbers: &str) -> Option<Sample> {
         .split(' ')
         .map(|n| n.parse().ok())
         .collect::<Option<_>>()?;
-    let [max, high, current, pod_max, marked, oom_kills] = <[i64; 6]>::try_from(numbers)
+    let numbers = <[i64; 9]>::try_from(numbers)
         .ok()?
         .map(|n| u64::try_from(n).ok());
+    let level = |first: usize| {
+        Some(Level {
+            max: numbers[first],
+            high: numbers[first + 1],
+            current: numbers[first + 2]?,
+            marked: numbers[first + 3]? == 1,
+        })
+    };
     Some(Sample {
         at,
-        max,
-        high,
-        current: current?,
-        pod_max,
-        marked: marked? == 1,
-        oom_kills: oom_kills?,
+        own: level(0)?,
+        pod: level(4)?,
+        oom_kills: numbers[8]?,
     })
 }
 
@@ -178,18 +184,25 @@ mod tests {
             .unwrap();
         reader
             .read(
-                "1002.000 cgroup uid id 4096 -1 1024 8192 1 0",
+                "1002.000 cgroup uid id 4096 -1 1024 0 8192 6144 2048 1 0",
                 9.5,
                 &mut record,
             )
             .unwrap();
         let expected = Sample {
             at: 7.0,
-            max: Some(4096),
-            high: None,
-            current: 1024,
-            pod_max: Some(8192),
-            marked: true,
+            own: Level {
+                max: Some(4096),
+                high: None,
+                current: 1024,
+                marked: false,
+            },
+            pod: Level {
+                max: Some(8192),
+                high: Some(6144),
+                current: 2048,
+                marked: true,
+            },
             oom_kills: 0,
         };
         assert_eq!(record.cgroups["id"].samples, [expected]);

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 pub const MIB: u64 = 1 << 20;
 pub const GIB: u64 = 1 << 30;
-const PAGE: u64 = 4096;
+pub const PAGE: u64 = 4096;
 
 /// Rounds up to a whole byte, as Kubernetes does.
 pub fn bytes(quantity: &Value) -> Option<u64> {

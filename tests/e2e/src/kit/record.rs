@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::clock::{Time, now};
 use super::pod_state::{PodState, text};
+use super::sample::Sample;
 
 #[derive(Default)]
 pub struct Record {
@@ -36,18 +37,6 @@ pub struct Cgroup {
     /// Never empty. Each sample holds until the next.
     pub samples: Vec<Sample>,
     pub gone: Option<Time>,
-}
-
-/// `None` stands for the kernel's `max`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Sample {
-    pub at: Time,
-    pub max: Option<u64>,
-    pub high: Option<u64>,
-    pub current: u64,
-    pub pod_max: Option<u64>,
-    pub marked: bool,
-    pub oom_kills: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -134,14 +123,11 @@ impl PodHistory {
     }
 }
 
-impl Sample {
-    /// Usage stays above `memory.high` only when reclaim has failed and the kernel throttles.
-    pub fn is_held(&self) -> bool {
-        self.high.is_some_and(|high| self.current > high)
-    }
-
-    pub fn has_brake_or_mark(&self) -> bool {
-        self.high.is_some() || self.marked
+impl Report {
+    /// A number that `hog` gives with a step, such as `took` or `longest_stall`.
+    pub fn number(&self, key: &str) -> Option<f64> {
+        let mut fields = self.text.split(' ').filter_map(|it| it.split_once('='));
+        fields.find(|(name, _)| *name == key)?.1.parse().ok()
     }
 }
 
@@ -160,8 +146,8 @@ impl Cgroup {
             .chain([self.gone.unwrap_or(until)]);
         let (mut longest, mut held, mut limit) = (0.0f64, 0.0, None);
         for (sample, end) in self.samples.iter().zip(ends) {
-            if sample.max != limit {
-                (held, limit) = (0.0, sample.max);
+            if sample.own.max != limit {
+                (held, limit) = (0.0, sample.own.max);
             }
             if sample.is_held() {
                 held += end - sample.at;
@@ -181,15 +167,18 @@ impl std::fmt::Display for LogLine {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::kit::sample::Level;
 
     fn cgroup(samples: &[(Time, u64, Option<u64>, u64)]) -> Cgroup {
         let sample = |&(at, max, high, current)| Sample {
             at,
-            max: Some(max),
-            high,
-            current,
-            pod_max: None,
-            marked: true,
+            own: Level {
+                max: Some(max),
+                high,
+                current,
+                marked: true,
+            },
+            pod: Level::default(),
             oom_kills: 0,
         };
         Cgroup {

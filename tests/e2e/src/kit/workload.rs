@@ -5,16 +5,19 @@ use serde_json::{Value, json};
 /// The usual container's name.
 pub const APP: &str = "app";
 
-/// The step that takes a 256Mi container to 95%: past the brake, but short of the limit.
-pub const PEAK: &str = "anon:240";
+/// The step that takes a 256Mi container to 95%: past the tripwire, but short of the limit.
+pub const PEAK: &str = "anon:243";
+
+/// The step that takes a 256Mi container past its limit, but not through the margin.
+pub const BURST: &str = "anon:300";
 
 /// The default `memlift.io/hold`, in seconds.
 pub const HOLD: u32 = 10;
 
-/// Just under the 45 s after which memlift takes back a resize that the kubelet has not applied.
+/// A second burst waits for the kubelet. This is just under the 45 s that memlift gives it.
 const PATIENT_HOLD: u32 = 40;
 
-const HOG: &str = "lab.invalid/hog:1";
+pub const HOG: &str = "lab.invalid/hog:1";
 
 #[derive(Clone)]
 pub struct Container(pub Value);
@@ -128,6 +131,16 @@ impl Workload {
         let mut control = self.clone();
         control.0["metadata"] = json!({"name": "control"});
         control
+    }
+
+    pub fn named(mut self, name: &str) -> Self {
+        self.0["metadata"]["name"] = name.into();
+        self
+    }
+
+    pub fn with(mut self, container: Container) -> Self {
+        push(&mut self.0["spec"]["containers"], container.0);
+        self
     }
 
     pub fn annotate(mut self, key: &str, value: &str) -> Self {

@@ -34,15 +34,37 @@ fn shared() -> Vec<Wave> {
     let wave = |name, scenarios| LONG.wave(Variant::STANDARD, name, scenarios);
     vec![
         wave(
+            "fitting",
+            scenarios![
+                fitting::jobs_that_nearly_fill_64_mib_complete,
+                fitting::idle_pods_of_16_mib_start_together,
+                fitting::plateaus_under_the_limit_leave_the_quota_to_a_third_pod,
+                fitting::fast_sawtooth_under_the_limit_causes_no_flapping,
+                trimming::raise_is_trimmed_to_its_peak_half_a_minute_after_growth_stops,
+                trimming::needless_raise_goes_back_whole,
+                trimming::sawtooth_under_a_raise_is_trimmed_once,
+            ],
+        ),
+        wave(
+            "busy_kubelet",
+            scenarios![
+                busy_kubelet::unapplied_raise_is_rolled_back_only_once_it_is_unused,
+                busy_kubelet::burst_during_a_post_start_hook_is_saved,
+                busy_kubelet::burst_during_graceful_termination_is_saved,
+                busy_kubelet::burst_under_crun_is_saved_without_the_kubelet,
+                busy_kubelet::second_burst_straight_after_the_first_is_saved,
+                bursts::burst_beside_a_debug_container_is_saved,
+            ],
+        ),
+        wave(
             "bursts",
             scenarios![
                 bursts::growth_at_50_mib_a_second_is_saved,
                 bursts::burst_of_16_threads_is_saved,
                 bursts::burst_in_one_map_populate_call_is_saved,
                 bursts::write_to_a_memory_backed_volume_is_saved,
-                restraint::plateau_at_85_percent_raises_nothing,
                 restraint::leak_dies_once_at_the_ceiling,
-                refusals::denial_of_every_resize_causes_no_storm,
+                refusals::denial_of_every_resize_leaves_nothing_and_causes_no_storm,
                 other_writers::foreign_memory_high_is_untouched,
             ],
         ),
@@ -63,7 +85,7 @@ fn shared() -> Vec<Wave> {
             scenarios![
                 giving_back::container_full_of_cache_returns_to_exactly_its_baseline,
                 giving_back::container_that_uses_part_of_its_raise_keeps_that_part,
-                giving_back::unused_part_of_a_leap_goes_back_early,
+                giving_back::burst_after_a_lowering_with_a_hot_cache_is_saved,
                 giving_back::pod_that_opts_out_returns_once_that_is_safe,
                 giving_back::periodic_bursts_stop_being_lowered,
                 giving_back::restarted_container_keeps_the_limit_that_it_started_with,
@@ -75,6 +97,7 @@ fn shared() -> Vec<Wave> {
         wave(
             "kills",
             scenarios![
+                brake_cost::node_sizes_its_heap_as_without_memlift,
                 recovery::other_exits_137_earn_nothing,
                 recovery::crash_loop_with_the_brake_off_ends,
                 recovery::crash_loop_in_the_first_instant_ends,
@@ -113,11 +136,6 @@ fn shared() -> Vec<Wave> {
             "examples",
             scenarios![examples::each_example_is_raised_and_survives],
         ),
-        // Node must start within its container's first minute.
-        wave(
-            "heaps",
-            scenarios![brake_cost::node_sizes_its_heap_as_without_memlift],
-        ),
         wave(
             "sweep",
             scenarios![sweep::fifty_bursts_across_the_lowering_restart_nothing],
@@ -155,42 +173,36 @@ fn faults() -> Vec<Wave> {
             scenarios![lifecycle::container_restarted_during_a_resize_keeps_its_baseline],
         ),
         wave(
-            "outage_reload",
-            scenarios![outages::daemon_reload_leaves_the_container_protected],
-        ),
-        wave(
             "outage_frozen",
-            scenarios![outages::frozen_api_server_holds_nothing_past_the_hold],
-        ),
-        wave(
-            "outage_probe",
-            scenarios![outages::peak_under_a_liveness_probe_is_not_restarted_while_no_resize_lands],
+            scenarios![
+                outages::frozen_api_server_slows_no_peak_and_a_burst_dies_at_the_end_of_its_hold
+            ],
         ),
         wave(
             "outage_429",
-            scenarios![outages::api_server_answering_429_holds_nothing_past_the_hold],
-        ),
-        wave(
-            "outage_kubelet",
             scenarios![
-                outages::stopped_kubelet_holds_nothing_past_the_hold_and_the_resize_is_rolled_back
+                outages::api_server_answering_429_slows_no_peak_and_holds_nothing_past_the_hold
             ],
         ),
         wave(
             "outage_containerd",
-            scenarios![outages::restarted_containerd_holds_nothing_past_the_hold],
+            scenarios![busy_kubelet::burst_is_saved_while_containerd_is_stopped],
         ),
         wave(
             "outage_absent",
-            scenarios![outages::absent_api_server_holds_nothing_past_the_hold],
+            scenarios![outages::absent_api_server_slows_no_peak_and_holds_nothing_past_the_hold],
         ),
         wave(
             "agent_stopped",
-            scenarios![agent_faults::sigstop_during_a_hold_frees_the_container],
+            scenarios![agent_faults::sigstop_of_the_agent_at_any_step_leaves_nothing],
         ),
         wave(
             "agent_upgraded",
-            scenarios![agent_faults::upgrade_during_a_hold_frees_the_container],
+            scenarios![agent_faults::sigkill_of_the_keeper_and_an_upgrade_kill_nothing],
+        ),
+        wave(
+            "agent_inherits",
+            scenarios![agent_faults::upgrade_releases_what_the_first_brake_left],
         ),
         wave(
             "agent_restarted",
@@ -202,7 +214,7 @@ fn faults() -> Vec<Wave> {
         ),
         wave(
             "agent_and_keeper",
-            scenarios![agent_faults::killing_agent_and_keeper_together_frees_the_container],
+            scenarios![agent_faults::sigkill_of_agent_and_keeper_at_any_step_leaves_nothing],
         ),
     ]
 }
@@ -240,7 +252,9 @@ fn small_node() -> Vec<Wave> {
         ),
         wave(
             "node_infeasible",
-            scenarios![refusals::infeasible_resize_is_rolled_back],
+            scenarios![
+                refusals::infeasible_raise_is_rolled_back_and_like_pods_wait_for_the_kubelet
+            ],
         ),
         wave(
             "crowd",
@@ -271,10 +285,19 @@ fn cgroupfs() -> Vec<Wave> {
             scenarios![
                 bursts::unthrottled_burst_in_a_guaranteed_pod_is_saved,
                 bursts::burst_at_start_up_is_saved,
+                fitting::peak_that_a_post_start_hook_waits_for_starts,
+                busy_kubelet::second_burst_straight_after_the_first_is_saved,
+                refusals::deferred_raise_is_rolled_back_once_it_is_unused,
                 restraint::page_cache_raises_nothing,
                 restraint::container_at_its_ceiling_is_not_braked_and_dies_promptly,
                 platforms::child_killed_at_the_ceiling_leaves_its_container_running,
                 recovery::killed_child_earns_its_living_container_more,
+            ],
+        ),
+        wave(
+            "cgroupfs_kubelet",
+            scenarios![
+                busy_kubelet::burst_is_saved_while_the_kubelet_is_stopped_and_all_agree_afterwards
             ],
         ),
         wave(
@@ -291,7 +314,7 @@ fn cgroupfs() -> Vec<Wave> {
         ),
         wave(
             "cgroupfs_kills",
-            scenarios![recovery::kills_while_no_resize_lands_name_the_hold_or_the_speed],
+            scenarios![recovery::kills_while_no_raise_is_accepted_name_the_hold_or_the_speed],
         ),
         wave(
             "cgroupfs_late_install",
@@ -299,7 +322,7 @@ fn cgroupfs() -> Vec<Wave> {
         ),
         wave(
             "cgroupfs_sigkill",
-            scenarios![agent_faults::sigkill_during_a_hold_frees_the_container],
+            scenarios![agent_faults::sigkill_of_the_agent_at_any_step_leaves_nothing],
         ),
     ]
 }

@@ -1,57 +1,190 @@
 //! memlift itself is killed, stopped, replaced or removed.
 
+use memlift_invariants::Agent;
+
+use crate::kit::busy_worker;
 use crate::kit::faults::Processes;
 use crate::kit::prelude::*;
 
-/// Starts a container, applies `stall` so that no resize can land, and runs it into the brake.
-fn hold<'a>(cx: &Context<'a>, stall: fn(&Context) -> Result<()>) -> Result<(Pod<'a>, Processes)> {
-    let [pod] = cx.start([Workload::hog("held", &format!("gate {PEAK}"))
-        .protect("8x")
-        .hold(HOLD)])?;
-    let processes = Processes::find(cx)?;
-    expect::armed(&pod, APP)?;
-    stall(cx)?;
-    pod.open_gate(1)?;
-    expect::held(&pod, APP)?;
-    Ok((pod, processes))
+/// One pod at each step of the brake, so that a single fault meets them all.
+struct Cast<'a> {
+    /// Its first gate takes it to a peak.
+    watched: Pod<'a>,
+    /// At a peak, with a margin. Its second gate takes it past the limit.
+    braking: Pod<'a>,
+    /// It uses a raise that the kubelet has yet to apply.
+    granted: Pod<'a>,
+    processes: Processes,
 }
 
-/// Call right after the fault: the hold must have outlasted it, or nothing was tested.
-fn is_freed(cx: &Context, pod: &Pod) -> Result<()> {
+impl<'a> Cast<'a> {
+    fn start(cx: &Context<'a>) -> Result<Self> {
+        let peaking =
+            |name| Workload::hog(name, &format!("gate {PEAK} gate anon:200")).protect("4x");
+        let bursting = Workload::hog("granted", &format!("gate {BURST}"));
+        let [watched, braking, control, granted] = cx.start([
+            peaking("watched"),
+            peaking("braking"),
+            bursting.control(),
+            busy_worker::with_sibling(bursting).protect("4x"),
+        ])?;
+        let processes = Processes::find(cx)?;
+        for pod in [&watched, &braking, &granted] {
+            expect::armed(pod, APP)?;
+        }
+        busy_worker::stop_sibling(cx, &granted)?;
+        for pod in [&braking, &control, &granted] {
+            pod.open_gate(1)?;
+        }
+        expect::reaches(&braking, APP, PEAK)?;
+        expect::braking(&braking, APP)?;
+        expect::finishes(&granted, APP)?;
+        expect::granted(&granted, APP)?;
+        expect::oom_killed(&control, APP)?;
+        Ok(Self {
+            watched,
+            braking,
+            granted,
+            processes,
+        })
+    }
+
+    /// The last step: a container past its limit, whose raise the API server does not answer.
+    fn hold_one(cx: &Context<'a>) -> Result<(Self, Pod<'a>)> {
+        let held = cx.create(Workload::hog("held", &format!("gate {BURST}")).protect("4x"))?;
+        let cast = Self::start(cx)?;
+        expect::armed(&held, APP)?;
+        expect::baseline_stored(&held)?;
+        faults::freeze_api_server(cx)?;
+        held.open_gate(1)?;
+        expect::held(&held, APP)?;
+        Ok((cast, held))
+    }
+
+    /// All are as without memlift, but for the raise, which stays.
+    fn is_let_go(&self) -> Result<()> {
+        for pod in [&self.watched, &self.braking, &self.granted] {
+            expect::nothing_left(pod)?;
+        }
+        expect::granted(&self.granted, APP)?;
+        self.watched.open_gate(1)?;
+        expect::reaches(&self.watched, APP, PEAK)?;
+        expect::never_held(&self.watched, APP)?;
+        ensure!(
+            self.braking.kernel(APP).is_some(),
+            "a container within its limit died"
+        );
+        Ok(())
+    }
+
+    /// Call once the faults are mended, and an agent runs.
+    fn is_protected_again(&self, cx: &Context) -> Result<()> {
+        expect::saved(cx, &self.granted, APP)?;
+        expect::braking(&self.braking, APP)?;
+        self.braking.open_gate(2)?;
+        expect::saved(cx, &self.braking, APP)
+    }
+}
+
+/// Call right after the fault. With no margin the container dies, long before its hold is over.
+fn dies_promptly(cx: &Context, held: &Pod) -> Result<()> {
     let struck = now();
-    let freed = expect::released(pod, APP)?.at;
-    ensure!(freed > struck, "the hold had ended before the fault");
-    expect::finishes(pod, APP)?;
-    let held = pod.longest_hold(APP);
-    cx.fact(format!(
-        "free {:.1} s after the signal, held {held:.1} s",
-        freed - struck
-    ));
+    wait_until("the held container to die", 25, || {
+        held.kernel(APP).is_none()
+    })?;
+    cx.fact(format!("let go {:.1} s after the signal", now() - struck));
     Ok(())
 }
 
-pub fn sigstop_during_a_hold_frees_the_container(cx: &Context) -> Result<()> {
-    let (pod, processes) = hold(cx, faults::freeze_kubelet)?;
-    processes.stop_agent(cx)?;
-    is_freed(cx, &pod)
+pub fn sigstop_of_the_agent_at_any_step_leaves_nothing(cx: &Context) -> Result<()> {
+    let (cast, held) = Cast::hold_one(cx)?;
+    cast.processes.stop_agent(cx)?;
+    dies_promptly(cx, &held)?;
+    cast.is_let_go()?;
+    cx.mend()?;
+    expect::oom_killed(&held, APP)?;
+    cast.is_protected_again(cx)
 }
 
 /// The frozen kubelet restarts nothing, so only the keeper can do this.
-pub fn sigkill_during_a_hold_frees_the_container(cx: &Context) -> Result<()> {
-    let (pod, processes) = hold(cx, faults::freeze_kubelet)?;
-    processes.kill_agent(cx)?;
-    is_freed(cx, &pod)?;
+pub fn sigkill_of_the_agent_at_any_step_leaves_nothing(cx: &Context) -> Result<()> {
+    let (cast, held) = Cast::hold_one(cx)?;
+    faults::freeze_kubelet(cx)?;
+    cast.processes.kill_agent(cx)?;
+    dies_promptly(cx, &held)?;
+    cast.is_let_go()?;
     cx.mend()?;
-    faults::await_restart(cx)
+    faults::await_restart(cx)?;
+    expect::oom_killed(&held, APP)?;
+    cast.is_protected_again(cx)
 }
 
 /// Here the kubelet must run, because only a new keeper can let go.
-pub fn killing_agent_and_keeper_together_frees_the_container(cx: &Context) -> Result<()> {
-    let (pod, processes) = hold(cx, faults::freeze_api_server)?;
-    processes.kill_both(cx)?;
-    is_freed(cx, &pod)?;
+pub fn sigkill_of_agent_and_keeper_at_any_step_leaves_nothing(cx: &Context) -> Result<()> {
+    let (cast, held) = Cast::hold_one(cx)?;
+    cast.processes.kill_both(cx)?;
+    dies_promptly(cx, &held)?;
+    cast.is_let_go()?;
     cx.mend()?;
-    faults::await_restart(cx)
+    faults::await_restart(cx)?;
+    expect::oom_killed(&held, APP)?;
+    cast.is_protected_again(cx)
+}
+
+pub fn sigkill_of_the_keeper_and_an_upgrade_kill_nothing(cx: &Context) -> Result<()> {
+    let cast = Cast::start(cx)?;
+    cast.processes.kill_keeper(cx)?;
+    expect::armed(&cast.watched, APP)?;
+    expect::braking(&cast.braking, APP)?;
+    expect::granted(&cast.granted, APP)?;
+
+    let old = cx.agent.pod()?;
+    cx.agent
+        .upgrade(&[&format!("podAnnotations.upgraded-by={}", cx.namespace)])?;
+    old.wait_until_gone()?;
+    cx.agent.wait_until_ready()?;
+    expect::armed(&cast.watched, APP)?;
+    expect::granted(&cast.granted, APP)?;
+    cx.mend()?;
+    cast.is_protected_again(cx)
+}
+
+pub fn uninstall_at_any_step_leaves_nothing(cx: &Context) -> Result<()> {
+    let cast = Cast::start(cx)?;
+    faults::uninstall(cx)?;
+    cast.is_let_go()?;
+    cx.mend()?;
+    expect::saved(cx, &cast.granted, APP)
+}
+
+/// A release with the first brake kept its line on the container's cgroup, under a mark of
+/// version 1. It leaves both behind if agent and keeper die together.
+pub fn upgrade_releases_what_the_first_brake_left(cx: &Context) -> Result<()> {
+    const LINE: u64 = 224 * MIB;
+    faults::uninstall(cx)?;
+    cx.declare_for_all(|seen| seen.faults.agent = Agent::DownWithKeeper);
+    let workload = Workload::hog("inherited", &format!("gate {PEAK} gate anon:200"));
+    let [control, pod] = cx.start([workload.control(), workload.protect("4x")])?;
+    // The control stands for a pod that has opted out since.
+    for pod in [&control, &pod] {
+        let dir = pod.cgroup_dir(APP)?;
+        cx.cluster.lab.ssh(&format!(
+            "setfattr -n user.memlift.brake -v '1 {LINE}' {dir} && echo {LINE} >{dir}/memory.high"
+        ))?;
+        pod.open_gate(1)?;
+        expect::kernel(pod, APP, "to be held", 30, |it| it.is_held())?;
+    }
+    cx.agent.install(&[])?;
+    cx.declare_for_all(|seen| seen.faults.agent = Agent::Running);
+    expect::nothing_left(&control)?;
+    expect::braking(&pod, APP)?;
+    for pod in [&control, &pod] {
+        expect::reaches(pod, APP, PEAK)?;
+        expect::never_resized(pod)?;
+        pod.open_gate(2)?;
+    }
+    expect::saved(cx, &pod, APP)?;
+    expect::oom_killed(&control, APP)
 }
 
 pub fn restarted_agent_keeps_the_ceiling_and_repeats_no_event(cx: &Context) -> Result<()> {
@@ -83,46 +216,4 @@ pub fn restarted_agent_keeps_the_ceiling_and_repeats_no_event(cx: &Context) -> R
         "the container did not end at its ceiling"
     );
     expect::not_protected(&faulty, "512m")
-}
-
-pub fn uninstall_leaves_no_brake_and_no_mark(cx: &Context) -> Result<()> {
-    let [pod] = cx.start([Workload::hog("left", &format!("gate {PEAK}")).protect("8x")])?;
-    expect::armed(&pod, APP)?;
-    faults::uninstall(cx)?;
-    cx.cluster.probe.catch_up()?;
-    let record = cx.cluster.record.lock();
-    let left = record
-        .cgroups
-        .values()
-        .filter(|cgroup| cgroup.gone.is_none() && cgroup.latest().has_brake_or_mark())
-        .count();
-    drop(record);
-    ensure!(left == 0, "{left} cgroups still have a brake or a mark");
-    pod.open_gate(1)?;
-    expect::finishes(&pod, APP)?;
-    expect::never_held(&pod, APP)
-}
-
-pub fn upgrade_during_a_hold_frees_the_container(cx: &Context) -> Result<()> {
-    // A resize that stays open keeps the burst going for as long as the upgrade takes to begin.
-    let workload = Workload::hog("held", &format!("gate {PEAK}"))
-        .protect("8x")
-        .hold(HOLD);
-    let [idle] = cx.start([Workload::hog("later", "gate anon:600").protect("4x")])?;
-    let pod = faults::start_with_resizes_deferred(cx, workload)?;
-    let old = cx.agent.pod()?;
-    expect::armed(&pod, APP)?;
-    pod.open_gate(1)?;
-    expect::held(&pod, APP)?;
-    cx.agent
-        .upgrade(&[&format!("podAnnotations.upgraded-by={}", cx.namespace)])?;
-    expect::finishes(&pod, APP)?;
-    old.wait_until_gone()?;
-    cx.agent.wait_until_ready()?;
-    expect::spec_equals_kernel(&pod)?;
-    expect::freed(cx, &pod, APP)?;
-
-    expect::armed(&idle, APP)?;
-    idle.open_gate(1)?;
-    expect::saved(cx, &idle, APP)
 }

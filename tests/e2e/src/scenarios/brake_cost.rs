@@ -35,29 +35,38 @@ pub fn hot_set_that_just_fits_the_limit_stays_cached(cx: &Context) -> Result<()>
     expect::never_resized(&pods[1])
 }
 
+/// Node takes its container's `memory.high` for the limit. A container with siblings needs a line
+/// of its own once its first minute is over, so there a late start is only reported.
 pub fn node_sizes_its_heap_as_without_memlift(cx: &Context) -> Result<()> {
-    const LIMITS: [&str; 5] = ["256Mi", "512Mi", "1Gi", "2Gi", "4Gi"];
-    let container = |limit: &&str| {
-        Ok(programs::container(cx, &limit.to_lowercase(), programs::NODE)?.memory("32Mi", limit))
+    let node = programs::container(cx, APP, programs::NODE)?.memory("32Mi", "1Gi");
+    let alone = Workload::new("alone", [node]);
+    let family = alone
+        .clone()
+        .named("family")
+        .with(Container::hog("sibling", ""));
+    let turn = cx.turn()?;
+    let pods = cx.start([alone.control(), alone.protect("2x"), family.protect("2x")])?;
+    let heaps = |nth| -> Result<[u64; 3]> {
+        let [control, alone, family] = pods.each_ref().map(|pod| -> Result<u64> {
+            Ok(mib(expect::repeats(pod, APP, "heap ", nth)?.text
+                ["heap ".len()..]
+                .parse()?))
+        });
+        Ok([control?, alone?, family?])
     };
-    let containers = LIMITS.iter().map(container).collect::<Result<Vec<_>>>()?;
-    let workload = Workload::new("node", containers);
-    let [control, pod] = cx.start([workload.control(), workload.protect("2x")])?;
-    expect::armed(&pod, "256mi")?;
-    let mut smaller = Vec::new();
-    for limit in LIMITS {
-        let heap = |pod: &Pod| -> Result<u64> {
-            let report = expect::reaches(pod, &limit.to_lowercase(), "heap ")?;
-            Ok(report.text["heap ".len()..].parse()?)
-        };
-        let (without, with) = (heap(&control)?, heap(&pod)?);
-        cx.fact(format!(
-            "{limit}: {:.3} of {} MiB",
-            with as f64 / without as f64,
-            mib(without)
-        ));
-        smaller.extend((with < without).then_some(limit));
-    }
-    ensure!(smaller.is_empty(), "the heap is smaller at {smaller:?}");
+    let [control, alone, family] = heaps(1)?;
+    drop(turn);
+    ensure!(
+        alone == control && family == control,
+        "at the start: {alone} MiB alone and {family} with a sibling, against {control}"
+    );
+    observe_for(60)?;
+    expect::armed(&pods[1], APP)?;
+    pods.iter().try_for_each(|pod| pod.open_gate(1))?;
+    let [control, alone, family] = heaps(2)?;
+    cx.fact(format!(
+        "after a minute: {alone} MiB alone and {family} with a sibling, against {control}"
+    ));
+    ensure!(alone == control, "the heap is smaller");
     Ok(())
 }

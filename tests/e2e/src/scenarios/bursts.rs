@@ -118,3 +118,28 @@ pub fn limits_that_are_not_whole_pages_are_raised_and_confirmed(cx: &Context) ->
     );
     Ok(())
 }
+
+/// The container stays under its own limit at first, so only the pod's can kill it.
+pub fn burst_beside_a_debug_container_is_saved(cx: &Context) -> Result<()> {
+    let workload = Workload::hog("debugged", "gate anon:200 anon:250");
+    let [control, pod] = cx.start([workload.control(), workload.protect("4x")])?;
+    let _turn = cx.turn()?;
+    for pod in [&control, &pod] {
+        pod.debug(Container::hog("debugger", "anon:100"))?;
+    }
+    for pod in [&control, &pod] {
+        expect::finishes(pod, "debugger")?;
+        pod.open_gate(1)?;
+    }
+    expect::saved(cx, &pod, APP)?;
+    ensure!(
+        pod.cgroups().iter().all(|it| it.gone.is_none()),
+        "the debug container died"
+    );
+    expect::oom_killed(&control, APP)?;
+    ensure!(
+        control.reports(APP, "anon").is_empty(),
+        "the control did not die of the pod's limit"
+    );
+    Ok(())
+}

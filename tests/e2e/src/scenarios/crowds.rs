@@ -47,10 +47,17 @@ fn crowd_shares(cx: &Context, pods: &[Pod]) -> Result<()> {
     // The kubelet looks for pressure every 10 s.
     observe_for(12)?;
 
+    // The highest limit that reached the kernel. `memory.max` alone could show a margin.
     let highest = |(pod, name): (&Pod, &str)| {
-        pod.samples(name)
-            .iter()
-            .filter_map(|sample| sample.max)
+        let samples = pod.samples(name);
+        let reached = |limit: &u64| {
+            samples
+                .iter()
+                .any(|it| it.own.is_granted(*limit) || it.own.has_limit(*limit))
+        };
+        pod.limits(name)
+            .into_iter()
+            .filter(reached)
             .max()
             .unwrap_or(0)
     };

@@ -97,5 +97,5 @@ pub fn each_example_is_raised_and_survives(cx: &Context) -> Result<()> {
     wait_until("the Job to complete", 60, || {
         job.state().0["status"]["phase"] == "Succeeded"
     })?;
-    expect::never_braked(web, "web")
+    expect::has_no_brake_of_its_own(web, "web")
 }

@@ -4,19 +4,18 @@ use crate::kit::counters::{Counters, stop_reading_at_the_end};
 use crate::kit::faults::Processes;
 use crate::kit::kubelet;
 use crate::kit::prelude::*;
-use crate::kit::quantity::whole_pages;
 
 const LOWER_AFTER: &str = "memlift.io/lower-after";
 const BASELINE: &str = "memlift.io/baseline";
 /// Too much for 128Mi, and well under the brake of 256Mi.
-const BURST: &str = "anon:180";
+pub(super) const BURST: &str = "anon:180";
 
-fn small(name: &str, steps: &str) -> Workload {
+pub(super) fn small(name: &str, steps: &str) -> Workload {
     Workload::small(name, Container::hog(APP, steps))
 }
 
 /// Opens `gate`, and returns the limit that the `nth` burst of the pod has earned.
-fn burst(cx: &Context, pod: &Pod, gate: u32, nth: usize) -> Result<u64> {
+pub(super) fn burst(cx: &Context, pod: &Pod, gate: u32, nth: usize) -> Result<u64> {
     let _turn = cx.turn()?;
     pod.open_gate(gate)?;
     expect::repeats(pod, APP, "anon", nth)?;
@@ -34,7 +33,7 @@ fn allow_lowering(pod: &Pod, limit: u64, quiet: &str) -> Result<()> {
 fn lands(pod: &Pod, what: &str, fits: impl Fn(u64) -> bool) -> Result<()> {
     wait_until(&format!("{pod} to return to {what}"), 60, || {
         let limit = pod.state().limit(APP);
-        fits(limit) && pod.kernel(APP).and_then(|it| it.max) == Some(whole_pages(limit))
+        fits(limit) && pod.kernel(APP).is_some_and(|it| it.own.has_limit(limit))
     })?;
     ensure!(
         pod.count("ResizeRolledBack") == 0,
@@ -43,7 +42,7 @@ fn lands(pod: &Pod, what: &str, fits: impl Fn(u64) -> bool) -> Result<()> {
     Ok(())
 }
 
-fn lowered_to(pod: &Pod, limit: u64) -> Result<()> {
+pub(super) fn lowered_to(pod: &Pod, limit: u64) -> Result<()> {
     lands(pod, &format!("{} MiB", mib(limit)), |now| now == limit)?;
     expect::spec_equals_kernel(pod)?;
     ensure!(pod.kernel(APP).is_some(), "{pod} did not survive it");
@@ -62,7 +61,7 @@ fn returns_to_baseline(pod: &Pod) -> Result<()> {
 }
 
 /// When the spec's limit fell.
-fn lowerings(pod: &Pod) -> Vec<f64> {
+pub(super) fn lowerings(pod: &Pod) -> Vec<f64> {
     let versions = pod.versions();
     let falls = versions
         .windows(2)
@@ -94,7 +93,7 @@ pub fn container_full_of_cache_returns_to_exactly_its_baseline(cx: &Context) -> 
     burst(cx, &pod, 1, 1)?;
     expect::finishes(&pod, APP)?;
     expect::kernel(&pod, APP, "to be full of cache", 10, |sample| {
-        sample.current >= 190 * MIB
+        sample.own.current >= 190 * MIB
     })?;
     pod.annotate(LOWER_AFTER, "2s")?;
     returns_to_baseline(&pod)?;
@@ -102,22 +101,27 @@ pub fn container_full_of_cache_returns_to_exactly_its_baseline(cx: &Context) -> 
     Ok(())
 }
 
-pub fn unused_part_of_a_leap_goes_back_early(cx: &Context) -> Result<()> {
-    let [pod] = cx.start([small("leap", &format!("gate {BURST}")).protect("10x")])?;
-    let raised = burst(cx, &pod, 1, 1)?;
-    ensure!(raised > 384 * MIB, "{} MiB is no leap", mib(raised));
-    wait_until("the unused part to go back", 90, || {
-        pod.state().limit(APP) < raised
-    })?;
-    let kept = pod.state().limit(APP);
-    lowered_to(&pod, kept)?;
+/// The file fits the baseline but not its tripwire, so the cache needs a margin to stay.
+pub fn burst_after_a_lowering_with_a_hot_cache_is_saved(cx: &Context) -> Result<()> {
+    let steps = |first: &str| {
+        format!("file:110:/scratch/file gate {first} free scan:60:/scratch/file gate {BURST}")
+    };
+    stop_reading_at_the_end(cx, 2);
+    let [control, pod] = cx.start([
+        small("control", &steps("")).scratch(json!({})),
+        small("hot", &steps(BURST)).scratch(json!({})).protect("2x"),
+    ])?;
+    burst(cx, &pod, 1, 1)?;
+    Counters::after(&pod, 220.0)?;
+    pod.annotate(LOWER_AFTER, "2s")?;
+    returns_to_baseline(&pod)?;
+    pod.annotate(LOWER_AFTER, "never")?;
+    control.open_gate(1)?;
+    cx.fact(Counters::over_next(&pod, 220.0)?.to_string());
+    burst(cx, &pod, 2, 2)?;
     cx.fact(pod.story(APP));
-    ensure!(
-        (220 * MIB..=260 * MIB).contains(&kept),
-        "it kept {} MiB for a peak of 180",
-        mib(kept)
-    );
-    expect::armed(&pod, APP).map(drop)
+    control.open_gate(2)?;
+    expect::oom_killed(&control, APP)
 }
 
 pub fn container_that_uses_part_of_its_raise_keeps_that_part(cx: &Context) -> Result<()> {

@@ -3,10 +3,8 @@
 use crate::kit::pod_state::items;
 use crate::kit::prelude::*;
 
-fn peaking() -> Workload {
-    Workload::hog("changing", &format!("gate {PEAK}"))
-        .protect("8x")
-        .hold(HOLD)
+fn bursting() -> Workload {
+    Workload::hog("changing", &format!("gate {BURST}")).protect("8x")
 }
 
 /// Returns while the resize is accepted and the frozen kubelet has yet to apply it.
@@ -14,11 +12,11 @@ fn open_a_resize(cx: &Context, pod: &Pod) -> Result<()> {
     expect::armed(pod, APP)?;
     faults::freeze_kubelet(cx)?;
     pod.open_gate(1)?;
-    wait_until("the resize", 30, || pod.state().limit(APP) > 256 * MIB)
+    expect::granted(pod, APP).map(drop)
 }
 
 pub fn pod_deleted_during_a_resize_is_forgotten(cx: &Context) -> Result<()> {
-    let [pod] = cx.start([peaking()])?;
+    let [pod] = cx.start([bursting()])?;
     open_a_resize(cx, &pod)?;
     pod.delete()?;
     cx.mend()?;
@@ -38,7 +36,7 @@ pub fn pod_deleted_during_a_resize_is_forgotten(cx: &Context) -> Result<()> {
 }
 
 pub fn pod_replaced_during_a_resize_inherits_nothing(cx: &Context) -> Result<()> {
-    let [old] = cx.start([peaking()])?;
+    let [old] = cx.start([bursting()])?;
     open_a_resize(cx, &old)?;
     // The successor has just the values of the open resize, so only its UID tells it apart.
     let limit = old.state().limit(APP);
@@ -47,10 +45,7 @@ pub fn pod_replaced_during_a_resize_inherits_nothing(cx: &Context) -> Result<()>
     let new = cx.create(Workload::new(old.original.name(), [container]).protect("2x"))?;
     // The old container runs on, and no pod speaks for it any more.
     expect::released(&old, APP)?;
-    cx.fact(format!(
-        "the old container was held {:.1} s",
-        old.longest_hold(APP)
-    ));
+    expect::finishes(&old, APP)?;
     cx.mend()?;
     new.wait_until_started()?;
     old.wait_until_gone()?;
@@ -67,7 +62,7 @@ pub fn pod_replaced_during_a_resize_inherits_nothing(cx: &Context) -> Result<()>
 }
 
 pub fn container_restarted_during_a_resize_keeps_its_baseline(cx: &Context) -> Result<()> {
-    let workload = Workload::hog("changing", &format!("gate {PEAK} gate anon:660")).protect("8x");
+    let workload = Workload::hog("changing", &format!("gate {BURST} gate anon:600")).protect("8x");
     let [pod] = cx.start([workload.set("restartPolicy", "Always")])?;
     let pid = pod.pid(APP)?;
     open_a_resize(cx, &pod)?;

@@ -18,7 +18,7 @@ pub fn dashboard_and_alerts_show_what_happened(cx: &Context) -> Result<()> {
     let idle = |name| Container::hog(name, "").memory("32Mi", "32Mi");
     let lifted = Workload::hog("lifted", "gate anon:300 gate free").protect("2x");
     let lifted = cx.create(lifted.annotate("memlift.io/lower-after", "5s"))?;
-    let at_the_range = Container::hog(APP, "gate anon:485").memory("512Mi", "512Mi");
+    let at_the_range = Container::hog(APP, "gate anon:560").memory("512Mi", "512Mi");
     let denied = cx.create(Workload::new("denied", [at_the_range]).protect("2x"))?;
     // The idle container stays at its ceiling after the other has died at its own.
     let doomed = Workload::new(
@@ -28,7 +28,7 @@ pub fn dashboard_and_alerts_show_what_happened(cx: &Context) -> Result<()> {
     let doomed = cx.create(doomed.protect("1x"))?;
     let typo = cx.create(Workload::new("typo", [idle(APP)]).protect("lots"))?;
     let first = deploy(cx)?;
-    let deferred = Workload::hog("deferred", &format!("gate {PEAK}")).protect("2x");
+    let deferred = Workload::hog("deferred", &format!("gate {BURST} free")).protect("2x");
     let deferred = faults::start_with_resizes_deferred(cx, deferred)?;
     cx.pods().iter().try_for_each(Pod::wait_until_started)?;
 

@@ -41,8 +41,8 @@ pub fn foreign_memory_resize_is_the_new_baseline_and_a_cpu_resize_is_not(
 }
 
 pub fn two_reverts_make_memlift_stand_down(cx: &Context) -> Result<()> {
-    let steps = format!("gate anon:300 free gate anon:310 free gate {PEAK}");
-    let [pod] = cx.start([Workload::hog("reverted", &steps).protect("3x")])?;
+    let steps = "gate anon:300 free gate anon:310 free gate anon:320";
+    let [pod] = cx.start([Workload::hog("reverted", steps).protect("3x")])?;
     for round in 1..=2 {
         expect::armed(&pod, APP)?;
         let _turn = cx.turn()?;
@@ -50,7 +50,7 @@ pub fn two_reverts_make_memlift_stand_down(cx: &Context) -> Result<()> {
         expect::reaches(&pod, APP, if round == 1 { "anon:300" } else { "anon:310" })?;
         expect::raised(&pod, APP)?;
         expect::kernel(&pod, APP, "to free its memory", 30, |sample| {
-            sample.current < 64 * MIB
+            sample.own.current < 64 * MIB
         })?;
         ensure!(
             pod.count("NotProtected") == 0,
@@ -64,8 +64,8 @@ pub fn two_reverts_make_memlift_stand_down(cx: &Context) -> Result<()> {
     let since = expect::released(&pod, APP)?.at;
     let resizes = pod.writes("pods/resize")?.len();
     pod.open_gate(3)?;
-    expect::finishes(&pod, APP)?;
-    observe_for(5)?;
+    expect::oom_killed(&pod, APP)?;
+    observe_for(3)?;
     ensure!(
         pod.writes("pods/resize")?.len() == resizes,
         "memlift resized the pod again"
@@ -84,7 +84,7 @@ pub fn foreign_memory_high_is_untouched(cx: &Context) -> Result<()> {
     let [pod] = cx.start([Workload::hog("foreign", "anon:40")])?;
     faults::set_foreign_brake(cx, &pod, APP, THEIRS)?;
     let since = expect::kernel(&pod, APP, "to show the other tool's line", 30, |sample| {
-        sample.high == Some(THEIRS)
+        sample.own.high == Some(THEIRS)
     })?
     .at;
     pod.annotate("memlift.io/enabled", "true")?;
@@ -93,10 +93,9 @@ pub fn foreign_memory_high_is_untouched(cx: &Context) -> Result<()> {
     // Opting out releases memlift's own brake, which this is not.
     pod.annotate("memlift.io/enabled", "false")?;
     observe_for(5)?;
-    let touched = pod
-        .samples(APP)
-        .into_iter()
-        .find(|sample| sample.at >= since && (sample.high != Some(THEIRS) || sample.marked));
+    let touched = pod.samples(APP).into_iter().find(|sample| {
+        sample.at >= since && (sample.own.high != Some(THEIRS) || sample.own.marked)
+    });
     ensure!(touched.is_none(), "the line was touched: {touched:?}");
     Ok(())
 }

@@ -6,16 +6,17 @@ pub fn raise_that_cannot_be_rolled_back_is_reported(cx: &Context) -> Result<()> 
     cx.declare_for_all(|seen| seen.faults.cannot_lower = true);
     let pod = faults::start_with_resizes_deferred(
         cx,
-        Workload::hog("stranded", &format!("gate {PEAK}"))
-            .protect("2x")
-            .hold(HOLD),
+        Workload::hog("stranded", &format!("gate {BURST} free")).protect("2x"),
     )?;
     pod.open_gate(1)?;
     expect::pending(&pod, "Deferred")?;
     expect::finishes(&pod, APP)?;
     expect::event(&pod, "ResizeRefused")?;
     expect::released(&pod, APP)?;
-    expect::freed(cx, &pod, APP)?;
+    cx.fact(format!(
+        "the kernel holds {}",
+        pod.kernel(APP).context("it died")?
+    ));
     ensure!(
         pod.count("ResizeRolledBack") == 0,
         "a rollback was claimed where none is possible"

@@ -40,7 +40,7 @@ pub fn postgres_scanning_a_large_table_raises_nothing(cx: &Context) -> Result<()
     expect::baseline_stored(&pod)?;
     pod.open_gate(1)?;
     expect::finishes(&pod, APP)?;
-    let fullest = pod.samples(APP).iter().map(|it| it.current).max();
+    let fullest = pod.samples(APP).iter().map(|it| it.own.current).max();
     let fullest = mib(fullest.unwrap_or(0));
     cx.fact(format!("filled {fullest} of 128 MiB"));
     ensure!(fullest >= 90, "the cache never reached the brake");

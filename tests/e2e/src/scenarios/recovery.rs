@@ -33,7 +33,8 @@ fn earns_more(cx: &Context, pod: &Pod) -> Result<()> {
     expect::event_saying(pod, "MemoryRaised", &["it was OOM-killed"])?;
     let doubled = 2 * pod.original.limit(APP);
     wait_until("the limit to double", 60, || {
-        pod.kernel(APP).is_some_and(|it| it.max >= Some(doubled))
+        pod.kernel(APP)
+            .is_some_and(|it| it.own.max >= Some(doubled))
     })?;
     cx.fact(pod.story(APP));
     expect::spec_equals_kernel(pod)
@@ -144,21 +145,26 @@ pub fn pod_cgroup_that_a_resize_left_small_is_repaired(cx: &Context) -> Result<(
     for pod in &pods {
         expect::repeats(pod, APP, "started", 3)?;
         expect::kernel(pod, APP, "to run with the new limit", 30, |sample| {
-            sample.max >= Some(256 * MIB)
+            sample.own.max >= Some(256 * MIB)
         })?;
-        let samples = pod.samples(APP);
-        ensure!(
-            samples.iter().any(|it| it.pod_max < it.max),
-            "the kubelet did not leave {pod}'s cgroup small"
-        );
     }
     let [control, pod] = pods;
-    expect::spec_equals_kernel(&pod)?;
-    expect::event_saying(&pod, "MemoryRaised", &["pod's cgroup"])?;
-    cx.fact(pod.story(APP));
-    let _turn = cx.turn()?;
+    ensure!(
+        control
+            .samples(APP)
+            .iter()
+            .any(|it| it.pod.max < it.own.max),
+        "the kubelet did not leave the pod's cgroup small"
+    );
+    // The burst need not wait for the repair.
+    expect::kernel(&pod, APP, "to have its pod's cgroup lifted", 15, |it| {
+        it.pod.max > Some(255 * MIB)
+    })?;
     pod.open_gate(2)?;
     expect::repeats(&pod, APP, "done", 1)?;
+    expect::event_saying(&pod, "MemoryRaised", &["pod's cgroup"])?;
+    expect::spec_equals_kernel(&pod)?;
+    cx.fact(pod.story(APP));
     control.open_gate(2)?;
     wait_until("the control to die", 60, || control.kernel(APP).is_none())?;
     ensure!(
@@ -212,20 +218,25 @@ pub fn kill_under_a_quota_names_the_quota(cx: &Context) -> Result<()> {
     dies_and_is_told(cx, workload, &["refused", "raise the quota"])
 }
 
-pub fn kills_while_no_resize_lands_name_the_hold_or_the_speed(cx: &Context) -> Result<()> {
+pub fn kills_while_no_raise_is_accepted_name_the_hold_or_the_speed(cx: &Context) -> Result<()> {
     // The brake stops one thread, and only slows many.
     let [slow, fast] = cx.start([
         doomed("slow", "anon:400").protect("4x").hold(2),
-        Workload::hog("fast", "gate threads:4000:40").protect("4x"),
+        Workload::hog("fast", "gate threads:4000:200").protect("4x"),
     ])?;
     expect::armed(&slow, APP)?;
     expect::armed(&fast, APP)?;
-    faults::freeze_kubelet(cx)?;
+    expect::baseline_stored(&slow)?;
+    expect::baseline_stored(&fast)?;
+    faults::freeze_api_server(cx)?;
     slow.open_gate(1)?;
     fast.open_gate(1)?;
+    wait_until("both to die", 60, || {
+        slow.kernel(APP).is_none() && fast.kernel(APP).is_none()
+    })?;
+    cx.mend()?;
     expect::event_saying(&slow, KILLED, &["hold ran out", "memlift.io/hold"])?;
     expect::event_saying(&fast, KILLED, &["too fast", "higher limit"])?;
-    cx.mend()?;
     expect::oom_killed(&slow, APP)?;
     expect::oom_killed(&fast, APP)
 }
@@ -260,7 +271,7 @@ pub fn killed_child_earns_its_living_container_more(cx: &Context) -> Result<()> 
     }
     expect::event_saying(&pod, KILLED, &["A process in container", "at its limit"])?;
     expect::kernel(&pod, APP, "to get twice its limit", 60, |sample| {
-        sample.max >= Some(256 * MIB)
+        sample.own.max > Some(255 * MIB)
     })?;
     for (pod, end) in [(&control, "child 2: 137"), (&pod, "child 2: 0")] {
         pod.open_gate(2)?;

@@ -4,51 +4,110 @@ use crate::kit::audit;
 use crate::kit::clock::retry;
 use crate::kit::prelude::*;
 
-/// The kubelet answers `reason`, and the container keeps its own limit and its life.
-fn rolls_back(cx: &Context, pod: &Pod, reason: &str) -> Result<()> {
-    pod.open_gate(1)?;
-    expect::pending(pod, reason)?;
-    let answered = now();
-    expect::finishes(pod, APP)?;
+/// Spec and kernel are back at the baseline, and the container has lived through it.
+pub fn is_rolled_back(pod: &Pod) -> Result<()> {
     expect::event(pod, "ResizeRolledBack")?;
-    expect::spec_equals_kernel(pod)?;
+    expect::kernel(pod, APP, "to be back at its baseline", 30, |it| {
+        let state = pod.state();
+        let total: u64 = state.container_names().map(|name| state.limit(name)).sum();
+        state.limit(APP) == 256 * MIB
+            && it.own.max == Some(256 * MIB)
+            && it.pod.max.is_none_or(|max| max == total)
+    })?;
+    expect::finishes(pod, APP).map(drop)
+}
+
+/// The container uses a raise that the kubelet will not apply, and frees it at its second gate.
+pub fn stays_open_until_unused(cx: &Context, pod: &Pod) -> Result<()> {
+    let granted = expect::granted(pod, APP)?;
+    expect::event(pod, "ResizeRefused")?;
+    observe_for(2)?;
     ensure!(
-        pod.limits(APP)[1..].contains(&(256 * MIB)),
-        "the spec never returned to 256Mi"
+        pod.limits(APP) == [256 * MIB, granted] && expect::granted(pod, APP)? == granted,
+        "memory in use was taken back"
     );
-    cx.fact(format!("at rest {:.1} s after {reason}", now() - answered));
-    expect::freed(cx, pod, APP)
+    pod.open_gate(2)?;
+    let freed = expect::reaches(pod, APP, "free")?.at;
+    is_rolled_back(pod)?;
+    cx.fact(format!(
+        "{}, {:.1} s after it was freed",
+        pod.story(APP),
+        now() - freed
+    ));
+    Ok(())
 }
 
-pub fn deferred_resize_is_rolled_back(cx: &Context) -> Result<()> {
-    let pod = faults::start_with_resizes_deferred(
-        cx,
-        Workload::hog("deferred", &format!("gate {PEAK}"))
-            .protect("8x")
-            .hold(HOLD),
-    )?;
-    expect::armed(&pod, APP)?;
-    rolls_back(cx, &pod, "Deferred")
+fn bursting(name: &str) -> Workload {
+    Workload::hog(name, &format!("gate {BURST} gate free"))
 }
 
-pub fn infeasible_resize_is_rolled_back(cx: &Context) -> Result<()> {
+/// The kubelet answers `reason`, and the container keeps its life and, for a while, its raise.
+fn rolls_back(cx: &Context, pod: &Pod, control: &Pod, reason: &str) -> Result<()> {
+    expect::armed(pod, APP)?;
+    let turn = cx.turn()?;
+    control.open_gate(1)?;
+    pod.open_gate(1)?;
+    expect::reaches(pod, APP, BURST)?;
+    drop(turn);
+    expect::pending(pod, reason)?;
+    stays_open_until_unused(cx, pod)?;
+    expect::nothing_left(pod)?;
+    expect::oom_killed(control, APP)
+}
+
+pub fn deferred_raise_is_rolled_back_once_it_is_unused(cx: &Context) -> Result<()> {
+    let control = cx.create(bursting("control"))?;
+    let pod = faults::start_with_resizes_deferred(cx, bursting("deferred").protect("8x"))?;
+    rolls_back(cx, &pod, &control, "Deferred")
+}
+
+pub fn infeasible_raise_is_rolled_back_and_like_pods_wait_for_the_kubelet(
+    cx: &Context,
+) -> Result<()> {
     // With a second container that books the rest of the node, any raise of note makes the pod
     // larger than the node. The agent asks only because the Node claims to be larger still.
-    let rest = (cx.cluster.unrequested()? - 256 * MIB).to_string();
+    let rest = (cx.cluster.unrequested()? - 257 * MIB).to_string();
     let ballast =
         Container::hog("ballast", "").set("resources", json!({"requests": {"memory": rest}}));
-    let workload = Workload::new(
-        "infeasible",
-        [Container::hog(APP, &format!("gate {PEAK}")), ballast],
-    );
-    let [pod] = cx.start([workload
-        .protect("8x")
-        .hold(HOLD)
-        .annotate("ballast.memlift.io/enabled", "false")])?;
+    let [pod, control] = cx.start([
+        bursting("infeasible")
+            .with(ballast)
+            .protect("8x")
+            .annotate("ballast.memlift.io/enabled", "false"),
+        Workload::new(
+            "control",
+            [Container::hog(APP, &format!("gate {BURST}")).memory("1Mi", "256Mi")],
+        ),
+    ])?;
     faults::overstate_allocatable(cx, cx.cluster.allocatable()? + 4 * GIB)?;
-    expect::armed(&pod, APP)?;
-    rolls_back(cx, &pod, "Infeasible")?;
-    expect::event(&pod, "ResizeRefused").map(drop)
+    rolls_back(cx, &pod, &control, "Infeasible")?;
+    cx.mend()?;
+    pod.delete()?;
+    pod.wait_until_gone()?;
+
+    let like = |name| Workload::hog(name, &format!("gate {BURST}")).protect("2x");
+    let [waiting, next] = cx.start([like("waiting"), like("next")])?;
+    ensure!(
+        waiting.state().qos() == pod.state().qos(),
+        "the pods are not alike"
+    );
+    expect::armed(&waiting, APP)?;
+    faults::freeze_kubelet(cx)?;
+    waiting.open_gate(1)?;
+    wait_until("the resize", 30, || waiting.limits(APP).len() > 1)?;
+    observe_for(3)?;
+    ensure!(
+        expect::held(&waiting, APP)?.own.brakes_at(256 * MIB),
+        "the raise was applied ahead of the kubelet"
+    );
+    cx.mend()?;
+    expect::saved(cx, &waiting, APP)?;
+    // One raise has landed, so the next need not wait.
+    faults::freeze_kubelet(cx)?;
+    next.open_gate(1)?;
+    expect::granted(&next, APP)?;
+    cx.mend()?;
+    expect::saved(cx, &next, APP)
 }
 
 pub fn set_quota(cx: &Context, limit: &str) -> Result<()> {
@@ -99,19 +158,34 @@ pub fn limit_range_that_allows_part_of_a_step_yields_that_part(cx: &Context) -> 
     takes_the_allowed_part(cx)
 }
 
-pub fn denial_of_every_resize_causes_no_storm(cx: &Context) -> Result<()> {
+pub fn denial_of_every_resize_leaves_nothing_and_causes_no_storm(cx: &Context) -> Result<()> {
     const SECONDS: u32 = 35;
     // Three rounds fit in that time, each with a few ever smaller steps and one Event.
     const MOST_RESIZES: usize = 24;
     const MOST_EVENTS: usize = 6;
-    set_quota(cx, "256Mi")?;
-    let [pod] = cx.start([Workload::hog("denied", &format!("gate {PEAK}"))
-        .protect("8x")
-        .hold(HOLD)])?;
+    set_quota(cx, "512Mi")?;
+    // The kill earns a raise too, so the agent keeps asking.
+    let container = Container::hog_by_run(APP, &[&format!("gate {BURST}"), PEAK]);
+    let workload = Workload::new("denied", [container]).set("restartPolicy", "Always");
+    let [control, pod] = cx.start([workload.control(), workload.protect("8x").hold(HOLD)])?;
+    expect::armed(&pod, APP)?;
+    let turn = cx.turn()?;
+    control.open_gate(1)?;
     pod.open_gate(1)?;
     expect::event(&pod, "ResizeRefused")?;
-    observe_for(SECONDS)?;
-    expect::finishes(&pod, APP)?;
+    drop(turn);
+    let refused = now();
+    expect::nothing_left(&pod)?;
+    for pod in [&control, &pod] {
+        expect::repeats(pod, APP, "done", 1)?;
+        let first = pod
+            .endings(APP)
+            .into_iter()
+            .next()
+            .context("it never died")?;
+        ensure!(pod.was_oom_killed(&first)?, "{pod} ended with {first:?}");
+    }
+    wait_until("time to pass", 60, || now() > refused + f64::from(SECONDS))?;
     let resizes = pod.writes("pods/resize")?.len();
     let events = audit::writes(&cx.cluster.lab, &cx.namespace)?
         .iter()

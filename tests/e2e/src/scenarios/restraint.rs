@@ -19,7 +19,7 @@ pub fn page_cache_raises_nothing(cx: &Context) -> Result<()> {
     let workload = Workload::hog("reader", "gate cache:400:/scratch/file").scratch(json!({}));
     let [pod] = cx.start([workload.protect("8x")])?;
     cx.declare_always(&pod, |seen| seen.demand = Demand::Calm);
-    let line = expect::armed(&pod, APP)?.high.context("no brake")?;
+    let line = expect::armed(&pod, APP)?.line().context("no brake")?;
     let turn = cx.turn()?;
     pod.open_gate(1)?;
     expect::finishes(&pod, APP)?;
@@ -28,7 +28,7 @@ pub fn page_cache_raises_nothing(cx: &Context) -> Result<()> {
     let fullest = pod
         .samples(APP)
         .iter()
-        .map(|sample| sample.current)
+        .map(|sample| sample.own.current)
         .max()
         .unwrap_or(0);
     ensure!(
@@ -44,26 +44,8 @@ pub fn page_cache_raises_nothing(cx: &Context) -> Result<()> {
     expect::never_resized(&pod)
 }
 
-pub fn plateau_at_85_percent_raises_nothing(cx: &Context) -> Result<()> {
-    // The climb could rightly earn a raise, so the pod opts in once it is level.
-    let [pod] = cx.start([Workload::hog("plateau", "anon:217")])?;
-    expect::finishes(&pod, APP)?;
-    pod.annotate("memlift.io/enabled", "true")?;
-    cx.declare(&pod, |seen| seen.demand = Demand::Calm);
-    expect::armed(&pod, APP)?;
-    observe_for(20)?;
-    let used = expect::armed(&pod, APP)?.current;
-    ensure!(
-        used * 100 >= 256 * MIB * 84,
-        "the plateau is at only {} MiB",
-        mib(used)
-    );
-    cx.fact(format!("steady at {} of 256 MiB", mib(used)));
-    expect::never_resized(&pod)
-}
-
 pub fn container_at_its_ceiling_is_not_braked_and_dies_promptly(cx: &Context) -> Result<()> {
-    let steps = "gate anon:300 gate anon:900";
+    let steps = "gate anon:300 gate anon:190 gate anon:900";
     let control = Workload::new(
         "control",
         [Container::hog(APP, steps).memory("512Mi", "512Mi")],
@@ -78,12 +60,20 @@ pub fn container_at_its_ceiling_is_not_braked_and_dies_promptly(cx: &Context) ->
         expect::raised(&pod, APP)? == 512 * MIB,
         "the limit is not at the ceiling"
     );
-    expect::event(&pod, "MemoryAtCeiling")?;
     let since = expect::released(&pod, APP)?.at;
+    ensure!(
+        pod.count("MemoryAtCeiling") == 0,
+        "it was warned while far from the ceiling"
+    );
+    for pod in [&control, &pod] {
+        pod.open_gate(2)?;
+        expect::reaches(pod, APP, "anon:190")?;
+    }
+    expect::event(&pod, "MemoryAtCeiling")?;
 
     for pod in [&pod, &control] {
         let opened = now();
-        pod.open_gate(2)?;
+        pod.open_gate(3)?;
         wait_until("the kill", 60, || pod.kernel(APP).is_none())?;
         cx.fact(format!("{pod} died after {:.1} s", now() - opened));
     }
@@ -103,7 +93,7 @@ pub fn leak_dies_once_at_the_ceiling(cx: &Context) -> Result<()> {
         .protect("2x")])?;
     pod.open_gate(1)?;
     expect::oom_killed(&pod, APP)?;
-    let died_at = pod.runs(APP).first().and_then(|run| run.latest().max);
+    let died_at = pod.runs(APP).first().and_then(|run| run.latest().own.max);
     ensure!(
         died_at == Some(512 * MIB),
         "the first kill came at a limit of {:?} MiB",
@@ -130,6 +120,6 @@ pub fn plain_init_container_is_never_held(cx: &Context) -> Result<()> {
         .protect("8x")])?;
     expect::reaches(&pod, "init", PEAK)?;
     expect::armed(&pod, APP)?;
-    expect::never_braked(&pod, "init")?;
+    expect::has_no_brake_of_its_own(&pod, "init")?;
     expect::never_resized(&pod)
 }

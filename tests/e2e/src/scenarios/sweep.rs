@@ -62,7 +62,7 @@ fn phase(pod: &Pod, freed: f64, burst: f64) -> Phase {
     let samples = pod.samples(APP);
     let written = samples
         .iter()
-        .find(|sample| sample.at >= patched && sample.max == Some(BASELINE));
+        .find(|sample| sample.at >= patched && sample.own.max == Some(BASELINE));
     match written.map(|sample| burst - sample.at) {
         Some(late) if late > AROUND => Phase::AfterWrite,
         Some(late) if late >= -AROUND => Phase::AroundWrite,
