@@ -117,17 +117,20 @@ fn timeline(pod: &Pod, fate: &str) -> Vec<(Time, String, String)> {
             .windows(2)
             .filter(|pair| pair[0].own.max != pair[1].own.max)
         {
-            if let Some(max) = pair[1].own.max {
-                add(
-                    pair[1].at,
-                    "kernel",
-                    format!(
-                        "memory.max is {} MiB, with {} MiB in use",
-                        mib(max),
-                        mib(pair[1].own.current)
-                    ),
-                );
-            }
+            let own = pair[1].own;
+            let Some(max) = own.max else { continue };
+            let what = match pod.limits(APP).into_iter().find(|it| own.brakes_at(*it)) {
+                Some(limit) => {
+                    format!("the brake is at {} MiB, with a margin above it", mib(limit))
+                }
+                None if max % MIB == 0 => format!("memory.max is {} MiB", mib(max)),
+                None => format!("memory.max is a page short of {} MiB", max.div_ceil(MIB)),
+            };
+            add(
+                pair[1].at,
+                "kernel",
+                format!("{what}; {} MiB in use", mib(own.current)),
+            );
         }
         if let Some(at) = run.gone {
             add(at, "kernel", format!("the container is gone: {fate}"));

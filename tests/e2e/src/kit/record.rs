@@ -45,6 +45,8 @@ pub struct Event {
     pub uid: String,
     pub pod_uid: String,
     pub reason: String,
+    /// memlift's code for the cause; empty if there is none.
+    pub code: String,
     pub message: String,
     pub count: u64,
 }
@@ -102,6 +104,7 @@ impl Record {
                 uid: uid.to_owned(),
                 pod_uid: text(&event["involvedObject"]["uid"]).to_owned(),
                 reason: text(&event["reason"]).to_owned(),
+                code: text(&event["metadata"]["annotations"]["memlift.io/code"]).to_owned(),
                 message: text(&event["message"]).to_owned(),
                 count,
             }),

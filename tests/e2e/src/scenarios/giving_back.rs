@@ -128,9 +128,9 @@ pub fn container_that_uses_part_of_its_raise_keeps_that_part(cx: &Context) -> Re
     let workload = small("partial", "gate anon:360 free anon:160").protect("4x");
     let [pod] = cx.start([workload])?;
     let raised = burst(cx, &pod, 1, 2)?;
-    // It needs its use and 64 MiB of headroom. A sample from the burst's flank can leave it more,
+    // It needs its use and 48 MiB of headroom. A sample from the burst's flank can leave it more,
     // but only less than the eighth that is worth another resize.
-    let (least, most) = ((160 + 64) * MIB, (164 + 64) * MIB * 8 / 7);
+    let (least, most) = ((160 + 48) * MIB, (164 + 48) * MIB * 8 / 7);
     allow_lowering(&pod, least, "2s")?;
     lands(&pod, "what it needs", |limit| limit <= most)?;
     expect::event(&pod, "MemoryLowered")?;

@@ -20,7 +20,15 @@ pub fn is_rolled_back(pod: &Pod) -> Result<()> {
 /// The container uses a raise that the kubelet will not apply, and frees it at its second gate.
 pub fn stays_open_until_unused(cx: &Context, pod: &Pod) -> Result<()> {
     let granted = expect::granted(pod, APP)?;
-    expect::event(pod, "ResizeRefused")?;
+    wait_until(
+        &format!("{pod} to be told that its raise stays open"),
+        90,
+        || {
+            pod.events()
+                .iter()
+                .any(|it| it.reason == "ResizeRefused" && it.code == "in_use")
+        },
+    )?;
     observe_for(2)?;
     ensure!(
         pod.limits(APP) == [256 * MIB, granted] && expect::granted(pod, APP)? == granted,
