@@ -1,7 +1,7 @@
 // Runs on the node and streams what tests want to know, so that they need no ssh in a loop.
 // It only reads cgroups. Each output line starts with the node's clock, in seconds:
-//   cgroup POD_UID CONTAINER_ID OWN POD OOM_KILLS   on change; OWN and POD are each four numbers,
-//                                   MAX HIGH CURRENT MARKED, and -1 is "max"
+//   cgroup POD_UID CONTAINER_ID OWN POD OOM_KILLS   on change; OWN and POD are each MAX HIGH CURRENT
+//                                   MARK; -1 is "max", and the mark is "-" or has commas for spaces
 //   gone POD_UID CONTAINER_ID       the container's cgroup was removed
 //   say TEXT                        a line that a workload wrote to /run/lab/reports
 //   log CONTAINER TEXT              a line from a container in the namespace `memlift`
@@ -27,7 +27,7 @@ enum { MAX, HIGH, CURRENT, FILES };
 static const char *const names[FILES] = {"memory.max", "memory.high", "memory.current"};
 
 struct level { int dir, files[FILES]; };
-struct reading { long long max, high, current, marked; };
+struct reading { long long max, high, current; char mark[128]; };
 struct sample { struct reading own, pod; long long oom_kills; };
 struct cgroup { char pod[UID + 1], id[ID + 1]; struct level own, leaf, pod_level; int events; struct sample last; };
 struct lines { int fd; size_t used; char text[16384]; };
@@ -119,7 +119,9 @@ static int read_number(int fd, const char *after, long long *number) {
 }
 
 static int read_level(const struct level *l, struct reading *r) {
-  r->marked = fgetxattr(l->dir, "user.memlift.brake", 0, 0) >= 0;
+  ssize_t size = fgetxattr(l->dir, "user.memlift.brake", r->mark, sizeof r->mark - 1);
+  r->mark[size > 0 ? size : 0] = 0;
+  for (char *space; (space = strchr(r->mark, ' '));) *space = ',';
   return read_number(l->files[HIGH], "", &r->high) && read_number(l->files[MAX], "", &r->max) &&
          read_number(l->files[CURRENT], "", &r->current);
 }
@@ -134,22 +136,23 @@ static int read_sample(struct cgroup *c, struct sample *s) {
     return 0;
   if (c->leaf.dir < 0) return 1;
   if (!read_level(&c->leaf, &leaf)) return close_level(&c->leaf), 1;
-  s->own = (struct reading){lower(s->own.max, leaf.max), lower(s->own.high, leaf.high), s->own.current,
-                            s->own.marked || leaf.marked};
+  if (*leaf.mark && (!*s->own.mark || leaf.max < s->own.max)) strcpy(s->own.mark, leaf.mark);
+  s->own.max = lower(s->own.max, leaf.max);
+  s->own.high = lower(s->own.high, leaf.high);
   return 1;
 }
 
 static int over(struct reading r) { return r.high >= 0 && r.current > r.high; }
 
 static int same_settings(struct reading a, struct reading b) {
-  return a.max == b.max && a.high == b.high && a.marked == b.marked;
+  return a.max == b.max && a.high == b.high && !strcmp(a.mark, b.mark);
 }
 
 static int same(struct reading a, struct reading b) {
   return same_settings(a, b) && over(a) == over(b) && llabs(a.current - b.current) < MIB;
 }
 
-static void print_reading(struct reading r) { printf(" %lld %lld %lld %lld", r.max, r.high, r.current, r.marked); }
+static void print_reading(struct reading r) { printf(" %lld %lld %lld %s", r.max, r.high, r.current, *r.mark ? r.mark : "-"); }
 
 // Returns 0 once the cgroup is gone.
 static int sample(struct cgroup *c) {

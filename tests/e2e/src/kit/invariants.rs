@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use memlift_invariants::{
-    self as shared, Checker, Kill, Observation, PodCgroup, Protection, Resources, Tolerances,
-    Writer,
+    self as shared, Checker, Fit, Kill, Kubelet, Limits, Observation, PodCgroup, Protection,
+    Resources, Tolerances, Writer,
 };
 use serde_json::Value;
 
@@ -14,6 +14,7 @@ use super::pod::Pod;
 use super::pod_state::{Ending, PodState, items};
 use super::quantity::bytes;
 use super::record::Cgroup;
+use super::sample::Level;
 use super::terms::terms;
 
 const BASELINE: &str = "memlift.io/baseline";
@@ -85,8 +86,11 @@ fn observations(
         if !state.is_terminating() && pod.deleted() != Some(at) {
             seen.cgroup = (0..)
                 .zip(&runs)
-                .filter_map(|(number, run)| cgroup_at(run, number, at))
+                .filter_map(|(number, run)| cgroup_at(run, number, at, accepted(state)))
                 .last();
+        }
+        if is_behind(state) {
+            seen.kubelet = Kubelet::Behind;
         }
         let ended = runs.iter().find(|run| run.gone == Some(at));
         seen.kill = ended.map(|run| kill(&endings, &run.id));
@@ -149,7 +153,27 @@ fn writer(state: &PodState, owns: impl Fn(&Value) -> bool) -> Writer {
     }
 }
 
-fn cgroup_at(run: &Cgroup, number: u64, at: Time) -> Option<shared::Cgroup> {
+/// Each container's limit in the spec, and in the status if that shows one.
+fn limits(state: &PodState) -> impl Iterator<Item = (u64, u64)> {
+    state.container_names().map(|name| {
+        let spec = state.limit(name);
+        (
+            spec,
+            bytes(&state.status(name)["resources"]["limits"]["memory"]).unwrap_or(spec),
+        )
+    })
+}
+
+fn is_behind(state: &PodState) -> bool {
+    limits(state).any(|(spec, status)| spec != status)
+}
+
+/// The most that the kubelet may have given the pod.
+fn accepted(state: &PodState) -> u64 {
+    limits(state).map(|(spec, status)| spec.max(status)).sum()
+}
+
+fn cgroup_at(run: &Cgroup, number: u64, at: Time, accepted: u64) -> Option<shared::Cgroup> {
     let index = run
         .samples
         .partition_point(|sample| sample.at <= at)
@@ -159,20 +183,33 @@ fn cgroup_at(run: &Cgroup, number: u64, at: Time) -> Option<shared::Cgroup> {
         .is_none_or(|gone| at < gone)
         .then_some(run.samples[index])?;
     // The runtime sets the limit a moment after it makes the directory.
-    let max = sample.own.max?;
+    let own = level(sample.own)?;
+    let pod = level(sample.pod).map(|limits| PodCgroup {
+        limits,
+        accepted,
+        fit: if limits.limit < own.limit {
+            Fit::TooSmall
+        } else {
+            Fit::HasRoom
+        },
+    });
     Some(shared::Cgroup {
         run: number,
-        max,
-        high: sample.own.high,
-        marked: sample.own.marked,
+        own,
         foreign_high: None,
-        // The checks only ask whether it is above the line, and there the cache has been reclaimed.
-        pinned: sample.own.current,
-        pod: if sample.pod.max.is_some_and(|room| room < max) {
-            PodCgroup::TooSmall
-        } else {
-            PodCgroup::HasRoom
-        },
+        pod,
+    })
+}
+
+fn level(level: Level) -> Option<Limits> {
+    Some(Limits {
+        max: level.max?,
+        limit: level.limit?,
+        high: level.high,
+        marked: level.marked,
+        // The checks mostly ask whether it is above the line, and there the cache has been reclaimed.
+        pinned: level.current,
+        asleep_past: None,
     })
 }
 

@@ -6,6 +6,7 @@ use std::process::{ChildStdin, Stdio};
 
 use anyhow::{Context, Result};
 use k8s_openapi::jiff::Timestamp;
+use memlift_invariants::Limits;
 use serde_json::{Value, json};
 
 use super::clock::{Time, now, wait_until};
@@ -148,27 +149,29 @@ impl Reader {
     }
 }
 
-fn sample(at: Time, numbers: &str) -> Option<Sample> {
-    let numbers: Vec<i64> = numbers
-        .split(' ')
-        .map(|n| n.parse().ok())
-        .collect::<Option<_>>()?;
-    let numbers = <[i64; 9]>::try_from(numbers)
-        .ok()?
-        .map(|n| u64::try_from(n).ok());
-    let level = |first: usize| {
-        Some(Level {
-            max: numbers[first],
-            high: numbers[first + 1],
-            current: numbers[first + 2]?,
-            marked: numbers[first + 3]? == 1,
-        })
+fn sample(at: Time, fields: &str) -> Option<Sample> {
+    let fields: Vec<_> = fields.split(' ').collect();
+    let (own, rest) = fields.split_first_chunk()?;
+    let (pod, [oom_kills]) = rest.split_first_chunk()? else {
+        return None;
     };
     Some(Sample {
         at,
-        own: level(0)?,
-        pod: level(4)?,
-        oom_kills: numbers[8]?,
+        own: level(own)?,
+        pod: level(pod)?,
+        oom_kills: oom_kills.parse().ok()?,
+    })
+}
+
+fn level([max, high, current, mark]: &[&str; 4]) -> Option<Level> {
+    let size = |field: &str| Some(u64::try_from(field.parse::<i64>().ok()?).ok());
+    let (max, mark) = (size(max)?, (*mark != "-").then(|| mark.replace(',', " ")));
+    Some(Level {
+        max,
+        limit: max.map(|max| Limits::new(max, None, mark.as_deref(), 0).limit),
+        high: size(high)?,
+        current: size(current)??,
+        marked: mark.is_some(),
     })
 }
 
@@ -184,7 +187,7 @@ mod tests {
             .unwrap();
         reader
             .read(
-                "1002.000 cgroup uid id 4096 -1 1024 0 8192 6144 2048 1 0",
+                "1002.000 cgroup uid id 4096 -1 1024 - 8192 6144 2048 2,6144,0,8192,0,6144 0",
                 9.5,
                 &mut record,
             )
@@ -193,12 +196,14 @@ mod tests {
             at: 7.0,
             own: Level {
                 max: Some(4096),
+                limit: Some(4096),
                 high: None,
                 current: 1024,
                 marked: false,
             },
             pod: Level {
                 max: Some(8192),
+                limit: Some(6144),
                 high: Some(6144),
                 current: 2048,
                 marked: true,

@@ -149,8 +149,8 @@ impl Cgroup {
             .chain([self.gone.unwrap_or(until)]);
         let (mut longest, mut held, mut limit) = (0.0f64, 0.0, None);
         for (sample, end) in self.samples.iter().zip(ends) {
-            if sample.own.max != limit {
-                (held, limit) = (0.0, sample.own.max);
+            if sample.own.limit != limit {
+                (held, limit) = (0.0, sample.own.limit);
             }
             if sample.is_held() {
                 held += end - sample.at;
@@ -177,6 +177,7 @@ mod tests {
             at,
             own: Level {
                 max: Some(max),
+                limit: Some(max),
                 high,
                 current,
                 marked: true,

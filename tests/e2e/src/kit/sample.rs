@@ -17,6 +17,8 @@ pub struct Sample {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Level {
     pub max: Option<u64>,
+    /// `max` without memlift's margin, as the mark tells it.
+    pub limit: Option<u64>,
     pub high: Option<u64>,
     pub current: u64,
     pub marked: bool,
@@ -45,7 +47,7 @@ impl Level {
 
     /// The kubelet has applied `limit`, with or without a margin on top.
     pub fn has_limit(&self, limit: u64) -> bool {
-        self.max == Some(whole_pages(limit)) || self.brakes_at(limit)
+        self.limit == Some(whole_pages(limit))
     }
 
     /// memlift has applied `limit`, and the kubelet has not.
@@ -97,26 +99,5 @@ impl fmt::Display for Sample {
             ""
         };
         write!(f, "{}{killed} | pod: {}", self.own, self.pod)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::kit::quantity::MIB;
-
-    #[test]
-    fn a_margin_counts_as_applied_and_an_early_write_does_not() {
-        let level = |max, high| Level {
-            max: Some(max),
-            high: Some(high),
-            current: 0,
-            marked: true,
-        };
-        let limit = 256 * MIB;
-        assert!(level(limit, 224 * MIB).has_limit(limit));
-        assert!(level(320 * MIB - PAGE, limit).has_limit(limit));
-        let early = level(limit - PAGE, 204 * MIB);
-        assert!(early.is_granted(limit) && !early.has_limit(limit));
     }
 }
