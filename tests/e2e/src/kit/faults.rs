@@ -11,6 +11,7 @@ use super::api::NODE;
 use super::clock::{observe_for, retry, wait_until};
 use super::command::Process;
 use super::context::Context;
+use super::lab::Variant;
 use super::pod::Pod;
 use super::pod_state::text;
 use super::workload::Workload;
@@ -143,6 +144,17 @@ pub fn stop_kubelet(cx: &Context) -> Result<()> {
         &["ssh", "systemctl stop kubelet"],
         &["ssh", "systemctl start kubelet"],
     )
+}
+
+/// A reload only marks each cgroup for a rewrite. That comes when a unit beside it next starts or
+/// stops, so this starts one beside the Burstable pods.
+pub fn reload_systemd(cx: &Context) -> Result<()> {
+    let lab = &cx.cluster.lab;
+    lab.ssh("systemctl daemon-reload")?;
+    if lab.variant != Variant::CGROUPFS {
+        lab.ssh("systemd-run --quiet --wait --collect --slice kubepods-burstable.slice true")?;
+    }
+    cx.cluster.probe.catch_up()
 }
 
 /// Containers keep running under their shims.

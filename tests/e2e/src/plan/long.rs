@@ -173,6 +173,10 @@ fn faults() -> Vec<Wave> {
             scenarios![lifecycle::container_restarted_during_a_resize_keeps_its_baseline],
         ),
         wave(
+            "outage_reload",
+            scenarios![other_writers::daemon_reload_leaves_the_container_protected],
+        ),
+        wave(
             "outage_frozen",
             scenarios![
                 outages::frozen_api_server_slows_no_peak_and_a_burst_dies_at_the_end_of_its_hold

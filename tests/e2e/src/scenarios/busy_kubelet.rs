@@ -119,7 +119,7 @@ pub fn burst_during_graceful_termination_is_saved(cx: &Context) -> Result<()> {
 }
 
 /// The raise reaches the ceiling, where no margin and no trim can hide a stale value.
-fn saved_despite<'a>(cx: &Context<'a>, fault: impl FnOnce() -> Result<()>) -> Result<[Pod<'a>; 2]> {
+fn saved_despite<'a>(cx: &Context<'a>, fault: fn(&Context) -> Result<()>) -> Result<[Pod<'a>; 2]> {
     let resources =
         json!({"requests": {"memory": "256Mi", "cpu": "10m"}, "limits": {"memory": "256Mi"}});
     let workload = Workload::new(
@@ -128,7 +128,7 @@ fn saved_despite<'a>(cx: &Context<'a>, fault: impl FnOnce() -> Result<()>) -> Re
     );
     let [control, pod] = cx.start([workload.control(), workload.protect("2x")])?;
     expect::armed(&pod, APP)?;
-    fault()?;
+    fault(cx)?;
     peak_and_burst(cx, &control, &pod)?;
     Ok([control, pod])
 }
@@ -137,12 +137,10 @@ fn saved_despite<'a>(cx: &Context<'a>, fault: impl FnOnce() -> Result<()>) -> Re
 pub fn burst_is_saved_while_the_kubelet_is_stopped_and_all_agree_afterwards(
     cx: &Context,
 ) -> Result<()> {
-    let reload = || cx.cluster.lab.ssh("systemctl daemon-reload").map(drop);
-    let [control, pod] = saved_despite(cx, || faults::stop_kubelet(cx).and_then(|()| reload()))?;
-    reload().context("while the raise is only memlift's")?;
+    let [control, pod] = saved_despite(cx, faults::stop_kubelet)?;
     only_the_control_died(cx, &control, &pod)?;
     kubelet::all_agree(&pod, APP)?;
-    reload()?;
+    faults::reload_systemd(cx)?;
     kubelet::all_agree(&pod, APP).context("after a daemon-reload")?;
     pod.resize(APP, json!({"requests": {"cpu": "20m"}}))?;
     wait_until("the CPU resize", 60, || {
@@ -154,7 +152,7 @@ pub fn burst_is_saved_while_the_kubelet_is_stopped_and_all_agree_afterwards(
 }
 
 pub fn burst_is_saved_while_containerd_is_stopped(cx: &Context) -> Result<()> {
-    let [control, pod] = saved_despite(cx, || faults::stop_containerd(cx))?;
+    let [control, pod] = saved_despite(cx, faults::stop_containerd)?;
     only_the_control_died(cx, &control, &pod)?;
     kubelet::all_agree(&pod, APP)
 }

@@ -99,3 +99,21 @@ pub fn foreign_memory_high_is_untouched(cx: &Context) -> Result<()> {
     ensure!(touched.is_none(), "the line was touched: {touched:?}");
     Ok(())
 }
+
+/// systemd writes its own idea of `memory.high` and `memory.max` back into a pod's cgroup.
+pub fn daemon_reload_leaves_the_container_protected(cx: &Context) -> Result<()> {
+    let workload = Workload::hog("reloaded", &format!("gate {PEAK} gate anon:200"));
+    let [control, pod] = cx.start([workload.control(), workload.protect("4x")])?;
+    expect::armed(&pod, APP)?;
+    faults::reload_systemd(cx)?;
+    expect::armed(&pod, APP)?;
+    cx.pods().iter().try_for_each(|pod| pod.open_gate(1))?;
+    cx.fact(expect::unhindered(&pod, &control, APP, PEAK)?);
+    faults::reload_systemd(cx)?;
+    expect::kernel(&pod, APP, "to have both margins", 15, |it| {
+        it.own.brakes_at(256 * MIB) && it.pod.brakes_at(256 * MIB)
+    })?;
+    cx.pods().iter().try_for_each(|pod| pod.open_gate(2))?;
+    expect::saved(cx, &pod, APP)?;
+    expect::oom_killed(&control, APP)
+}
