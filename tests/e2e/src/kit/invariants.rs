@@ -98,6 +98,13 @@ fn observations(
             .iter()
             .filter(|it| it.from <= at)
             .for_each(|it| (it.amend)(&mut seen));
+        // After the declarations, which may change this container's protection.
+        let has_brake = |it| matches!(it, Protection::Full | Protection::Withdrawn);
+        let mut siblings = state.container_names().filter(|name| *name != container);
+        if let Some(pod) = seen.cgroup.as_mut().and_then(|it| it.pod.as_mut()) {
+            pod.hands_off = !has_brake(seen.terms.protection)
+                && !siblings.any(|name| has_brake(terms(state, name, values).protection));
+        }
         all.push(seen);
     }
     all
@@ -187,6 +194,7 @@ fn cgroup_at(run: &Cgroup, number: u64, at: Time, accepted: u64) -> Option<share
     let pod = level(sample.pod).map(|limits| PodCgroup {
         limits,
         accepted,
+        hands_off: false,
         fit: if limits.limit < own.limit {
             Fit::TooSmall
         } else {
