@@ -20,7 +20,7 @@ const ALL: Duration = Duration::from_secs(15);
 pub struct AgentPod {
     pub namespace: String,
     pub pod: String,
-    port: u16,
+    pub port: u16,
     pub health: Health,
     /// The containers that have restarted.
     pub restarted: Vec<String>,
@@ -63,7 +63,7 @@ impl AgentPod {
     }
 
     async fn state(&self, server: &Server, end: Instant) -> Result<Snapshot, Failure> {
-        let late = || Failure::Other("no answer came in time".into());
+        let late = || Failure::Silence("no answer came in time".into());
         if Instant::now() >= end {
             return Err(late());
         }
@@ -72,9 +72,14 @@ impl AgentPod {
             self.namespace, self.pod, self.port
         );
         let action = format!("get pods/proxy in namespace {}", self.namespace);
-        timeout_at(end.min(Instant::now() + EACH), server.json(&action, &path))
+        timeout_at(end, server.hurried(EACH, end).json(&action, &path))
             .await
             .map_err(|_| late())?
+            .map_err(|failure| match failure {
+                // It is the agent that is silent, and not the API server.
+                Failure::Silence(_) => late(),
+                failure => failure,
+            })
     }
 }
 

@@ -6,9 +6,11 @@ mod events;
 mod timeline;
 
 use k8s_openapi::api::core::v1::Pod;
+use memlift_api::{Blocker, Reason};
 use serde::Serialize;
 
 use crate::api::Server;
+use crate::doctor::misplaced::{self, Misplaced};
 use crate::failure::{Exit, Failure};
 use crate::install::Install;
 use crate::live::LiveState;
@@ -16,20 +18,30 @@ use crate::options::{ExplainFormat, ExplainOptions};
 use crate::page::{self, Cell, Page, Tone, cell, plain, quantity};
 use crate::pods::CheckedPod;
 use crate::summary::{self, ContainerSummary};
-use death::Death;
-use events::Events;
+use death::{Cause, Death};
+use events::{Events, Source};
 use timeline::Entry;
 
+/// The blockers whose cure sends the reader to an Event.
+const POINTERS: [(Blocker, Reason); 2] = [
+    (Blocker::Refused, Reason::ResizeRefused),
+    (Blocker::Deferred, Reason::ResizeRolledBack),
+];
+
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Report {
     namespace: String,
     pod: String,
     node: Option<String>,
     containers: Vec<ContainerSummary>,
     timeline: Vec<Entry>,
+    other_events: Vec<Entry>,
     deaths: Vec<Death>,
+    misplaced: Vec<Misplaced>,
     advice: Vec<String>,
     notes: Vec<String>,
+    unread: Vec<Source>,
 }
 
 pub async fn run(options: &ExplainOptions) -> Result<Exit, Failure> {
@@ -39,35 +51,41 @@ pub async fn run(options: &ExplainOptions) -> Result<Exit, Failure> {
         .as_deref()
         .unwrap_or(server.client.default_namespace());
     let (name, pods) = (&options.pod, server.within::<Pod>(namespace));
-    let pod = server
-        .call(
-            &format!("get pods in namespace {namespace}"),
-            pods.get(name),
-        )
-        .await
-        .map_err(|failure| match failure {
-            Failure::NotFound(_) => {
-                Failure::NotFound(format!("no such pod: {name} in namespace {namespace}"))
-            }
-            failure => failure,
-        })?;
+    let action = format!("get pods in namespace {namespace}");
+    let pod = server.get(&action, pods, name).await?.ok_or_else(|| {
+        Failure::NoSuchPod(format!("no such pod: {name} in namespace {namespace}"))
+    })?;
     let install = Install::find(&server).await?;
     let checked = CheckedPod::new(&pod, &install);
-    let (events, live) = tokio::join!(
+    let (events, misplaced, live) = tokio::join!(
         Events::read(&server, &pod),
+        misplaced::above(&server, &pod),
         LiveState::gather(&server, &install, std::slice::from_ref(&checked)),
     );
     let containers = summary::of(&checked, &live);
-    let deaths = death::all(&pod, &events);
+    let deaths = deaths(&pod, &events);
+    let (mut unread, mut why_unread): (Vec<_>, Vec<_>) = events.unread.iter().cloned().unzip();
+    let misplaced = misplaced.unwrap_or_else(|failure| {
+        unread.push(Source::Workload);
+        why_unread.push(format!(
+            "Whether an annotation is on the pod's workload instead of its template is not known ({}).",
+            failure.cause()
+        ));
+        Vec::new()
+    });
+    let timeline = timeline::of(&pod, &events, &deaths);
     let report = Report {
         namespace: namespace.to_owned(),
         pod: name.clone(),
         node: checked.node,
-        timeline: timeline::of(&pod, &events, &deaths),
-        advice: advice::of(&containers, &deaths, &events),
+        timeline: timeline.entries,
+        other_events: timeline.set_aside,
+        advice: what_to_change(&containers, &deaths, &events, &misplaced),
+        misplaced,
         containers,
         deaths,
-        notes: [live.notes, events.notes].concat(),
+        notes: [live.notes, why_unread].concat(),
+        unread,
     };
     if options.output == ExplainFormat::Json {
         page::print_json(&report)?;
@@ -76,6 +94,75 @@ pub async fn run(options: &ExplainOptions) -> Result<Exit, Failure> {
         text_page(&report).print()?;
     }
     Ok(Exit::Success)
+}
+
+fn deaths(pod: &Pod, events: &Events) -> Vec<Death> {
+    let mut deaths = death::all(pod, events);
+    deaths.extend(timeline::forgotten_deaths(pod, events, &deaths));
+    deaths.sort_by_key(|death| death.time.0);
+    for death in &mut deaths {
+        if let (Cause::Sigkill, Some(name)) = (death.cause, &death.container)
+            && !events.unread.is_empty()
+        {
+            death.message = format!(
+                "Container {name} was killed with SIGKILL (exit code 137). \
+                 The Events that could say by whom could not be read."
+            );
+        }
+    }
+    deaths
+}
+
+fn what_to_change(
+    containers: &[ContainerSummary],
+    deaths: &[Death],
+    events: &Events,
+    misplaced: &[Misplaced],
+) -> Vec<String> {
+    let gaps = events.unread.iter().map(|(_, why)| {
+        format!("{why} Memory trouble may be missing above, so ask again once they can be read.")
+    });
+    let more: Vec<String> = misplaced
+        .iter()
+        .map(Misplaced::advice)
+        .chain(expired_events(containers, events))
+        .chain(gaps)
+        .collect();
+    let mut lines = advice::of(containers, deaths, events);
+    // The all-clear, which is the advice on nothing, holds only if there is no more to say.
+    if !more.is_empty() && lines == advice::of(&[], &[], events) {
+        lines.clear();
+    }
+    [lines, more].concat()
+}
+
+/// Says so where a cure points to an Event that the timeline cannot show.
+fn expired_events(containers: &[ContainerSummary], events: &Events) -> Vec<String> {
+    if events
+        .unread
+        .iter()
+        .any(|(source, _)| *source == Source::PodEvents)
+    {
+        return Vec::new();
+    }
+    let blocked = containers
+        .iter()
+        .filter_map(|container| Some(container.cannot_grow.as_ref()?.reason.as_str()));
+    let killed = events
+        .with_reason(Reason::MemoryOOMKilled.as_str())
+        .filter_map(|event| event.code.as_deref());
+    let codes: Vec<&str> = blocked.chain(killed).collect();
+    POINTERS
+        .into_iter()
+        .filter(|(blocker, _)| codes.contains(&blocker.code()))
+        .map(|(_, reason)| reason.as_str())
+        .filter(|reason| events.with_reason(reason).next().is_none())
+        .map(|reason| {
+            format!(
+                "The pod has no {reason} Event any more. Look for it in the log of the pod's agent."
+            )
+        })
+        .collect()
 }
 
 fn text_page(report: &Report) -> Page {
@@ -105,10 +192,17 @@ fn text_page(report: &Report) -> Page {
         };
         vec![
             plain(&time),
+            plain(entry.event.as_deref().unwrap_or("-")),
             cell(&format!("{}{again}", entry.message), entry.tone),
         ]
     };
     page.table("  ", &report.timeline.iter().map(entry).collect::<Vec<_>>());
+    if let count @ 1.. = report.other_events.len() {
+        let line = format!(
+            "  Events with no bearing on this pod's memory are left out: {count}. -o json lists them."
+        );
+        page.line(&line, Tone::Plain);
+    }
     page.section("What to change");
     for advice in &report.advice {
         page.line(&format!("  {advice}"), Tone::Plain);

@@ -1,10 +1,13 @@
 {{/* Names, labels and the pod fields that the agent and the reserve share. */}}
 
 {{- define "memlift.fullname" -}}
-{{- if contains "memlift" .Release.Name -}}
+{{- $name := .Values.nameOverride | default "memlift" -}}
+{{- if .Values.fullnameOverride -}}
+{{ .Values.fullnameOverride }}
+{{- else if contains $name .Release.Name -}}
 {{ .Release.Name }}
 {{- else -}}
-{{ .Release.Name }}-memlift
+{{ .Release.Name }}-{{ $name }}
 {{- end -}}
 {{- end -}}
 
@@ -23,6 +26,7 @@ true
 {{- end -}}
 {{- end -}}
 
+{{/* No override changes these names: the command line, the agent and the admission policy go by them. */}}
 {{- define "memlift.selector" -}}
 app.kubernetes.io/name: memlift
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
@@ -38,35 +42,24 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end -}}
 
-{{/* A name without a host would be pulled from a public registry, and run as root on every node. */}}
-{{- define "memlift.imageName" -}}
-{{- $registry := regexReplaceAll `/+$` (.Values.image.registry | default "") "" -}}
-{{- $repository := .Values.image.repository -}}
-{{- range $key, $text := pick .Values.image "registry" "repository" -}}
-  {{- if contains "://" ($text | default "") -}}
-    {{- fail (printf "image.%s: %s has a scheme; write %s" $key $text (splitList "://" $text | last)) -}}
-  {{- end -}}
-{{- end -}}
-{{- $host := regexFind `^(localhost|[^/]*[.:][^/]*)/` $repository -}}
-{{- if not (or $registry $host) -}}
-  {{- fail (printf "image.registry: it is empty, and the repository %s names no host; name the registry that holds the image" $repository) -}}
-{{- else if and $host (eq $registry "localhost") -}}
-  {{- fail (printf "image.repository: %s names a host, but the registry is still localhost; set image.registry=%s and image.repository=%s" $repository (trimSuffix "/" $host) (trimPrefix $host $repository)) -}}
-{{- end -}}
-{{ list $registry $repository | compact | join "/" }}
+{{- define "memlift.image" -}}
+image: {{ include "memlift.imageReference" . | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end -}}
 
-{{- define "memlift.image" -}}
-{{- $image := .Values.image -}}
-{{- $name := include "memlift.imageName" . -}}
-{{- if $image.digest -}}
-image: {{ printf "%s@%s" $name $image.digest | quote }}
-{{- else -}}
-{{- /* YAML reads a tag of digits as a float, which toString would give an exponent. */ -}}
-{{- $tag := $image.tag | default .Chart.AppVersion | toJson | trimAll "\"" -}}
-image: {{ printf "%s:%s" $name $tag | quote }}
-{{- end }}
-imagePullPolicy: {{ $image.pullPolicy }}
+{{/* (list ROOT ARGUMENT). A later flag wins, but only in the agent: the rights, mounts and probes would not follow. */}}
+{{- define "memlift.checkExtraArgument" -}}
+{{- $flag := last . | splitList "=" | first -}}
+{{- $cures := dict "--mode" "set the value mode" "--default-brake" "set the value defaults.brake"
+  "--port" "leave it out" "--heartbeat" "leave it out" -}}
+{{- range $value := list "cap" "reserve" -}}
+  {{- if include (print "memlift." $value) (first $) -}}
+    {{- $_ := set $cures (print "--" $value) (print "set the value " $value) -}}
+  {{- end -}}
+{{- end -}}
+{{- with get $cures $flag -}}
+  {{- fail (printf "extraArgs: %s would set the agent at odds with the rest of the chart; %s" $flag .) -}}
+{{- end -}}
 {{- end -}}
 
 {{- define "memlift.containerSecurity" -}}

@@ -1,10 +1,11 @@
+{{- include "memlift.clean" . -}}
 {{- if and .Values.admissionPolicy.enabled (include "memlift.hasAdmissionPolicies" .) -}}
 # RBAC cannot name a node or a field, so this narrows the agent's right to patch pods.
 # What a pod is gets read from oldObject, so no patch can grant itself the right.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: {{ include "memlift.fullname" . }}
+  name: {{ include "memlift.fullname" . | quote }}
   labels:
     {{- include "memlift.labels" . | nindent 4 }}
 spec:
@@ -44,7 +45,7 @@ spec:
         variables.oldAnnotations.exists(k,
           ('.' + k.lowerAscii()).endsWith('.memlift.io/enabled') &&
           variables.oldAnnotations[k].trim().lowerAscii() in ['true', 'yes', 'y', 'on', '1']) ||
-        (request.namespace in {{ .Values.namespaces.enabled | default list | toJson }} &&
+        (request.namespace in {{ .Values.namespaces.enabled | toJson }} &&
           !variables.oldAnnotations.exists(k,
             k.lowerAscii() == 'memlift.io/enabled' &&
             variables.oldAnnotations[k].trim().lowerAscii() in ['false', 'no', 'n', 'off', '0']))
@@ -79,7 +80,7 @@ spec:
     - message: memlift may not change pods in an excluded namespace
       reason: Forbidden
       expression: >-
-        variables.isReserve || !(request.namespace in {{ .Values.namespaces.excluded | default list | toJson }})
+        variables.isReserve || !(request.namespace in {{ .Values.namespaces.excluded | toJson }})
     - message: memlift may change only pods that have opted in
       reason: Forbidden
       expression: >-
@@ -142,10 +143,10 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: {{ include "memlift.fullname" . }}
+  name: {{ include "memlift.fullname" . | quote }}
   labels:
     {{- include "memlift.labels" . | nindent 4 }}
 spec:
-  policyName: {{ include "memlift.fullname" . }}
+  policyName: {{ include "memlift.fullname" . | quote }}
   validationActions: [Deny]
 {{- end }}
