@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::clock::Time;
 use super::pod::Pod;
 use super::pod_state::{Ending, PodState, items};
-use super::quantity::bytes;
+use super::quantity::{PAGE, bytes};
 use super::record::Cgroup;
 use super::sample::Level;
 use super::terms::terms;
@@ -195,10 +195,10 @@ fn cgroup_at(run: &Cgroup, number: u64, at: Time, accepted: u64) -> Option<share
         limits,
         accepted,
         hands_off: false,
-        fit: if limits.limit < own.limit {
-            Fit::TooSmall
-        } else {
-            Fit::HasRoom
+        fit: match own.limit.saturating_sub(limits.limit) {
+            0 => Fit::HasRoom,
+            PAGE => Fit::Lifted,
+            _ => Fit::TooSmall,
         },
     });
     Some(shared::Cgroup {

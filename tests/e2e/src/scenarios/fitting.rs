@@ -52,12 +52,23 @@ pub fn idle_pods_of_16_mib_start_together(cx: &Context) -> Result<()> {
     let protected = ["one", "two", "three"].map(|name| idle(name).protect("2x"));
     let mut pods = cx.start_all(protected.into_iter().chain([idle("control")]))?;
     let control = pods.pop().context("no control")?;
-    let started = expect::finishes(&control, APP)?.at;
+    let start_up = |pod: &Pod| -> Result<f64> {
+        let started = expect::finishes(pod, APP)?.at;
+        Ok(started
+            - pod
+                .samples(APP)
+                .first()
+                .context("the probe never saw it")?
+                .at)
+    };
+    cx.fact(format!(
+        "the control started in {:.1} s",
+        start_up(&control)?
+    ));
     for pod in &pods {
-        let late = expect::finishes(pod, APP)?.at - started;
         expect::armed(pod, APP)?;
         let held = pod.longest_hold(APP);
-        cx.fact(format!("{late:+.1} s, held {held:.1}"));
+        cx.fact(format!("{:.1} s, held {held:.1}", start_up(pod)?));
         ensure!(held < 3.0, "{pod} was held as it started");
         expect::left_at_baseline(pod)?;
     }
