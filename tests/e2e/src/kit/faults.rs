@@ -11,6 +11,7 @@ use super::api::NODE;
 use super::clock::{observe_for, retry, wait_until};
 use super::command::Process;
 use super::context::Context;
+use super::lab::Variant;
 use super::pod::Pod;
 use super::pod_state::text;
 use super::workload::Workload;
@@ -74,6 +75,16 @@ impl Processes {
         signal(cx, Agent::Down, &format!("kill -KILL {}", self.agent))
     }
 
+    /// Returns once the kubelet has restarted it.
+    pub fn kill_keeper(&self, cx: &Context) -> Result<()> {
+        signal(cx, Agent::Running, &format!("kill -KILL {}", self.keeper))?;
+        let pod = cx.agent.pod()?;
+        wait_until("the keeper to restart", 120, || {
+            pod.state().restarts("keeper") > 0
+        })?;
+        cx.agent.wait_until_ready().map(drop)
+    }
+
     /// The kubelet restarts them. [`await_restart`] ends this fault.
     pub fn kill_both(&self, cx: &Context) -> Result<()> {
         signal(
@@ -133,6 +144,17 @@ pub fn stop_kubelet(cx: &Context) -> Result<()> {
         &["ssh", "systemctl stop kubelet"],
         &["ssh", "systemctl start kubelet"],
     )
+}
+
+/// A reload only marks each cgroup for a rewrite. That comes when a unit beside it next starts or
+/// stops, so this starts one beside the Burstable pods.
+pub fn reload_systemd(cx: &Context) -> Result<()> {
+    let lab = &cx.cluster.lab;
+    lab.ssh("systemctl daemon-reload")?;
+    if lab.variant != Variant::CGROUPFS {
+        lab.ssh("systemd-run --quiet --wait --collect --slice kubepods-burstable.slice true")?;
+    }
+    cx.cluster.probe.catch_up()
 }
 
 /// Containers keep running under their shims.

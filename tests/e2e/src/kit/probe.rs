@@ -6,13 +6,15 @@ use std::process::{ChildStdin, Stdio};
 
 use anyhow::{Context, Result};
 use k8s_openapi::jiff::Timestamp;
+use memlift_invariants::Limits;
 use serde_json::{Value, json};
 
 use super::clock::{Time, now, wait_until};
 use super::command::Process;
 use super::lab::Lab;
 use super::pod_state::text;
-use super::record::{Cgroup, LogLine, Record, Report, Sample, SharedRecord};
+use super::record::{Cgroup, LogLine, Record, Report, SharedRecord};
+use super::sample::{Level, Sample};
 
 pub struct Probe {
     gates: ChildStdin,
@@ -147,22 +149,29 @@ impl Reader {
     }
 }
 
-fn sample(at: Time, numbers: &str) -> Option<Sample> {
-    let numbers: Vec<i64> = numbers
-        .split(' ')
-        .map(|n| n.parse().ok())
-        .collect::<Option<_>>()?;
-    let [max, high, current, pod_max, marked, oom_kills] = <[i64; 6]>::try_from(numbers)
-        .ok()?
-        .map(|n| u64::try_from(n).ok());
+fn sample(at: Time, fields: &str) -> Option<Sample> {
+    let fields: Vec<_> = fields.split(' ').collect();
+    let (own, rest) = fields.split_first_chunk()?;
+    let (pod, [oom_kills]) = rest.split_first_chunk()? else {
+        return None;
+    };
     Some(Sample {
         at,
+        own: level(own)?,
+        pod: level(pod)?,
+        oom_kills: oom_kills.parse().ok()?,
+    })
+}
+
+fn level([max, high, current, mark]: &[&str; 4]) -> Option<Level> {
+    let size = |field: &str| Some(u64::try_from(field.parse::<i64>().ok()?).ok());
+    let (max, mark) = (size(max)?, (*mark != "-").then(|| mark.replace(',', " ")));
+    Some(Level {
         max,
-        high,
-        current: current?,
-        pod_max,
-        marked: marked? == 1,
-        oom_kills: oom_kills?,
+        limit: max.map(|max| Limits::new(max, None, mark.as_deref(), 0).limit),
+        high: size(high)?,
+        current: size(current)??,
+        marked: mark.is_some(),
     })
 }
 
@@ -178,18 +187,27 @@ mod tests {
             .unwrap();
         reader
             .read(
-                "1002.000 cgroup uid id 4096 -1 1024 8192 1 0",
+                "1002.000 cgroup uid id 4096 -1 1024 - 8192 6144 2048 2,6144,0,8192,0,6144 0",
                 9.5,
                 &mut record,
             )
             .unwrap();
         let expected = Sample {
             at: 7.0,
-            max: Some(4096),
-            high: None,
-            current: 1024,
-            pod_max: Some(8192),
-            marked: true,
+            own: Level {
+                max: Some(4096),
+                limit: Some(4096),
+                high: None,
+                current: 1024,
+                marked: false,
+            },
+            pod: Level {
+                max: Some(8192),
+                limit: Some(6144),
+                high: Some(6144),
+                current: 2048,
+                marked: true,
+            },
             oom_kills: 0,
         };
         assert_eq!(record.cgroups["id"].samples, [expected]);

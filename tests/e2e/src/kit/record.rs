@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::clock::{Time, now};
 use super::pod_state::{PodState, text};
+use super::sample::Sample;
 
 #[derive(Default)]
 pub struct Record {
@@ -38,24 +39,14 @@ pub struct Cgroup {
     pub gone: Option<Time>,
 }
 
-/// `None` stands for the kernel's `max`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Sample {
-    pub at: Time,
-    pub max: Option<u64>,
-    pub high: Option<u64>,
-    pub current: u64,
-    pub pod_max: Option<u64>,
-    pub marked: bool,
-    pub oom_kills: u64,
-}
-
 #[derive(Clone, Debug)]
 pub struct Event {
     pub at: Time,
     pub uid: String,
     pub pod_uid: String,
     pub reason: String,
+    /// memlift's code for the cause; empty if there is none.
+    pub code: String,
     pub message: String,
     pub count: u64,
 }
@@ -113,6 +104,7 @@ impl Record {
                 uid: uid.to_owned(),
                 pod_uid: text(&event["involvedObject"]["uid"]).to_owned(),
                 reason: text(&event["reason"]).to_owned(),
+                code: text(&event["metadata"]["annotations"]["memlift.io/code"]).to_owned(),
                 message: text(&event["message"]).to_owned(),
                 count,
             }),
@@ -134,14 +126,11 @@ impl PodHistory {
     }
 }
 
-impl Sample {
-    /// Usage stays above `memory.high` only when reclaim has failed and the kernel throttles.
-    pub fn is_held(&self) -> bool {
-        self.high.is_some_and(|high| self.current > high)
-    }
-
-    pub fn has_brake_or_mark(&self) -> bool {
-        self.high.is_some() || self.marked
+impl Report {
+    /// A number that `hog` gives with a step, such as `took` or `longest_stall`.
+    pub fn number(&self, key: &str) -> Option<f64> {
+        let mut fields = self.text.split(' ').filter_map(|it| it.split_once('='));
+        fields.find(|(name, _)| *name == key)?.1.parse().ok()
     }
 }
 
@@ -160,8 +149,8 @@ impl Cgroup {
             .chain([self.gone.unwrap_or(until)]);
         let (mut longest, mut held, mut limit) = (0.0f64, 0.0, None);
         for (sample, end) in self.samples.iter().zip(ends) {
-            if sample.max != limit {
-                (held, limit) = (0.0, sample.max);
+            if sample.own.limit != limit {
+                (held, limit) = (0.0, sample.own.limit);
             }
             if sample.is_held() {
                 held += end - sample.at;
@@ -181,15 +170,19 @@ impl std::fmt::Display for LogLine {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::kit::sample::Level;
 
     fn cgroup(samples: &[(Time, u64, Option<u64>, u64)]) -> Cgroup {
         let sample = |&(at, max, high, current)| Sample {
             at,
-            max: Some(max),
-            high,
-            current,
-            pod_max: None,
-            marked: true,
+            own: Level {
+                max: Some(max),
+                limit: Some(max),
+                high,
+                current,
+                marked: true,
+            },
+            pod: Level::default(),
             oom_kills: 0,
         };
         Cgroup {
