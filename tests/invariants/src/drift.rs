@@ -115,8 +115,11 @@ impl DriftCheck {
         let (own, spec, faults) = (cgroup.own, before.spec.limit, before.faults);
         let can_mend =
             self.author == Writer::Memlift && faults.agent_is_informed() && !faults.cannot_lower;
-        let differs = !tolerances.same_limit(spec, own.limit)
-            || cgroup.pod.is_some_and(|pod| pod.fit == Fit::TooSmall);
+        let fit = cgroup
+            .pod
+            .filter(|_| !faults.repair_refused)
+            .map(|pod| pod.fit);
+        let differs = !tolerances.same_limit(spec, own.limit) || fit == Some(Fit::TooSmall);
         let is_in_use = own.limit > self.by_kubelet && own.pinned + MIB >= self.by_kubelet;
         let apart = self.apart.run(can_mend && differs, span);
         let undoable = self
@@ -129,8 +132,7 @@ impl DriftCheck {
             "for {apart:?} the spec has said {spec} and the kernel {cgroup:?}"
         );
         // Nothing lacks memory meanwhile, and the kubelet may hold a repair back more than once.
-        let is_lifted = cgroup.pod.is_some_and(|pod| pod.fit == Fit::Lifted);
-        let lifted = self.lifted.run(can_mend && is_lifted, span);
+        let lifted = self.lifted.run(can_mend && fit == Some(Fit::Lifted), span);
         require!(
             lifted <= 3 * tolerances.drift || undoable <= tolerances.reaction,
             NoDrift,

@@ -262,6 +262,9 @@ pub struct Faults {
     pub agent: Agent,
     /// The API server is out of reach, fails calls, or denies even a rollback.
     pub api_unusable: bool,
+    /// A resize of the pod was refused or deferred, so the next that could repair its cgroup may be
+    /// minutes off.
+    pub repair_refused: bool,
     /// A write to the pod's cgroups has failed in the last minute.
     pub writes_fail: bool,
     /// Kubernetes 1.33, where no limit can be lowered.

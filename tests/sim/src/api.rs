@@ -187,6 +187,7 @@ impl World<'_> {
         }
         let asked = &mut self.pods[pod];
         asked.answered_at = asked.answered_at.max(self.now + delay);
+        asked.was_refused |= matches!(outcome, Outcome::Forbidden { .. });
         asked.last_call_failed = matches!(outcome, Outcome::Failed(_));
         let reply = Input::Reply {
             pod: self.pods[pod].id.uid.clone(),

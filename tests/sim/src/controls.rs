@@ -92,7 +92,10 @@ impl World<'_> {
     /// The kubelet's write, through systemd if that is the driver.
     pub(crate) fn actuate(&mut self, target: Target, limit: u64) {
         let before = match target {
-            Target::Pod(pod) => std::mem::replace(&mut self.pods[pod].actuated, limit),
+            Target::Pod(pod) => {
+                self.pods[pod].was_refused = false;
+                std::mem::replace(&mut self.pods[pod].actuated, limit)
+            }
             Target::Container(slot) => {
                 let container = self.container(slot);
                 std::mem::replace(&mut container.actuated, container.allocated).limit

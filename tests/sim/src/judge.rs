@@ -51,6 +51,19 @@ pub fn judge_sabotaged(scenario: &Scenario, saboteur: Saboteur) -> Verdict<'_> {
     let mut with = run(scenario, Install::With(saboteur), Tracing::Off);
     let without = run(scenario, Install::Without, Tracing::Off);
     let mut losses = Vec::new();
+    let is_shortage = |(_, death): &(Duration, Death)| {
+        matches!(death, Death::Node { .. } | Death::Evicted { .. })
+    };
+    let short_anyway = without
+        .containers()
+        .flat_map(|it| &it.deaths)
+        .any(is_shortage);
+    let first_resize = with
+        .containers()
+        .flat_map(|it| &it.resizes)
+        .map(|it| it.at)
+        .min();
+    let by_chance = |at: Duration| short_anyway && first_resize.is_none_or(|first| at < first);
     for (pod, (record, control)) in with.pods.iter_mut().zip(&without.pods).enumerate() {
         let pairs = record.containers.iter_mut().zip(&control.containers);
         for (container, (record, control)) in pairs.enumerate() {
@@ -64,7 +77,7 @@ pub fn judge_sabotaged(scenario: &Scenario, saboteur: Saboteur) -> Verdict<'_> {
                 at,
                 death,
             }));
-            let breach = check_survival(Fate::Lived, blamed_fate(record)).err();
+            let breach = check_survival(Fate::Lived, blamed_fate(record, by_chance)).err();
             record.violations.extend(breach);
         }
     }
@@ -93,22 +106,25 @@ fn lives(record: &ContainerRecord) -> bool {
 /// node had that memory to give (see [`Death`]), then it can run out only because something else
 /// grew afterwards, and past what was booked for it: pods above their requests, or processes
 /// outside all pods. No raise can rule that out unless it sets aside every neighbour's whole limit.
-/// If memlift raised nothing, or lent memory that was not there, the death counts.
+/// If memlift lent memory that was not there, the death counts. So does one before its first resize,
+/// unless the node runs out without it too: who pays then is a matter of milliseconds.
 ///
 /// A raise also takes room in the scheduler's books. A pod that then goes to another node has not
 /// died. Nor is a probe failure counted if the tripwire held the container while the agent was
 /// down; [`Invariant::NoDisruption`] catches every other one.
-fn blamed_fate(with: &ContainerRecord) -> Fate {
-    let blamed = |death: Death| match death {
+fn blamed_fate(with: &ContainerRecord, by_chance: impl Fn(Duration) -> bool) -> Fate {
+    let blamed = |at: Duration, death: Death| match death {
         Death::Sigkill => false,
-        Death::Node { raises_backed } | Death::Evicted { raises_backed } => !raises_backed,
+        Death::Node { raises_backed } | Death::Evicted { raises_backed } => {
+            !raises_backed && !by_chance(at)
+        }
         Death::Probe => with
             .violations
             .iter()
             .any(|it| it.invariant == Invariant::NoDisruption),
         Death::OwnLimit | Death::PodLimit | Death::LateLowering | Death::WrittenBack => true,
     };
-    let first = with.deaths.iter().find(|(_, death)| blamed(*death));
+    let first = with.deaths.iter().find(|(at, death)| blamed(*at, *death));
     first.map_or(Fate::Lived, |(at, _)| Fate::Killed(*at))
 }
 

@@ -120,6 +120,7 @@ impl World<'_> {
         let before = pod.total(|container| container.allocated.request);
         pod.status.observed_generation = pod.object.generation;
         pod.status.pending.clone_from(&pending);
+        pod.was_refused |= pending.is_some();
         if pending.is_none() {
             pod.containers
                 .iter_mut()

@@ -166,6 +166,7 @@ impl World<'_> {
             kubelet: self.kubelet_progress(slot.pod),
             rollback: self.rollback(pod),
             faults: Faults {
+                repair_refused: pod.was_refused,
                 writes_fail: self.lacks_brakes(pod),
                 agent: self.agent_health(),
                 api_unusable: self.api.is_unusable(),

@@ -94,6 +94,8 @@ pub(crate) struct Pod<'a> {
     /// When the agent learns what came of its latest call.
     pub(crate) answered_at: Duration,
     pub(crate) last_call_failed: bool,
+    /// Whether a resize has been refused or deferred since the kubelet last set its cgroup.
+    pub(crate) was_refused: bool,
     /// When it was last seen past its limit.
     pub(crate) full_at: Option<Duration>,
     /// The pod cgroup's `oom` and `oom_kill`.
@@ -176,6 +178,7 @@ impl<'a> Pod<'a> {
             write_failed_at: None,
             answered_at: Duration::ZERO,
             last_call_failed: false,
+            was_refused: false,
             full_at: None,
             oom: 0,
             oom_kill: 0,

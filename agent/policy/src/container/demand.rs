@@ -56,6 +56,8 @@ enum Burst {
 pub(crate) struct Demand {
     burst: Burst,
     burst_step: Bytes,
+    /// Whether its present growth would take it to its limit before a slow resize has landed.
+    pub(crate) is_closing_in: bool,
     want: Option<Want>,
     early_want: Option<Want>,
     /// Pinned memory when the trend first pointed at the threshold. Growth may have ended just
@@ -170,6 +172,8 @@ impl Demand {
             }
             _ => None,
         };
+        self.is_closing_in =
+            recent > tuning::RESTING_RATE.of(limit) && arrives_in(LOOKAHEAD, recent);
         let in_earnest = pinned >= tuning::EARLY_WANT_FROM.of(limit) || self.burst != Burst::None;
         self.early_want = (in_earnest && is_bursting).then(|| growing(recent));
     }

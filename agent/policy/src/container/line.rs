@@ -6,6 +6,9 @@ use memlift_api::Bytes;
 
 use crate::tuning;
 
+/// The kernel rounds a line down to a page, and no page is larger.
+const LARGEST_PAGE: Bytes = Bytes(64 * 1024);
+
 pub(crate) fn tripwire(limit: Bytes) -> Bytes {
     limit - gap(limit)
 }
@@ -33,7 +36,9 @@ pub(crate) struct PendingLimit {
 impl PendingLimit {
     /// The line stays clear of `fits`, which the container is entitled to.
     pub(crate) fn new(limit: Bytes, fits: Bytes) -> Self {
-        let halfway = (fits.min(limit) + limit).scaled(1, 2);
+        let halfway = (fits.min(limit) + limit)
+            .scaled(1, 2)
+            .floor_to(LARGEST_PAGE);
         let line = halfway.max(Self { limit, line: limit }.hard_line());
         Self { limit, line }
     }
@@ -45,10 +50,11 @@ impl PendingLimit {
 
     /// The last resort: its long sleeps outlast the kubelet's write.
     pub(crate) fn hard_line(self) -> Bytes {
-        self.limit
+        (self.limit
             - tuning::MARGIN_UNDER_PENDING
                 .of(self.limit)
-                .max(gap(self.limit))
+                .max(gap(self.limit)))
+        .floor_to(LARGEST_PAGE)
     }
 }
 

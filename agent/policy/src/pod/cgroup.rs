@@ -9,7 +9,7 @@ use crate::container::line::Load;
 use crate::container::run::Run;
 use crate::container::size::is_one_page_short;
 use crate::context::Turn;
-use crate::io::{Limits, PodLevelUsage, PodSample};
+use crate::io::{Limits, PodLevelUsage, PodSample, PodView};
 use crate::time::{Moment, Streak};
 use crate::tuning;
 
@@ -64,7 +64,8 @@ impl PodCgroup {
         })
     }
 
-    pub(super) fn observe_sizes(&mut self, containers: &[Container], overhead: Bytes, turn: &Turn) {
+    pub(super) fn observe_sizes(&mut self, containers: &[Container], view: &PodView, turn: &Turn) {
+        let overhead = view.overhead;
         let applied = |container: &Container| Some(container.size?.applied.limit);
         let running = |container: &Container| container.run().and(applied(container));
         let all = total(containers, overhead, applied);
@@ -75,7 +76,8 @@ impl PodCgroup {
         }
         // systemd still has the kubelet's value, and may write it back.
         let is_left_lifted = is_lifted && !containers.iter().any(Container::is_early);
-        let is_short = self.is_under(all) || is_left_lifted;
+        // While a resize is pending, what a container that is not running will start with is a guess.
+        let is_short = (self.is_under(all) && view.pending.is_none()) || is_left_lifted;
         let is_urgent =
             self.is_under(total(containers, overhead, running)) && !can_lift(containers, turn);
         self.short.update(turn.now, is_short);

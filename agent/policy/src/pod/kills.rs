@@ -31,7 +31,8 @@ struct Kill {
 pub(super) fn observe(pod: &mut PodState, turn: &mut Turn) -> bool {
     let in_force = |container: &Container| Some(container.size?.limit);
     let needed = cgroup::total(&pod.containers, pod.view.overhead, in_force);
-    let room = if pod.cgroup.is_under(needed) && !pod.is_giving_back() {
+    let room = if pod.cgroup.is_under(needed) && !pod.is_giving_back() && pod.view.pending.is_none()
+    {
         PodRoom::Short
     } else {
         PodRoom::Enough

@@ -53,7 +53,7 @@ pub(super) fn match_runs(containers: &mut [Container], unmatched: &mut Vec<Unmat
     for (presumed, run) in unnamed {
         let stands = |container: &Container| {
             presumed.as_ref() == Some(&container.name)
-                && (run.life.has_ended() || (run.life == Life::Alive && container.run().is_none()))
+                && (run.life.has_ended() || container.run().is_none())
         };
         let mut candidates: Vec<&mut Container> = if containers.iter().any(stands) {
             containers

@@ -82,8 +82,7 @@ pub(super) fn present(pod: &mut PodState, turn: &mut Turn) {
     for container in &mut pod.containers {
         container.measure(presumed, turn);
     }
-    pod.cgroup
-        .observe_sizes(&pod.containers, pod.view.overhead, turn);
+    pod.cgroup.observe_sizes(&pod.containers, &pod.view, turn);
     share_pod_limit(pod, turn);
     if !turn.node.is_observing() {
         pod.resize.observe(

@@ -53,6 +53,10 @@ impl Sampler {
         !matches!(self.sight, Sight::None | Sight::Lost)
     }
 
+    pub(super) fn is_fresh(&self, now: Moment) -> bool {
+        self.sampled_at == Some(now)
+    }
+
     pub(super) fn is_tracking(&self) -> bool {
         self.schedule != Schedule::Untracked
     }

@@ -27,7 +27,9 @@ pub(super) fn granted(container: &Container, pod: &PodState, turn: &Turn) -> Opt
     }
     let is_called_off =
         matches!(pod.resize.state(), State::GivenUp(_)) || size.spec.limit < size.limit;
-    (size.is_early() && !(is_called_off && can_take_back(pod))).then_some(size.limit)
+    // Only a sample of this very moment shows that the write will not kill.
+    let goes = is_called_off && pod.sampler.is_fresh(turn.now) && can_take_back(pod);
+    (size.is_early() && !goes).then_some(size.limit)
 }
 
 /// Whether every raise that was applied early could go without hurting anything.

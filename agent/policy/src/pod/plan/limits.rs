@@ -13,9 +13,20 @@ use crate::container::brake::State;
 use crate::container::size::one_page_short;
 use crate::io::{BrakeReading, Limits};
 
-pub(super) fn of_run(situation: &Situation, next: &NextBrake) -> Limits {
+pub(super) fn of_run(situation: &Situation, next: &NextBrake, brakes: &[NextBrake]) -> Limits {
     let line = match (next.brake.state(), next.tripwire) {
         (State::Watching { .. }, Tripwire::OnPod) => None,
+        (
+            State::Holding {
+                line,
+                margin: Bytes::ZERO,
+                ..
+            },
+            _,
+        ) if is_held_alone(next, brakes) => {
+            let taken = next.run.load().pinned - next.run.sample.pinned;
+            Some(line - taken.floor_mib())
+        }
         _ => next.brake.line(),
     };
     limits(situation, next.limit, next.brake.margin(), line)
@@ -30,10 +41,7 @@ pub(super) fn of_pod(situation: &Situation, brakes: &[NextBrake]) -> Option<Limi
     };
     // The pod's line holds every container, so it goes when any hold is spent.
     let slack = |(next, line): (&NextBrake, Bytes)| {
-        // Its own line holds it, and the pod's would hold its siblings too.
-        let is_held_alone =
-            next.run.sample.pinned > line && next.run.load().pinned == next.run.sample.pinned;
-        if is_held_alone && brakes.len() > 1 {
+        if is_held_alone(next, brakes) {
             Bytes::ZERO
         } else {
             next.bound - line
@@ -51,6 +59,17 @@ pub(super) fn of_pod(situation: &Situation, brakes: &[NextBrake]) -> Option<Limi
         margin,
         Some(limit - going_back - slack),
     ))
+}
+
+/// Whether its own line has to hold it, because the pod's would hold its siblings too.
+fn is_held_alone(next: &NextBrake, brakes: &[NextBrake]) -> bool {
+    let is_past = |line: Bytes| next.run.load().pinned > line;
+    brakes.len() > 1
+        && next
+            .brake
+            .holding_since()
+            .and(next.brake.line())
+            .is_some_and(is_past)
 }
 
 fn limits(situation: &Situation, limit: Bytes, margin: Bytes, line: Option<Bytes>) -> Limits {

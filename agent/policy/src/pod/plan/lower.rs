@@ -88,7 +88,9 @@ pub(in crate::pod) fn lowerings(situation: &Situation, motive: Motive) -> Vec<Lo
         && !pod.is_giving_back()
         && node.can_lower()
         && situation.may_lower()
-        && !situation.wants_memory();
+        && !situation.wants_memory()
+        // A sibling's burst would have to wait for this lowering.
+        && !pod.runs().any(|run| run.demand.is_closing_in);
     let lowering = |standing: &Standing| {
         let container = standing.container;
         let may_begin = is_possible && container.give_back.may_begin(now) && container.is_at_rest();

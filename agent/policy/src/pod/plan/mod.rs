@@ -125,7 +125,7 @@ fn wait(situation: &Situation) -> Wait {
     let by_run = |next: &NextBrake| {
         (
             next.run.sample.id.clone(),
-            (next.brake, limits::of_run(situation, next)),
+            (next.brake, limits::of_run(situation, next, &brakes)),
         )
     };
     Wait {

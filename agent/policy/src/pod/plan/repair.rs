@@ -18,8 +18,7 @@ pub(in crate::pod) enum Repair {
 
 /// The container that has run the longest is the likeliest to be running still when the kubelet acts.
 pub(super) fn choose<'a>(pod: &'a PodState, turn: &Turn) -> Option<(&'a Container, Repair)> {
-    // A pending resize leaves the cgroup small too, and that is no fault.
-    if pod.cgroup.fit != Fit::NeedsRepair || pod.view.pending.is_some() {
+    if pod.cgroup.fit != Fit::NeedsRepair {
         return None;
     }
     // A partial grant ends exactly at the node's or the quota's bound.
