@@ -21,6 +21,8 @@ const BATCH: u64 = 64 * PAGE;
 const SHORTEST_SLEEP: Duration = millis(40);
 /// The most growth between two looks at the node's memory.
 const STRIDE: u64 = 32 * MIB;
+/// More than the strides that are under way at one time can add up to.
+const NEARLY_OUT: u64 = 8 * STRIDE;
 /// A workload stays at each target for at least this long.
 const DWELL: Duration = millis(500);
 const CHILD_RESPAWN: Duration = secs(5);
@@ -35,7 +37,6 @@ impl World<'_> {
         let Some(cgroup) = cgroup.filter(|cgroup| cgroup.is_populated()) else {
             return self.observe(slot);
         };
-        let moving = cgroup.motion != Motion::Still;
         let owed = match cgroup.motion {
             Motion::Growing { to, batches, .. } if cgroup.pinned == to => {
                 cgroup.penalty() * batches
@@ -61,9 +62,6 @@ impl World<'_> {
         self.watch_stall(slot);
         self.observe(slot);
         self.signal_counts(slot.pod);
-        if moving {
-            self.relieve_node();
-        }
     }
 
     fn step_after(&mut self, slot: Slot, delay: Duration) {
@@ -232,6 +230,11 @@ impl World<'_> {
     /// Kills while the node, or the cgroup above all pods, is out of memory. The kubelet's
     /// `oom_score_adj` makes the victim whoever is furthest above its request.
     pub(crate) fn relieve_node(&mut self) {
+        // Growth counts only once someone has looked, and who looks must not decide who dies.
+        if self.sample_node().available.0 < NEARLY_OUT {
+            let now = self.now;
+            self.pods.iter_mut().for_each(|pod| pod.advance(now));
+        }
         loop {
             let (used, total) = (self.node_used(), self.node_total());
             let in_pods = used - SYSTEM - self.hogged;

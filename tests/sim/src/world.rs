@@ -103,11 +103,19 @@ impl<'a> World<'a> {
     }
 
     fn dispatch(&mut self, event: Event) {
+        let now = self.now;
         match event {
             Event::Incident(index) => self.suffer(&self.scenario.incidents[index].1),
             Event::HogEnds(size) => self.hogged -= size,
             Event::Arrive(pod) => self.schedule_pod(pod),
-            Event::Step(slot, ticket) if self.container(slot).ticket == ticket => self.step(slot),
+            Event::Step(slot, ticket) if self.container(slot).ticket == ticket => {
+                // The step may free memory, so the node's peak is now.
+                self.container(slot).advance(now);
+                self.relieve_node();
+                if self.container(slot).ticket == ticket {
+                    self.step(slot);
+                }
+            }
             Event::Step(..) => {}
             Event::Populate(slot, serial) => self.populate(slot, serial),
             Event::RemoveCgroup(slot, serial) => self.remove_cgroup(slot, serial),
