@@ -33,6 +33,9 @@ jobs:
       # The checkout belongs to the runner's user, and the job runs as root.
       - run: git config --global --add safe.directory '*'
       - run: make ${{ matrix.target }}
+        env:
+          # Each run plays histories that no earlier one has.
+          MEMLIFT_WIDE_RUN: ${{ github.run_id }}
       - if: failure()
         uses: actions/upload-artifact@v4
         with:

@@ -46,6 +46,8 @@ pub(crate) enum Chore {
     /// Checks usage and grows the pod's cgroup.
     Prepare(usize),
     Apply(usize),
+    /// Lowers the pod's cgroup, if that is due.
+    Finish(usize),
     Publish(usize),
     /// Begins a start that takes this long to reach the cgroup.
     Launch(Slot, Duration),

@@ -136,6 +136,9 @@ impl World<'_> {
             Some((ApiFault::Flaky, _)) if dice.random_bool(0.3) => ("429", 2 * ONE_WAY),
             Some((ApiFault::Flaky, _)) => {
                 let delay = dice.random_range(ONE_WAY..secs(2));
+                let answered_at = &mut self.pods[pod].answered_at;
+                *answered_at = (self.now + delay).max(*answered_at);
+                self.observe_pod(pod);
                 return self.after(delay, Event::Serve(incarnation, pod, call));
             }
             _ => return self.after(ONE_WAY, Event::Serve(incarnation, pod, call)),

@@ -124,7 +124,12 @@ fn blamed_fate(with: &ContainerRecord, by_chance: impl Fn(Duration) -> bool) -> 
             .any(|it| it.invariant == Invariant::NoDisruption),
         Death::OwnLimit | Death::PodLimit | Death::LateLowering | Death::WrittenBack => true,
     };
-    let first = with.deaths.iter().find(|(at, death)| blamed(*at, *death));
+    // What follows a death that is excused, such as the files that it leaves, is excused with it.
+    let first = with
+        .deaths
+        .iter()
+        .find(|(_, death)| *death != Death::Sigkill);
+    let first = first.filter(|(at, death)| blamed(*at, *death));
     first.map_or(Fate::Lived, |(at, _)| Fate::Killed(*at))
 }
 

@@ -1,7 +1,7 @@
 //! The kubelet's side of a resize, its status reports, probes and evictions.
 //!
 //! ```text
-//! spec changes ─▶ Admit ─▶ Prepare ─▶ Apply ─▶ Publish
+//! spec changes ─▶ Admit ─▶ Prepare ─▶ Apply ─▶ Finish ─▶ Publish
 //!                   └ Deferred, Infeasible   └ a lowering is held back
 //! ```
 
@@ -55,6 +55,7 @@ impl World<'_> {
             Chore::Admit(pod)
             | Chore::Prepare(pod)
             | Chore::Apply(pod)
+            | Chore::Finish(pod)
             | Chore::Publish(pod)
             | Chore::Launch(Slot { pod, .. }, _)
             | Chore::Start(Slot { pod, .. })
@@ -73,6 +74,7 @@ impl World<'_> {
                 }
             }
             Chore::Apply(pod) => self.apply(pod),
+            Chore::Finish(pod) => self.finish(pod),
             Chore::Publish(pod) => self.publish(pod),
             Chore::Launch(slot, takes) => {
                 // One pass of the worker resizes first, and then starts containers.
@@ -253,6 +255,11 @@ impl World<'_> {
                 self.actuate(Target::Container(slot), allocated.limit);
             }
         }
+        let takes = self.delay("runtime", index, millis(1)..=millis(300));
+        self.after(takes, Event::Kubelet(Chore::Finish(index)));
+    }
+
+    fn finish(&mut self, index: usize) {
         let pod = &mut self.pods[index];
         let actuation = std::mem::replace(&mut pod.actuation, Actuation::Idle);
         let (limit, cpu_resized) = (allocated_limit(pod), std::mem::take(&mut pod.cpu_resized));

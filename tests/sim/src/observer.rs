@@ -7,7 +7,7 @@ use memlift_invariants::{
     self as invariants, Checker, Demand, Faults, Fit, Growth, Kill, Kubelet, Limits, Observation,
     PodCgroup, Protection, Resources, Rollback, Tolerances, Violation, Writer, check_at_rest,
 };
-use memlift_policy::{Owner, Role, Step};
+use memlift_policy::{CallKind, Owner, Role, Step};
 
 use crate::cgroup::{Cgroup, Controls, Motion};
 use crate::engine::Engine;
@@ -182,7 +182,6 @@ impl World<'_> {
 
     fn kubelet_progress(&self, index: usize) -> Kubelet {
         let pod = &self.pods[index];
-        let records = &self.record.pods[index].containers;
         let is_done = pod.actuation == Actuation::Idle
             && pod.object.status == pod.status
             && pod.object.status.observed_generation == pod.object.generation
@@ -193,7 +192,8 @@ impl World<'_> {
             && !self.api.is_unusable()
             && self.now >= pod.answered_at
             && !pod.last_call_failed;
-        if is_done || records.iter().all(|it| it.resizes.is_empty()) {
+        let calls = &self.record.pods[index].calls;
+        if is_done || calls.iter().all(|(_, kind)| *kind != CallKind::Resize) {
             Kubelet::CaughtUp
         } else {
             Kubelet::Behind

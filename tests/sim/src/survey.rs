@@ -11,8 +11,13 @@ use crate::judge::{Loss, Verdict, judge};
 use crate::record::{Death, Move};
 
 pub const QUICK_SEEDS: Range<u64> = 0..2000;
-/// For `make test-long`. The nightly run starts from another seed each day.
-pub const WIDE_SEEDS: Range<u64> = 2000..14_000;
+
+/// The seeds of the wide run with this number. No two share one.
+pub fn wide_seeds(run: u64) -> Range<u64> {
+    const COUNT: u64 = 12_000;
+    let start = QUICK_SEEDS.end + run * COUNT;
+    start..start + COUNT
+}
 
 /// Both lists are in order of seed.
 #[derive(Debug)]

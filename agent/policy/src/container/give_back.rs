@@ -61,6 +61,8 @@ pub(crate) enum State {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Kubelet {
     AskedToLower,
+    /// It has written the containers' limits or the pod's, and will write the rest in a moment.
+    Halfway,
     /// Some other resize of the pod is open.
     Resizing,
     /// None is, but it has not said that it has seen the present spec.
@@ -125,6 +127,9 @@ impl GiveBack {
         } else {
             State::AtBaseline
         };
+        if kubelet == Kubelet::Halfway && self.guard().is_some() {
+            return;
+        }
         let has_landed = |guard: Guard| in_kernel.is_some_and(|limit| limit <= guard.limit);
         if self.guard().is_none_or(has_landed) {
             self.state = at_rest;
@@ -219,6 +224,10 @@ mod tests {
         let mut give_back = lowering();
         assert_eq!(
             observe(&mut give_back, 1.0, (0, 512), Kubelet::AskedToLower),
+            State::Lowering(guard())
+        );
+        assert_eq!(
+            observe(&mut give_back, 1.5, (0, 256), Kubelet::Halfway),
             State::Lowering(guard())
         );
         assert_eq!(

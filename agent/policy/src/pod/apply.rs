@@ -37,7 +37,8 @@ pub(super) fn change(pod: &mut PodState, change: Change, turn: &mut Turn) {
             }
         }
         Change::GiveUp(reason) => {
-            if reason == RollbackReason::Needed {
+            // On Kubernetes 1.33 the kubelet has no lowering to guard against.
+            if reason == RollbackReason::Needed && turn.node.can_lower() {
                 for container in &mut pod.containers {
                     container.undo_lowering(turn.now);
                 }

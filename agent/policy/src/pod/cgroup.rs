@@ -36,6 +36,8 @@ pub(super) struct PodCgroup {
     pub(super) fit: Fit,
     pub(super) oom_counters: OomCounters,
     short: Streak,
+    /// Since when its limit has been more than the kubelet would make it.
+    large: Streak,
 }
 
 impl PodCgroup {
@@ -88,6 +90,17 @@ impl PodCgroup {
         } else {
             Fit::Enough
         };
+    }
+
+    /// The kubelet lowers a container's limit first, and then the pod's. `expected` is what it would
+    /// make the pod's.
+    pub(super) fn is_about_to_fall(&mut self, now: Moment, expected: Bytes) -> bool {
+        let surplus = self
+            .limits
+            .map_or(Bytes::ZERO, |limits| limits.limit - expected);
+        self.large.update(now, surplus.nearest_mib() > Bytes::ZERO);
+        let since = self.large.length(now);
+        since.is_some_and(|since| since < tuning::POD_FOLLOWS_WITHIN)
     }
 
     /// How much of `own`'s limit is not there for it, because the rest of the pod has taken it.

@@ -92,7 +92,14 @@ pub(super) fn present(pod: &mut PodState, turn: &mut Turn) {
         );
     }
 
-    let kubelet = kubelet(pod);
+    let in_force = |container: &Container| Some(container.size?.limit);
+    let expected =
+        cgroup::total(&pod.containers, pod.view.overhead, in_force).max(pod.limit_during_init());
+    let kubelet = if pod.cgroup.is_about_to_fall(now, expected) {
+        Kubelet::Halfway
+    } else {
+        kubelet(pod)
+    };
     let asker = asks_for_the_pod(pod);
     for container in &mut pod.containers {
         container

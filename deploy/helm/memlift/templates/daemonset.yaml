@@ -36,7 +36,7 @@ spec:
       {{- include "memlift.placement" . | nindent 6 }}
       securityContext:
         {{- if $brake }}
-        # Root owns memory.high, so writing it needs no capability.
+        # Root owns memory.high and memory.max, so writing them needs no capability.
         runAsUser: 0
         runAsGroup: 0
         {{- else }}

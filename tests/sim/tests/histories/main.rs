@@ -42,7 +42,8 @@ fn seeded_histories_pass() {
 #[test]
 #[ignore = "takes minutes"]
 fn wide_range_of_histories_passes() {
-    conclude(&survey(WIDE_SEEDS, |_| {}));
+    let run = env::var("MEMLIFT_WIDE_RUN").map_or(0, |text| text.parse().expect("a number"));
+    conclude(&survey(wide_seeds(run), |_| {}));
 }
 
 #[test]
