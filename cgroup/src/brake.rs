@@ -65,7 +65,7 @@ pub struct Setting {
 pub enum Release {
     /// There was no mark, so nothing was touched.
     Unmarked,
-    /// There was a mark, but no line of ours.
+    /// There was a mark, and perhaps a margin, but no line of ours.
     MarkDropped,
     /// A brake at this line was released.
     Freed(Bytes),
@@ -80,8 +80,8 @@ impl Cgroup {
     /// written, nothing is.
     ///
     /// A value below current usage blocks the caller while the kernel reclaims, and a `max` below
-    /// pinned memory kills. `is_wanted` is asked just before `memory.max` falls. A release from
-    /// another thread waits for none of this, but two writes to one cgroup must not overlap.
+    /// pinned memory kills. `is_wanted` is asked between a line and a fall of `memory.max`. A release
+    /// from another thread waits for none of this, but two writes to one cgroup must not overlap.
     pub fn write_limits(
         &self,
         from: Bytes,
@@ -178,7 +178,7 @@ fn write(
     };
     let margin = (to.max != to.limit).then_some(to.max);
     let margin_now = seen.margins().find_map(|(_, max)| max.bytes());
-    // A release in the middle of this leaves the higher limit, which cannot kill.
+    // A release in the middle of a raise takes nothing off, so it cannot kill.
     let both = Claims {
         lines: [to.line, line_now],
         margins: [margin, margin_now],
@@ -189,9 +189,13 @@ fn write(
     let falls = |(file, value): &(MaxFile, Limit)| {
         *value > max && (now.max > max || seen.margins().any(|(ours, _)| ours == *file))
     };
+    let rises = |value: Limit| {
+        let limit = seen.without_margin(value);
+        value < max && (limit == now.limit || limit < Limit::Bytes(to.limit))
+    };
 
     cgroup.write_mark(both)?;
-    for (file, _) in seen.files.iter().filter(|(_, value)| *value < max) {
+    for (file, _) in seen.files.iter().filter(|(_, value)| rises(*value)) {
         cgroup.write_max(*file, max)?;
     }
     let mut falling = seen.files.iter().filter(|file| falls(file));
@@ -240,6 +244,13 @@ fn release(cgroup: &impl Steps) -> Result<Release> {
             Release::Freed(line)
         }
     };
+    // A margin that has come since would stay, with nothing to tell it by.
+    if cgroup
+        .read_mark()?
+        .is_some_and(|mark| Some(mark) != seen.mark)
+    {
+        return release(cgroup);
+    }
     cgroup.remove_mark()?;
     // It was `max` a moment ago, so a number here comes from a write whose mark we may just have
     // removed. Comparing it with the mark that we read would miss a whole write since that read.

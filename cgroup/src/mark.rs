@@ -9,7 +9,7 @@
 //! ```
 //!
 //! A line is a value of `memory.high`. A `memory.max` that is `max` or `previous max` includes a
-//! margin, and goes back to `limit`.
+//! margin, and goes back to `limit` if that is less.
 
 use std::fmt;
 
@@ -50,7 +50,8 @@ impl Mark {
     pub(crate) fn without_margin(self, max: Limit) -> Limit {
         match (self, max) {
             (Self::Known(claims), Limit::Bytes(max)) if claims.margins.contains(&Some(max)) => {
-                Limit::Bytes(claims.limit)
+                // A workload with a writable cgroup can write a mark too, so none raises a limit.
+                Limit::Bytes(claims.limit.min(max))
             }
             _ => max,
         }

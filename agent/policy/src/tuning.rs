@@ -217,7 +217,7 @@ pub(crate) const PEAK_BUCKETS: u32 = 16;
 pub(crate) const KUBELET_REMEMBERS: Duration = seconds(30);
 /// Cache that has not gone by now is in use.
 pub(crate) const LONGEST_RECLAIM: Duration = seconds(30);
-/// The kubelet lowers the pod's limit at most this long after a container's.
+/// The kubelet writes the pod's limit at most this long after a container's.
 pub(crate) const POD_FOLLOWS_WITHIN: Duration = seconds(5);
 /// For a kubelet that never says that it has seen a lowering undone.
 pub(crate) const LONGEST_GUARD: Duration = seconds(120);

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use memlift_api::Bytes;
-use memlift_cgroup::{self as cgroup, Brake, Cgroup, Error, Gauge, unless_gone};
+use memlift_cgroup::{self as cgroup, Brake, Cgroup, Error, Gauge, Limit, unless_gone};
 use memlift_policy::{BrakeReading, Input, Limits, PodUid, Write};
 
 use super::reclaim_worker::{self, ReclaimWorker};
@@ -45,6 +45,10 @@ impl LimitedCgroup {
     /// `None` without a memory limit.
     pub fn read_limits(&self) -> Result<Option<Limits>, Error> {
         let cgroup::Limits { limit, max, brake } = self.cgroup.read_limits()?;
+        if max == Limit::Max && matches!(brake, Brake::Armed(_)) {
+            // Someone has removed the limit, and the policy will not hear of this cgroup again.
+            self.cgroup.release()?;
+        }
         Ok(limit.bytes().zip(max.bytes()).map(|(limit, max)| Limits {
             limit: Bytes(limit.0),
             max: Bytes(max.0),
@@ -60,6 +64,10 @@ impl LimitedCgroup {
     fn busy_worker(&mut self) -> Option<&ReclaimWorker> {
         self.worker.take_if(|worker| worker.is_done());
         self.worker.as_ref()
+    }
+
+    pub fn is_being_written(&mut self) -> bool {
+        self.busy_worker().is_some()
     }
 
     /// Two writes must not overlap. One that has to wait is dropped, and the policy repeats it at the

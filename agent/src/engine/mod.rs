@@ -156,7 +156,7 @@ impl Engine {
             match message {
                 ToEngine::Input(input) => self.handle(input)?,
                 ToEngine::WriteFinished(pod, cgroup) => {
-                    self.tracker.limits_for_write(&pod, &cgroup);
+                    self.tracker.note_written(&pod, &cgroup);
                     self.sample_if_tracked(pod)?;
                 }
                 ToEngine::Snapshot(reply) => drop(reply.send(self.policy.snapshot())),
@@ -234,7 +234,7 @@ impl Engine {
         } else if !self.lease.covers(self.now(), self.policy.lease(self.now())) {
             self.renew_lease()?;
         }
-        if let Some(limits) = self.tracker.limits_for_write(&pod, &write.cgroup)
+        if let Some(limits) = self.tracker.limits_for_write(&pod, &write)
             && let Err(error) = limits.write(write, &pod, &self.channels.mailbox)
         {
             self.policy

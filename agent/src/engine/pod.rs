@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use memlift_api::Bytes;
 use memlift_cgroup::{Error, PodDir, Watcher};
-use memlift_policy::{CgroupId, Moment, PodSample, RunSample};
+use memlift_policy::{CgroupId, Moment, PodSample, RunSample, Write};
 
 use super::container::Container;
 use super::limits::LimitedCgroup;
@@ -48,19 +48,28 @@ impl Pod {
         self.pending.insert(notification);
     }
 
-    /// For a write, after which the cgroup's last sample no longer holds. `None` while the
-    /// pod cannot be read: nothing would show that a brake had caught its container.
-    pub fn limits_for_write(&mut self, id: &CgroupId) -> Option<&mut LimitedCgroup> {
+    /// `None` while the pod cannot be read: nothing would show that a brake had caught its container.
+    pub fn limits_for_write(&mut self, write: &Write) -> Option<&mut LimitedCgroup> {
         self.sample.as_ref()?;
-        let (index, limits) = match id {
-            CgroupId::Pod => (CgroupIndex::POD, self.cgroup.limits()?),
-            CgroupId::Run(run) => {
-                let container = self.containers.get_mut(run)?;
-                (container.index(), &mut container.limits)
-            }
+        self.note_written(&write.cgroup);
+        if let CgroupId::Run(run) = &write.cgroup {
+            return Some(&mut self.containers.get_mut(run)?.limits);
+        }
+        // At the pod's limit the kernel kills the largest container, which may be within its own.
+        // So that write waits for the containers', and the policy repeats it.
+        let (limits, mut containers) = (self.cgroup.limits()?, self.containers.values_mut());
+        let has_to_wait = containers.any(|container| container.limits.is_being_written())
+            && limits.usage().is_ok_and(|usage| usage > write.to.max);
+        (!has_to_wait).then_some(limits)
+    }
+
+    /// The cgroup's last sample no longer holds.
+    pub fn note_written(&mut self, id: &CgroupId) {
+        let index = match id {
+            CgroupId::Pod => Some(CgroupIndex::POD),
+            CgroupId::Run(run) => self.containers.get(run).map(Container::index),
         };
-        self.pending.insert(Notification::LimitWritten(index));
-        Some(limits)
+        self.pending.extend(index.map(Notification::LimitWritten));
     }
 
     pub fn sample(

@@ -26,7 +26,7 @@ pub struct ReclaimWorker {
 
 #[derive(Default)]
 struct Orders {
-    /// Other limits are wanted now, so `memory.max` must not fall.
+    /// Other limits are wanted now, so `memory.max` must not follow the line down.
     interrupted: AtomicBool,
     /// The brake was released meanwhile, perhaps before the thread had written it.
     cancelled: AtomicBool,
@@ -91,6 +91,10 @@ pub fn write(cgroup: &Cgroup, write: &Write, is_wanted: impl Fn() -> bool) -> Re
         Ok(()) | Err(Error::Gone { .. } | Error::Foreign { .. } | Error::Overtaken { .. }) => {
             Ok(())
         }
-        Err(error) => Err(error.to_string()),
+        Err(error) => {
+            // Every write begins with the mark, so the next one would not take the brake off either.
+            let _ = cgroup.release();
+            Err(error.to_string())
+        }
     }
 }

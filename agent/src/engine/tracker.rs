@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use memlift_cgroup::{Error, Tree, Watch, Watcher};
-use memlift_policy::{CgroupId, Moment, NodeSample, PodUid, Reading};
+use memlift_policy::{CgroupId, Moment, NodeSample, PodUid, Reading, Write};
 
 use super::cgroup_source::CgroupSource;
 use super::limits::LimitedCgroup;
@@ -182,12 +182,19 @@ impl Tracker {
         self.memory.sample()
     }
 
-    pub fn limits_for_write(&mut self, uid: &PodUid, id: &CgroupId) -> Option<&mut LimitedCgroup> {
+    pub fn limits_for_write(&mut self, uid: &PodUid, write: &Write) -> Option<&mut LimitedCgroup> {
         self.pods
             .get_mut(uid)?
             .cgroups
             .as_mut()?
-            .limits_for_write(id)
+            .limits_for_write(write)
+    }
+
+    pub fn note_written(&mut self, uid: &PodUid, id: &CgroupId) {
+        let tracked = self.pods.get_mut(uid);
+        if let Some(cgroups) = tracked.and_then(|tracked| tracked.cgroups.as_mut()) {
+            cgroups.note_written(id);
+        }
     }
 
     /// Returns the releases that failed.

@@ -187,6 +187,29 @@ fn no_interleaving_of_write_and_release_leaves_an_unmarked_line() {
 }
 
 #[test]
+fn a_margin_that_comes_while_a_release_looks_goes_with_it() {
+    let (mut releasing, mut kernel) = (Caller::releasing(), ARMED);
+    while kernel.high != Limit::Max {
+        kernel = releasing.advance(kernel);
+    }
+    assert_eq!(endings(AT_LIMIT, &[releasing]), [(OFF, true)]);
+}
+
+#[test]
+fn no_mark_makes_a_release_raise_a_limit() {
+    let forged = Claims {
+        lines: [None; 2],
+        margins: [Some(NEW), None],
+        limit: WITH_MARGIN,
+    };
+    let start = Kernel {
+        mark: Some(Mark::Known(forged)),
+        ..OFF
+    };
+    assert_eq!(endings(start, &[Caller::releasing()]), [(OFF, true)]);
+}
+
+#[test]
 fn two_releases_at_once_both_succeed() {
     for ending in endings(AT_LIMIT, &[Caller::releasing(), Caller::releasing()]) {
         assert_eq!(ending, (OFF, true));

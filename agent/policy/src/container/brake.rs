@@ -53,6 +53,8 @@ pub(crate) struct Position {
     pub(crate) cache: Cache,
     /// What the node has to spare for a margin.
     pub(crate) room: Bytes,
+    /// How much more the pod can pin under a limit that the kubelet has yet to write for it.
+    pub(crate) left_in_pod: Option<Bytes>,
 }
 
 impl Position {
@@ -231,12 +233,20 @@ impl Brake {
     /// The line at which the container has to be held, if it has to.
     fn held_at(self, at: Position) -> Option<Bytes> {
         let Some(pending) = at.pending else {
+            // The kubelet's write for a sibling takes the margin off the pod.
+            let is_tight = at
+                .left_in_pod
+                .is_some_and(|left| left < line::gap(at.limit).scaled(1, 2));
+            if is_tight && at.load.pinned > at.limit {
+                return Some(line::hard(at.limit));
+            }
             return at.load.is_past(at.limit).then_some(at.limit);
         };
-        let was_hard = matches!(self.state, State::Holding { line, margin: Bytes::ZERO, .. } if line == pending.hard_line());
-        if pending.is_slipping(at.load.pinned) || (was_hard && at.load.pinned > pending.hard_line())
+        let was_hard = matches!(self.state, State::Holding { line, margin: Bytes::ZERO, .. } if line == line::hard(pending.limit));
+        if pending.is_slipping(at.load.pinned)
+            || (was_hard && at.load.pinned > line::hard(pending.limit))
         {
-            return Some(pending.hard_line());
+            return Some(line::hard(pending.limit));
         }
         // The kubelet counts cache too, so here that may keep a container waiting.
         let is_held =

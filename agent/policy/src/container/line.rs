@@ -39,7 +39,7 @@ impl PendingLimit {
         let halfway = (fits.min(limit) + limit)
             .scaled(1, 2)
             .floor_to(LARGEST_PAGE);
-        let line = halfway.max(Self { limit, line: limit }.hard_line());
+        let line = halfway.max(hard(limit));
         Self { limit, line }
     }
 
@@ -47,15 +47,11 @@ impl PendingLimit {
     pub(crate) fn is_slipping(self, pinned: Bytes) -> bool {
         pinned > self.line + tuning::SLIP.of(self.limit - self.line)
     }
+}
 
-    /// The last resort: its long sleeps outlast the kubelet's write.
-    pub(crate) fn hard_line(self) -> Bytes {
-        (self.limit
-            - tuning::MARGIN_UNDER_PENDING
-                .of(self.limit)
-                .max(gap(self.limit)))
-        .floor_to(LARGEST_PAGE)
-    }
+/// The last resort against a write of `limit` by the kubelet: its long sleeps outlast that write.
+pub(crate) fn hard(limit: Bytes) -> Bytes {
+    (limit - tuning::MARGIN_UNDER_PENDING.of(limit).max(gap(limit))).floor_to(LARGEST_PAGE)
 }
 
 /// Whether reclaim has nothing left to take, so that the kernel slows the container at `line`.

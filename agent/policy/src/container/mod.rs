@@ -39,7 +39,7 @@ use kills::Kills;
 use landing::{Landing, LandingWatch};
 use line::Load;
 use quiet::Use;
-use run::{Life, Run};
+use run::{Life, PodLimit, Run};
 use runtime_check::{Cgroup, RuntimeCheck};
 use size::{Author, Drift, Size};
 
@@ -329,12 +329,12 @@ impl Container {
 
     /// Comes before [`Self::observe`], because the pod's cgroup and its resize are judged by the
     /// sizes of all containers.
-    pub(crate) fn measure(&mut self, presumed: Author, turn: &Turn) {
+    pub(crate) fn measure(&mut self, presumed: Author, pod_limit: PodLimit, turn: &Turn) {
         let (baseline, spec) = (self.baseline.as_ref().map(Baseline::resources), self.spec());
         let run = self.runs.iter_mut().find(|run| run.life == Life::Alive);
         let kernel = run
             .zip(spec)
-            .map(|(run, spec)| run.observe_kernel(spec.limit, turn));
+            .map(|(run, spec)| run.observe_kernel(spec.limit, pod_limit, turn));
         self.size = Size::measure(&self.view, baseline, kernel, presumed);
     }
 

@@ -14,7 +14,7 @@ use crate::io::{
     BrakeReading, CgroupId, Limits, LogLine, MetricEvent, Occupancy, RunSample, Write,
 };
 use crate::reporter::Reporter;
-use crate::time::Moment;
+use crate::time::{Moment, Streak};
 use crate::tuning;
 
 /// What is known of a run's age when its cgroup is first seen.
@@ -52,6 +52,13 @@ impl Life {
     }
 }
 
+/// Who last wrote the limit of the pod's cgroup.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum PodLimit {
+    Kubelets,
+    Lifted,
+}
+
 #[derive(Debug)]
 pub(crate) struct Run {
     pub(crate) sample: RunSample,
@@ -69,6 +76,8 @@ pub(crate) struct Run {
     pub(crate) write_failed_at: Option<Moment>,
     /// The last limit in the kernel that was the kubelet's.
     pub(crate) by_kubelet: Option<Bytes>,
+    /// Since when the kubelet has raised its limit, but not written the pod's.
+    halfway: Streak,
     /// How much of its limit the rest of the pod has taken.
     taken: Load,
     pod_brake: BrakeReading,
@@ -101,6 +110,7 @@ impl Run {
             kills_seen,
             write_failed_at: None,
             by_kubelet: None,
+            halfway: Streak::default(),
             taken: Load::default(),
             pod_brake: BrakeReading::Off,
             written: sample.limits,
@@ -124,9 +134,16 @@ impl Run {
     }
 
     /// `spec` is its container's limit, which tells memlift's values from the kubelet's.
-    pub(crate) fn observe_kernel(&mut self, spec: Bytes, turn: &Turn) -> InKernel {
+    pub(crate) fn observe_kernel(&mut self, spec: Bytes, pod: PodLimit, turn: &Turn) -> InKernel {
         let (limit, page) = (self.sample.limits.limit, turn.node.config.page_size);
-        if !(size::is_one_page_short(limit, spec, page) && turn.node.writes_cgroups()) {
+        let is_ours = size::is_one_page_short(limit, spec, page) && turn.node.writes_cgroups();
+        // A sibling's margin makes the pod's write a lowering, which the kubelet does last. Until
+        // then the raise is not applied: a margin or a second raise would be cut by that write.
+        let has_risen = !is_ours && self.by_kubelet.is_some_and(|before| before < limit);
+        self.halfway
+            .update(turn.now, has_risen && pod == PodLimit::Lifted);
+        let waited = self.halfway.length(turn.now);
+        if !is_ours && waited.is_none_or(|waited| waited >= tuning::POD_FOLLOWS_WITHIN) {
             self.by_kubelet = Some(limit);
         }
         InKernel {

@@ -1,5 +1,7 @@
 //! The pod's own cgroup, which bounds all of its containers.
 
+use std::time::Duration;
+
 use memlift_api::Bytes;
 
 use super::oom_counters::OomCounters;
@@ -66,20 +68,36 @@ impl PodCgroup {
         })
     }
 
-    pub(super) fn observe_sizes(&mut self, containers: &[Container], view: &PodView, turn: &Turn) {
+    /// `during_init` is the limit that the kubelet gives it for its init containers.
+    pub(super) fn observe_sizes(
+        &mut self,
+        containers: &[Container],
+        during_init: Bytes,
+        view: &PodView,
+        turn: &Turn,
+    ) {
         let overhead = view.overhead;
         let applied = |container: &Container| Some(container.size?.applied.limit);
         let running = |container: &Container| container.run().and(applied(container));
         let all = total(containers, overhead, applied);
-        let is_lifted =
-            self.is_lifted(all, turn.node.config.page_size) && turn.node.writes_cgroups();
+        let page = turn.node.config.page_size;
+        let is_lifted = self.is_lifted(all, page)
+            && self
+                .limits
+                .is_some_and(|limits| limits.limit != during_init.floor_to(page))
+            && turn.node.writes_cgroups();
         if !is_lifted {
             self.by_kubelet = self.limits.map(|limits| limits.limit);
         }
         // systemd still has the kubelet's value, and may write it back.
         let is_left_lifted = is_lifted && !containers.iter().any(Container::is_early);
         // While a resize is pending, what a container that is not running will start with is a guess.
-        let is_short = (self.is_under(all) && view.pending.is_none()) || is_left_lifted;
+        let is_allocated = |container: &Container| {
+            let requests = container.view.status.allocated.zip(container.spec());
+            requests.is_none_or(|(allocated, spec)| allocated == spec.request)
+        };
+        let is_settled = view.pending.is_none() && containers.iter().all(is_allocated);
+        let is_short = (self.is_under(all) && is_settled) || is_left_lifted;
         let is_urgent =
             self.is_under(total(containers, overhead, running)) && !can_lift(containers, turn);
         self.short.update(turn.now, is_short);
@@ -93,14 +111,14 @@ impl PodCgroup {
     }
 
     /// The kubelet lowers a container's limit first, and then the pod's. `expected` is what it would
-    /// make the pod's.
-    pub(super) fn is_about_to_fall(&mut self, now: Moment, expected: Bytes) -> bool {
+    /// make the pod's. Returns for how long that write has been due.
+    pub(super) fn fall_due_for(&mut self, now: Moment, expected: Bytes) -> Option<Duration> {
         let surplus = self
             .limits
             .map_or(Bytes::ZERO, |limits| limits.limit - expected);
         self.large.update(now, surplus.nearest_mib() > Bytes::ZERO);
         let since = self.large.length(now);
-        since.is_some_and(|since| since < tuning::POD_FOLLOWS_WITHIN)
+        since.filter(|since| *since < tuning::POD_FOLLOWS_WITHIN)
     }
 
     /// How much of `own`'s limit is not there for it, because the rest of the pod has taken it.

@@ -10,7 +10,7 @@ use super::state::PodState;
 use super::{eligibility, kills};
 use crate::container::give_back::{Guard, Kubelet};
 use crate::container::line::Load;
-use crate::container::run::Run;
+use crate::container::run::{PodLimit, Run};
 use crate::container::size::{Author, Drift};
 use crate::container::{Container, Name, Surroundings};
 use crate::context::{NodeContext, Turn};
@@ -79,10 +79,19 @@ pub(super) fn present(pod: &mut PodState, turn: &mut Turn) {
         return;
     }
     let presumed = pod.presumed_author();
+    let spec = |container: &Container| Some(container.spec()?.limit);
+    let total = cgroup::total(&pod.containers, pod.view.overhead, spec);
+    let pod_limit = if pod.cgroup.is_lifted(total, turn.node.config.page_size) {
+        PodLimit::Lifted
+    } else {
+        PodLimit::Kubelets
+    };
     for container in &mut pod.containers {
-        container.measure(presumed, turn);
+        container.measure(presumed, pod_limit, turn);
     }
-    pod.cgroup.observe_sizes(&pod.containers, &pod.view, turn);
+    let during_init = pod.limit_during_init();
+    pod.cgroup
+        .observe_sizes(&pod.containers, during_init, &pod.view, turn);
     share_pod_limit(pod, turn);
     if !turn.node.is_observing() {
         pod.resize.observe(
@@ -93,13 +102,8 @@ pub(super) fn present(pod: &mut PodState, turn: &mut Turn) {
     }
 
     let in_force = |container: &Container| Some(container.size?.limit);
-    let expected =
-        cgroup::total(&pod.containers, pod.view.overhead, in_force).max(pod.limit_during_init());
-    let kubelet = if pod.cgroup.is_about_to_fall(now, expected) {
-        Kubelet::Halfway
-    } else {
-        kubelet(pod)
-    };
+    let expected = cgroup::total(&pod.containers, pod.view.overhead, in_force).max(during_init);
+    let (fall_due_for, kubelet) = (pod.cgroup.fall_due_for(now, expected), kubelet(pod));
     let asker = asks_for_the_pod(pod);
     for container in &mut pod.containers {
         container
@@ -108,6 +112,11 @@ pub(super) fn present(pod: &mut PodState, turn: &mut Turn) {
         let load = match container.run() {
             Some(run) if asker.as_ref() == Some(&container.name) => run.load(),
             run => run.map(Run::own_load).unwrap_or_default(),
+        };
+        // A run that started with the lower limit had no write that the pod's could follow.
+        let kubelet = match container.run().zip(fall_due_for) {
+            Some((run, due_for)) if now.since(run.first_seen) > due_for => Kubelet::Halfway,
+            _ => kubelet,
         };
         let around = Surroundings {
             load,
@@ -175,8 +184,12 @@ fn share_pod_limit(pod: &mut PodState, turn: &Turn) {
         .map(|(run, bound)| run.sample.limits.limit - *bound)
         .sum();
     let mut limit = pod.cgroup.limits.map_or(Bytes::MAX, |limits| limits.limit);
-    if cgroup::can_lift(&pod.containers, turn) {
-        let in_force = |container: &Container| Some(container.size?.limit);
+    let in_force = |container: &Container| Some(container.size?.limit);
+    let running = |container: &Container| container.run().and(in_force(container));
+    let is_short = pod
+        .cgroup
+        .is_under(cgroup::total(&pod.containers, pod.view.overhead, running));
+    if is_short && cgroup::can_lift(&pod.containers, turn) {
         limit = limit.max(cgroup::total(&pod.containers, pod.view.overhead, in_force));
     }
     let taken = |(run, _): &(&Run, Bytes)| pod.cgroup.taken_from(run, &all, limit - going_back);

@@ -55,8 +55,15 @@ pub(crate) struct OomCounters {
     gap_ended_at: Option<Moment>,
     /// The runs of the last sample.
     runs: Vec<RunId>,
-    /// Those whose cgroup went just as a kill was counted, and when.
-    gone_with_a_kill: BTreeMap<RunId, Moment>,
+    gone_with_a_kill: BTreeMap<RunId, Departure>,
+}
+
+/// A run's cgroup went just as a kill was counted.
+#[derive(Clone, Copy, Debug)]
+struct Departure {
+    at: Moment,
+    /// Known if nothing in the pod had run out by then.
+    killer: Option<Killer>,
 }
 
 impl OomCounters {
@@ -80,10 +87,15 @@ impl OomCounters {
             && self.oom_kill.count > 0
             && now.since(self.oom_kill.rose_at) <= SAME_INSTANT;
         let is_gone = |id: &RunId| pod.runs.iter().all(|run| run.id != *id);
-        let gone = self.runs.drain(..).filter(|id| coincides && is_gone(id));
-        self.gone_with_a_kill.extend(gone.map(|id| (id, now)));
+        let ran_out = self.oom.is_unexplained(now)
+            || (self.oom.count > 0 && now.since(self.oom.rose_at) <= SAME_INCIDENT);
+        for id in self.runs.drain(..).filter(|id| coincides && is_gone(id)) {
+            let killer = (!ran_out && !self.own_oom.contains_key(&id)).then_some(Killer::Node);
+            self.gone_with_a_kill
+                .insert(id, Departure { at: now, killer });
+        }
         self.gone_with_a_kill
-            .retain(|_, at| now.since(*at) <= STATUS_LAG);
+            .retain(|_, departure| now.since(departure.at) <= STATUS_LAG);
         self.runs.extend(pod.runs.iter().map(|run| run.id.clone()));
     }
 
@@ -107,14 +119,20 @@ impl OomCounters {
         } else {
             SAME_INCIDENT
         };
-        let died_at = self.gone_with_a_kill.remove(run).unwrap_or(now);
+        let departure = self.gone_with_a_kill.remove(run);
+        let died_at = departure.map_or(now, |departure| departure.at);
         let just_before = self
             .last_verdict
             .filter(|(at, _)| died_at.since(*at) <= window);
         let own = self.own_oom.get_mut(run);
         let ran_out = own.as_ref().is_some_and(|own| own.is_unexplained(now));
         own.into_iter().for_each(Counter::dismiss);
-        let killer = if ran_out || self.oom.is_unexplained(now) {
+        let unexplained = |counter: &Counter| counter.count.saturating_sub(counter.explained);
+        let of_siblings: u64 = self.own_oom.values().map(unexplained).sum();
+        let pod_ran_out = self.oom.is_unexplained(now) && unexplained(&self.oom) > of_siblings;
+        let killer = if let Some(killer) = departure.and_then(|departure| departure.killer) {
+            killer
+        } else if ran_out || pod_ran_out {
             Killer::OwnLimit
         } else if let Some((_, killer)) = just_before {
             killer
@@ -223,6 +241,29 @@ mod tests {
         );
         assert_eq!(named_later(11, Sight::Steady), (false, None));
         assert_eq!(named_later(10, Sight::AfterGap), (false, None));
+    }
+
+    #[test]
+    fn sibling_that_runs_out_later_does_not_explain_an_earlier_death() {
+        let mut counters = OomCounters::default();
+        for (now, sample) in [
+            (9, sample(0, 0, &[("a", 0), ("b", 0)])),
+            (10, sample(0, 1, &[("a", 0)])),
+        ] {
+            counters.record(at(now), &sample);
+            counters.record_departures(at(now), &sample, Sight::Steady);
+        }
+        counters.record(at(11), &sample(1, 2, &[("a", 1)]));
+        assert_eq!(counters.judge(at(11), &id("a")), Some(Killer::OwnLimit));
+        assert_eq!(counters.judge(at(11), &id("b")), Some(Killer::Node));
+    }
+
+    #[test]
+    fn sibling_that_runs_out_at_the_same_moment_explains_only_its_own_death() {
+        let mut counters = OomCounters::default();
+        counters.record(at(10), &sample(1, 2, &[("a", 1), ("b", 0)]));
+        assert_eq!(counters.judge(at(10), &id("b")), Some(Killer::Node));
+        assert_eq!(counters.judge(at(10), &id("a")), Some(Killer::OwnLimit));
     }
 
     #[test]

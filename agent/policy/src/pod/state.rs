@@ -124,7 +124,14 @@ impl PodState {
 
     /// Whether something that memlift began has yet to end.
     pub(super) fn is_busy(&self) -> bool {
-        self.resize.is_open() || self.baselines.call.in_flight().is_some() || self.is_giving_back()
+        self.resize.is_open()
+            || self.baselines.call.in_flight().is_some()
+            || self.is_giving_back()
+            || self.containers.iter().any(Container::is_early)
+    }
+
+    pub(super) fn pinned(&self) -> Bytes {
+        self.runs().map(|run| run.sample.pinned).sum::<Bytes>() + self.cgroup.pod_level.pinned
     }
 
     pub(super) fn is_giving_back(&self) -> bool {

@@ -46,6 +46,14 @@ fn a_line_that_systemd_resets_is_written_again_at_once() {
 }
 
 #[test]
+fn a_container_whose_limit_is_removed_loses_its_line() {
+    let mut node = Harness::with_pod(2);
+    node.kernel.container(1).write("memory.max", "max");
+    node.turn();
+    assert_eq!(node.kernel.container(1).brake(), Brake::Off);
+}
+
+#[test]
 fn a_line_above_usage_is_written_on_the_engines_thread() {
     assert!(!Harness::with_pod(1).ran_a_worker());
 }

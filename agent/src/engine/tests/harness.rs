@@ -9,8 +9,8 @@ use memlift_api::{BASELINE_KEY, Bytes, Resources};
 use memlift_cgroup::{Watcher, page_size};
 use memlift_policy::{
     ApiCall, ApiServer, CallKind, CgroupId, Config, ContainerStatus, ContainerView, Input,
-    KillScope, LogLine, MemorySpec, MetricEvent, Moment, Node, NodeView, Outcome, Owner, PodRef,
-    PodSample, PodUid, PodView, Readiness, Reading, RunId, RunState, Version,
+    KillScope, Limits, LogLine, MemorySpec, MetricEvent, Moment, Node, NodeView, Outcome, Owner,
+    PodRef, PodSample, PodUid, PodView, Readiness, Reading, RunId, RunState, Version, Write,
 };
 use nix::sys::signal::SigSet;
 use nix::sys::stat::Mode;
@@ -251,11 +251,13 @@ impl Harness {
 
     /// Whether a write to this container would be carried out.
     pub fn may_write(&mut self, number: u32) -> bool {
-        let run = RunId(id(number).into());
-        self.engine
-            .tracker
-            .limits_for_write(&uid(), &CgroupId::Run(run))
-            .is_some()
+        let write = Write {
+            cgroup: CgroupId::Run(RunId(id(number).into())),
+            from: Bytes::ZERO,
+            to: Limits::default(),
+        };
+        let tracker = &mut self.engine.tracker;
+        tracker.limits_for_write(&uid(), &write).is_some()
     }
 
     fn send(&self, input: Input) {

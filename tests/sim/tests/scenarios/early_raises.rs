@@ -168,3 +168,27 @@ fn burst_that_meets_the_pods_limit_first_is_saved() {
         (0, 200 * MIB, BASELINE)
     );
 }
+
+/// With a sibling's margin on the pod, the kubelet writes the container's limit first.
+#[test]
+fn burst_that_goes_on_between_the_kubelets_two_writes_is_saved() {
+    for kubelet_takes in (300..1200).step_by(50).map(millis) {
+        let mut scenario = beside_an_idle_sibling(burst_to(1900 * MIB));
+        scenario.cluster.kubelet_delay = kubelet_takes..=kubelet_takes;
+        scenario.pods[0].containers[1].workload = Workload::steady(253 * MIB);
+        assert_saved(&play(&scenario), 0, 1900 * MIB);
+    }
+}
+
+#[test]
+fn start_up_burst_after_an_init_container_with_the_same_limit_is_saved() {
+    let mut init = ContainerPlan::new(LIMIT, Workload::steady(IDLE).then(secs(5), 0, GIB));
+    init.kind = ContainerKind::Init;
+    let app = Workload::steady(0).then(Duration::ZERO, 400 * MIB, 2 * GIB);
+    let pod = PodPlan::new(vec![init, ContainerPlan::new(LIMIT, app)]);
+    let scenario = Scenario::new(secs(30), vec![pod; 8]);
+    let verdict = play(&scenario);
+    for pod in &verdict.with.pods {
+        assert_eq!(pod.containers[1].deaths, []);
+    }
+}

@@ -14,6 +14,7 @@ fn position(limit: u64, pinned: u64, usage: u64) -> Position {
         load: Load { pinned, usage },
         cache: Cache::Spare,
         room: mib(4000),
+        left_in_pod: None,
     }
 }
 

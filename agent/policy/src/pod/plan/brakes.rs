@@ -15,7 +15,7 @@ use crate::container::brake::{Brake, Cache, Position};
 use crate::container::give_back::Guard;
 use crate::container::line::{self, PendingLimit};
 use crate::container::run::{Life, Run};
-use crate::io::Phase;
+use crate::io::{ContainerKind, Phase, RunState};
 use crate::pod::matching::Unmatched;
 
 /// For how long a brake may hold, or why it must be off.
@@ -55,7 +55,13 @@ pub(super) fn next<'a>(situation: &Situation<'a>) -> Vec<NextBrake<'a>> {
         }
     }
     for Unmatched { run, candidates } in &situation.pod.unmatched {
-        let could_be = |standing: &&Standing| candidates.contains(&standing.container.name);
+        let could_be = |Standing { container, .. }: &&Standing| {
+            // An init container whose cgroup has gone has most likely succeeded. If not, a brake
+            // only delays its kill until the status says so.
+            let has_ended = container.view.kind == ContainerKind::Init
+                && matches!(container.view.status.state, RunState::Running(_));
+            candidates.contains(&container.name) && !has_ended
+        };
         let candidates = situation.standings.iter().filter(could_be);
         let permits = candidates.map(|standing| permit(situation, standing, Some(run)));
         let strictest = permits.reduce(|strictest, permit| Ok(strictest?.min(permit?)));
@@ -104,6 +110,9 @@ fn next_of<'a>(
             Cache::Spare
         },
         room: situation.node.real_room,
+        left_in_pod: pod_limit
+            .filter(|_| situation.is_granted())
+            .map(|limit| limit - situation.pod.pinned()),
     };
     let permit = permit.and_then(|hold| {
         if is_far {

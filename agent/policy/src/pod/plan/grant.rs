@@ -22,26 +22,30 @@ pub(super) fn granted(container: &Container, pod: &PodState, turn: &Turn) -> Opt
     ) && container.drift_by(Author::Memlift) == Drift::SpecAbove;
     let is_in_doubt = pod.view.pending.is_some() || turn.node.infeasible.contains(&pod.view.qos);
     // A lowering that the kubelet still has would take the pod's limit from under the raise.
-    if is_accepted && !is_in_doubt && !pod.is_giving_back() && container.may_be_written(turn) {
+    let is_due =
+        is_accepted && !is_in_doubt && !pod.is_giving_back() && container.may_be_written(turn);
+    // Only a sample of this very moment shows that a lower limit will not kill.
+    let is_fresh = pod.sampler.is_fresh(turn.now);
+    // After someone has reverted one raise, the next can be smaller than what is still in force.
+    let is_smaller = size.spec.limit < size.limit;
+    if is_due && (!is_smaller || (is_fresh && rests_under(container, size.spec.limit))) {
         return Some(size.spec.limit);
     }
-    let is_called_off =
-        matches!(pod.resize.state(), State::GivenUp(_)) || size.spec.limit < size.limit;
-    // Only a sample of this very moment shows that the write will not kill.
-    let goes = is_called_off && pod.sampler.is_fresh(turn.now) && can_take_back(pod);
+    let is_called_off = matches!(pod.resize.state(), State::GivenUp(_)) || is_smaller;
+    let goes = is_called_off && is_fresh && can_take_back(pod);
     (size.is_early() && !goes).then_some(size.limit)
+}
+
+fn rests_under(container: &Container, limit: Bytes) -> bool {
+    !line::catches(limit, container.pinned()) && container.is_at_rest()
 }
 
 /// Whether every raise that was applied early could go without hurting anything.
 pub(super) fn can_take_back(pod: &PodState) -> bool {
     let applied = |container: &Container| Some(container.size?.applied.limit);
     let limit = cgroup::total(&pod.containers, pod.view.overhead, applied);
-    let pinned =
-        pod.runs().map(|run| run.sample.pinned).sum::<Bytes>() + pod.cgroup.pod_level.pinned;
-    let fits = |container: &Container| {
-        let is_under = |limit: Bytes| !line::catches(limit, container.pinned());
-        applied(container).is_some_and(is_under) && container.is_at_rest()
-    };
+    let fits =
+        |container: &Container| applied(container).is_some_and(|it| rests_under(container, it));
     let mut early = pod
         .containers
         .iter()
@@ -49,7 +53,7 @@ pub(super) fn can_take_back(pod: &PodState) -> bool {
         .peekable();
     early.peek().is_none()
         || (early.all(fits)
-            && !line::catches(limit, pinned)
+            && !line::catches(limit, pod.pinned())
             && pod.sampler.is_current()
             && pod.view.phase == Phase::Live)
 }

@@ -30,25 +30,22 @@ pub(super) fn of_pod(situation: &Situation) -> Option<Bytes> {
     let total = |limit_of: &dyn Fn(&Container) -> Option<Bytes>| {
         cgroup::total(&pod.containers, pod.view.overhead, limit_of)
     };
+    let (needed, is_granted) = (total(&limit), situation.is_granted());
+    let running = total(&|container| container.run().and(limit(container)));
     // What a container that is not running will start with is only a guess.
-    let (needed, needed_now) = (
-        total(&limit),
-        total(&|container| container.run().and(limit(container))),
-    );
+    let needed_now = if is_granted { needed } else { running };
     Some(if pod.cgroup.is_under(needed_now) && situation.can_lift {
         one_page_short(needed, page)
     } else if now > needed && pod.cgroup.is_lifted(needed, page) {
-        let is_granted = situation
-            .standings
-            .iter()
-            .any(|standing| standing.granted.is_some());
         let presumed = needed.max(pod.limit_during_init()).floor_to(page);
-        match pod.cgroup.by_kubelet.unwrap_or(presumed) {
-            _ if is_granted => now,
+        let lower = match pod.cgroup.by_kubelet.unwrap_or(presumed) {
             // A raise has been taken back, and the kubelet never had it.
-            by_kubelet if by_kubelet + page > needed => by_kubelet.min(now),
-            _ => one_page_short(needed, page),
-        }
+            by_kubelet if by_kubelet + page > needed && !is_granted => by_kubelet.min(now),
+            _ => one_page_short(needed.max(presumed), page).min(now),
+        };
+        // A container that has ended can leave files that the pod is still charged for.
+        let fits = pod.sampler.is_fresh(situation.now) && pod.pinned() < lower;
+        if fits { lower } else { now }
     } else {
         now
     })

@@ -45,10 +45,13 @@ fn is_able(container: &Container, way: Repair, turn: &Turn) -> bool {
         container.sensing(turn.now, &turn.node.config) == Sensing::Brake && is_clear;
     let fits_lower =
         can_drop_cache || sample.usage + tuning::CLEAR_FOR_REPAIR < sample.limits.limit;
+    let lent = container.spec().zip(container.baseline.as_ref());
+    let has_lent = container.is_raised()
+        && lent.is_some_and(|(spec, baseline)| spec.request > baseline.request);
     container.repaired_in.as_ref() != Some(&sample.id)
         && (is_clear || !container.may_be_written(turn))
         && match way {
             Repair::Up => container.has_headroom(),
-            Repair::Down => container.is_raised() && turn.node.can_lower() && fits_lower,
+            Repair::Down => has_lent && turn.node.can_lower() && fits_lower,
         }
 }

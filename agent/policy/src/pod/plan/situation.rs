@@ -78,6 +78,12 @@ impl<'a> Situation<'a> {
         standings.find(|standing| standing.container.name == container.name)
     }
 
+    /// Whether a raise is in force ahead of the kubelet.
+    pub(super) fn is_granted(&self) -> bool {
+        let mut standings = self.standings.iter();
+        standings.any(|standing| standing.granted.is_some())
+    }
+
     pub(super) fn wants_memory(&self) -> bool {
         self.standings
             .iter()
