@@ -97,7 +97,6 @@ fn shared() -> Vec<Wave> {
         wave(
             "kills",
             scenarios![
-                brake_cost::node_sizes_its_heap_as_without_memlift,
                 recovery::other_exits_137_earn_nothing,
                 recovery::crash_loop_with_the_brake_off_ends,
                 recovery::crash_loop_in_the_first_instant_ends,
@@ -115,6 +114,7 @@ fn shared() -> Vec<Wave> {
         wave(
             "programs",
             scenarios![
+                brake_cost::node_sizes_its_heap_as_without_memlift,
                 real_programs::redis_overwritten_during_bgsave_is_saved,
                 real_programs::python_loading_more_than_its_limit_is_saved,
                 real_programs::postgres_sorting_in_memory_is_saved,

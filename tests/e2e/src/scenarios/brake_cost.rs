@@ -46,6 +46,7 @@ pub fn node_sizes_its_heap_as_without_memlift(cx: &Context) -> Result<()> {
         .with(Container::hog("sibling", ""));
     let turn = cx.turn()?;
     let pods = cx.start([alone.control(), alone.protect("2x"), family.protect("2x")])?;
+    let started = now();
     let heaps = |nth| -> Result<[u64; 3]> {
         let [control, alone, family] = pods.each_ref().map(|pod| -> Result<u64> {
             Ok(mib(expect::repeats(pod, APP, "heap ", nth)?.text
@@ -60,7 +61,10 @@ pub fn node_sizes_its_heap_as_without_memlift(cx: &Context) -> Result<()> {
         alone == control && family == control,
         "at the start: {alone} MiB alone and {family} with a sibling, against {control}"
     );
-    observe_for(60)?;
+    wait_until("the first minute to pass", 90, || now() > started + 62.0)?;
+    expect::kernel(&pods[2], APP, "to have a line of its own", 30, |it| {
+        it.own.line().is_some()
+    })?;
     expect::armed(&pods[1], APP)?;
     pods.iter().try_for_each(|pod| pod.open_gate(1))?;
     let [control, alone, family] = heaps(2)?;
