@@ -127,7 +127,7 @@ spec:
       tolerations:
         - operator: Exists
       securityContext:
-        # Root owns memory.high, so writing it needs no capability.
+        # Root owns memory.high and memory.max, so writing them needs no capability.
         runAsUser: 0
         runAsGroup: 0
         seLinuxOptions:

@@ -83,8 +83,9 @@ impl DriftCheck {
             .filter(|_| self.author == Writer::Other)
             .fold(spec, |a, b| a.max(*b));
         let is_short = |it: &u64| {
-            (it / tolerances.page * tolerances.page).abs_diff(own.limit + tolerances.page) % MIB
-                == 0
+            (it / tolerances.page * tolerances.page)
+                .abs_diff(own.limit + tolerances.page)
+                .is_multiple_of(MIB)
         };
         let is_early = own.limit < highest && self.limits.iter().any(is_short);
         let has_line =

@@ -109,7 +109,7 @@ fn print_history(seed: u64) {
 
 fn conclude(found: &Survey) {
     // Past the test harness, so that a run that passes shows its losses too.
-    write!(io::stderr(), "{}", found.summary()).unwrap();
+    io::stderr().write_all(found.summary().as_bytes()).unwrap();
     for (seed, failure) in &found.failures {
         println!("seed {seed}: {failure}");
     }
