@@ -118,7 +118,7 @@ impl DriftCheck {
             self.author == Writer::Memlift && faults.agent_is_informed() && !faults.cannot_lower;
         let fit = cgroup
             .pod
-            .filter(|_| !faults.repair_refused)
+            .filter(|_| !faults.repair_refused && !faults.fully_booked)
             .map(|pod| pod.fit);
         let differs = !tolerances.same_limit(spec, own.limit) || fit == Some(Fit::TooSmall);
         let is_in_use = own.limit > self.by_kubelet && own.pinned + MIB >= self.by_kubelet;

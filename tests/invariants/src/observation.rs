@@ -265,6 +265,8 @@ pub struct Faults {
     /// A resize of the pod was refused or deferred, so the next that could repair its cgroup may be
     /// minutes off.
     pub repair_refused: bool,
+    /// The node's requests leave no room even for the MiB that repairs a pod's cgroup.
+    pub fully_booked: bool,
     /// A write to the pod's cgroups has failed in the last minute.
     pub writes_fail: bool,
     /// Kubernetes 1.33, where no limit can be lowered.

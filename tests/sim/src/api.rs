@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use memlift_api::{BASELINE_KEY, Bytes};
 use memlift_invariants::{Resources, Writer};
-use memlift_policy::{ApiCall, ApiServer, Input, Outcome, Owner, Step, Version};
+use memlift_policy::{ApiCall, ApiServer, CallKind, Input, Outcome, Owner, Step, Version};
 use rand::Rng;
 
 use crate::agenda::Event;
@@ -191,7 +191,9 @@ impl World<'_> {
         let asked = &mut self.pods[pod];
         asked.answered_at = asked.answered_at.max(self.now + delay);
         asked.was_refused |= matches!(outcome, Outcome::Forbidden { .. });
-        asked.last_call_failed = matches!(outcome, Outcome::Failed(_));
+        if call.kind() != CallKind::Store {
+            asked.last_call_failed = matches!(outcome, Outcome::Failed(_));
+        }
         let reply = Input::Reply {
             pod: self.pods[pod].id.uid.clone(),
             call: call.kind(),

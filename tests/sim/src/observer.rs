@@ -31,6 +31,7 @@ const AT_REST_AFTER: Duration = secs(120);
 pub(crate) struct Observer {
     /// No raise fits in the books, and memlift has lent nothing that it could take back.
     node_full: bool,
+    fully_booked: bool,
     /// Whether free memory covered all raises when the latest one was asked for.
     backed: Option<bool>,
 }
@@ -167,6 +168,7 @@ impl World<'_> {
             rollback: self.rollback(pod),
             faults: Faults {
                 repair_refused: pod.was_refused,
+                fully_booked: self.observer.fully_booked,
                 writes_fail: self.lacks_brakes(pod),
                 agent: self.agent_health(),
                 api_unusable: self.api.is_unusable(),
@@ -277,8 +279,9 @@ impl World<'_> {
     pub(crate) fn review_books(&mut self) {
         let booked: u64 = self.pods.iter().map(Pod::scheduled).sum();
         let lent = |it: &Container| it.spec != it.plan.spec || it.actuated != it.plan.spec;
+        self.observer.fully_booked = booked + MIB > self.cluster.allocatable;
         let full = self.cluster.reserve == 0
-            && booked + MIB > self.cluster.allocatable
+            && self.observer.fully_booked
             && !self
                 .pods
                 .iter()

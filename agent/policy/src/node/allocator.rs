@@ -71,10 +71,8 @@ impl Allocator {
         smallest_first.sort_by_key(|claim| claim.step);
         let unserved = (1..=smallest_first.len() as u64).rev();
         for (claim, unserved) in smallest_first.into_iter().zip(unserved) {
-            // The MiB of a repair needs room only in the books.
-            let share_among = |count: u64| {
-                (books.scaled(1, count) + claim.prepaid).min(real.scaled(1, count).max(Bytes::MIB))
-            };
+            let share_among =
+                |count: u64| (books.scaled(1, count) + claim.prepaid).min(real.scaled(1, count));
             let least = claim.step.min(SMALLEST_STEP);
             if share_among(1) >= least {
                 let fair = share_among(unserved).min(share_among(rivals).max(claim.need()));
@@ -84,9 +82,8 @@ impl Allocator {
         }
     }
 
-    /// Lets a grant grow to its burst step, within an eighth of the room, a third if the others
-    /// could all still double and any one reach its ceiling, or what none of them could ask for. The
-    /// reserve is left out: a hand-over takes longer than the resize that it saves.
+    /// Lets a grant grow to its burst step, within an eighth of the room, a third if the others could
+    /// all still double and any one reach its ceiling, or what none of them could ask for. The reserve is left out: a hand-over takes longer than the resize that it saves.
     fn top_up(&self, claims: &mut [Claim]) {
         let granted: Bytes = claims.iter().map(|claim| claim.grant).sum();
         let unbooked = self.unbooked() - self.owed_to_reserve;
