@@ -203,14 +203,10 @@ impl World<'_> {
     }
 
     fn rollback(&self, pod: &Pod) -> Rollback {
-        let is_early = |it: &&Container| {
-            it.running()
-                .is_some_and(|cgroup| cgroup.controls.limit > whole_pages(it.actuated.limit))
-        };
         let needs_it =
             |it: &Container| it.pinned() + MIB >= it.actuated.limit || it.reached.is_none();
         let is_full = pod.pinned() + MIB >= pod.total(|it| it.actuated.limit);
-        let mut early = pod.containers.iter().filter(is_early);
+        let mut early = pod.containers.iter().filter(|it| is_early(it));
         if pod.presence == Presence::Terminating || early.any(|it| is_full || needs_it(it)) {
             Rollback::Harmful
         } else {
@@ -386,8 +382,15 @@ fn is_small(pod: &Pod) -> bool {
     pod.actuated < whole_pages(pod.total(|container| container.actuated.limit))
 }
 
+fn is_early(container: &Container) -> bool {
+    let cgroup = container.running();
+    cgroup.is_some_and(|it| it.controls.limit > whole_pages(container.actuated.limit))
+}
+
 fn fit(pod: &Pod) -> Fit {
-    if !is_small(pod) {
+    // As when the kubelet has stopped halfway through a raise whose container has died since.
+    let is_left_lifted = pod.controls.limit > pod.actuated && !pod.containers.iter().any(is_early);
+    if !is_small(pod) && !is_left_lifted {
         Fit::HasRoom
     } else if pod.controls.limit + PAGE >= whole_pages(pod.total(|it| it.actuated.limit)) {
         Fit::Lifted

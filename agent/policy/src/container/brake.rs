@@ -51,6 +51,7 @@ pub(crate) struct Position {
     pub(crate) pending: Option<PendingLimit>,
     pub(crate) load: Load,
     pub(crate) cache: Cache,
+    pub(crate) is_growing: bool,
     /// What the node has to spare for a margin.
     pub(crate) room: Bytes,
     /// How much more the pod can pin under a limit that the kubelet has yet to write for it.
@@ -201,7 +202,12 @@ impl Brake {
         });
         let was_at_limit = self.line() == Some(at.limit);
         next.state = match (permit, held_at, at.pending) {
-            (Err(why), ..) => State::Off(why),
+            (Err(why), ..) => {
+                if let Some(episode) = self.holding_since().and(next.episode.as_mut()) {
+                    episode.held = episode.held.saturating_add(last_sleep);
+                }
+                State::Off(why)
+            }
             _ if held >= next.allowance => {
                 next.episode
                     .iter_mut()
@@ -243,7 +249,8 @@ impl Brake {
             return at.load.is_past(at.limit).then_some(at.limit);
         };
         let was_hard = matches!(self.state, State::Holding { line, margin: Bytes::ZERO, .. } if line == line::hard(pending.limit));
-        if pending.is_slipping(at.load.pinned)
+        // Siblings can take it past the line too, and holding it harder would not stop them.
+        if (at.is_growing && pending.is_slipping(at.load.pinned))
             || (was_hard && at.load.pinned > line::hard(pending.limit))
         {
             return Some(line::hard(pending.limit));

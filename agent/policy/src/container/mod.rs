@@ -353,6 +353,8 @@ impl Container {
         }
         self.observe_quiet(now, self.used(sensing, around.pod_level));
         let kubelet = match around.kubelet {
+            // Someone else's lowering has taken the place of memlift's.
+            _ if self.drift_by(Author::Other) == Drift::SpecBelow => Kubelet::CaughtUp,
             Kubelet::CaughtUp if self.view.status.allocated != Some(size.spec.request) => {
                 Kubelet::Silent
             }

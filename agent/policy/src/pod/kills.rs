@@ -1,6 +1,6 @@
 //! Notices kills, says why each rescue failed, and earns the container more memory.
 
-use memlift_api::{Blocker, BrakeOff, KillCause};
+use memlift_api::{Blocker, BrakeOff, Bytes, KillCause};
 
 use super::cgroup;
 use super::oom_counters::{Killer, OomCounters};
@@ -9,7 +9,7 @@ use super::state::PodState;
 use crate::container::Container;
 use crate::container::run::Life;
 use crate::context::Turn;
-use crate::io::{ContainerTrait, Event, Exit, ExitKind, KillScope, RunId, RunState};
+use crate::io::{ContainerTrait, Event, Exit, ExitKind, KillScope, Move, RunId, RunState, Trigger};
 use crate::time::Moment;
 
 /// Whether the pod's limit in the kernel had room for those of its containers.
@@ -109,6 +109,7 @@ fn in_status(
             (ExitKind::Sigkill, Sight::First) | (ExitKind::Success | ExitKind::Failure, _) => false,
             // Over a gap in the samples, the count may as well be a sibling's.
             (ExitKind::Sigkill, _) if counters.kill_fell_into_a_gap() => false,
+            (ExitKind::Sigkill, _) if counters.went_quietly(run) => false,
             // containerd sometimes misses the OOM event, and names it for a run that outlived one.
             (ExitKind::OomKilled | ExitKind::Sigkill, _) => {
                 counters.has_unexplained_kill(now)
@@ -141,10 +142,20 @@ fn report_and_earn_raise(container: &mut Container, kill: &Kill, room: PodRoom, 
 
     let runs_on =
         kill.scope == KillScope::Process || !container.view.has(ContainerTrait::NeverRestarted);
-    if kill.killer == Some(Killer::OwnLimit) && room == PodRoom::Enough && runs_on {
+    let is_observing = turn.node.is_observing();
+    if kill.killer == Some(Killer::OwnLimit) && room == PodRoom::Enough && (runs_on || is_observing)
+    {
         container.kills.earn_raise(turn.now, limit);
-        if container.raise_after_kill(turn.now, limit).is_none() {
+        let step = container.raise_after_kill(turn.now, limit);
+        if step.is_none() || is_observing {
             container.kills.drop_raise();
+        }
+        // Without a margin, a container that grows slowly is never seen past its limit.
+        let step = step.unwrap_or_default().min(container.headroom());
+        if is_observing && step > Bytes::ZERO && container.dry_run.is_none() {
+            let (from, to) = (limit, limit + step);
+            let event = Event::WouldRaise(Move { from, to }, Trigger::Killed);
+            container.reporter.event(event, turn);
         }
     }
     if container.run().is_none() {

@@ -56,6 +56,8 @@ pub(crate) struct OomCounters {
     /// The runs of the last sample.
     runs: Vec<RunId>,
     gone_with_a_kill: BTreeMap<RunId, Departure>,
+    /// Those whose cgroup went while every kill had a known victim, and when.
+    gone_quietly: BTreeMap<RunId, Moment>,
 }
 
 /// A run's cgroup went just as a kill was counted.
@@ -89,11 +91,18 @@ impl OomCounters {
         let is_gone = |id: &RunId| pod.runs.iter().all(|run| run.id != *id);
         let ran_out = self.oom.is_unexplained(now)
             || (self.oom.count > 0 && now.since(self.oom.rose_at) <= SAME_INCIDENT);
-        for id in self.runs.drain(..).filter(|id| coincides && is_gone(id)) {
-            let killer = (!ran_out && !self.own_oom.contains_key(&id)).then_some(Killer::Node);
-            self.gone_with_a_kill
-                .insert(id, Departure { at: now, killer });
+        let is_quiet = !self.has_unexplained_kill(now);
+        for id in self.runs.drain(..).filter(is_gone) {
+            if coincides {
+                let killer = (!ran_out && !self.own_oom.contains_key(&id)).then_some(Killer::Node);
+                self.gone_with_a_kill
+                    .insert(id, Departure { at: now, killer });
+            } else if is_quiet {
+                self.gone_quietly.insert(id, now);
+            }
         }
+        self.gone_quietly
+            .retain(|_, at| now.since(*at) <= STATUS_LAG);
         self.gone_with_a_kill
             .retain(|_, departure| now.since(departure.at) <= STATUS_LAG);
         self.runs.extend(pod.runs.iter().map(|run| run.id.clone()));
@@ -105,6 +114,10 @@ impl OomCounters {
 
     pub(crate) fn went_with_a_kill(&self, run: &RunId) -> bool {
         self.gone_with_a_kill.contains_key(run)
+    }
+
+    pub(crate) fn went_quietly(&self, run: &RunId) -> bool {
+        self.gone_quietly.contains_key(run)
     }
 
     pub(crate) fn has_unexplained_kill(&self, now: Moment) -> bool {

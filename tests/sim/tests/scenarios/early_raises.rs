@@ -192,3 +192,12 @@ fn start_up_burst_after_an_init_container_with_the_same_limit_is_saved() {
         assert_eq!(pod.containers[1].deaths, []);
     }
 }
+
+#[test]
+fn observer_says_that_it_would_have_raised_slow_growth_beside_a_sibling() {
+    let workload = Workload::steady(IDLE).then(secs(5), 300 * MIB, 15 * MIB);
+    let mut scenario = beside_an_idle_sibling(workload);
+    scenario.cluster.mode = memlift_api::Mode::Observe;
+    let verdict = play(&scenario);
+    assert_code(&verdict.with.pods[0], Reason::MemoryWouldRaise, "killed");
+}

@@ -13,6 +13,7 @@ fn position(limit: u64, pinned: u64, usage: u64) -> Position {
         pending: None,
         load: Load { pinned, usage },
         cache: Cache::Spare,
+        is_growing: true,
         room: mib(4000),
         left_in_pod: None,
     }

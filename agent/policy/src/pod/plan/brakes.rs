@@ -109,6 +109,7 @@ fn next_of<'a>(
         } else {
             Cache::Spare
         },
+        is_growing: !run.trend.is_flat(),
         room: situation.node.real_room,
         left_in_pod: pod_limit
             .filter(|_| situation.is_granted())
