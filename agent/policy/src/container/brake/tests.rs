@@ -146,6 +146,27 @@ fn under_a_pending_limit_there_is_no_margin_and_the_last_sleep_comes_off_the_hol
 }
 
 #[test]
+fn a_container_that_is_not_growing_is_not_held_harder() {
+    let idle = Position {
+        is_growing: false,
+        ..raised(286)
+    };
+    assert_eq!(after(&[]).next(at(1.0), idle, HOLD).line(), Some(mib(278)));
+}
+
+#[test]
+fn a_container_in_its_margin_is_held_harder_as_the_pod_nears_a_pending_limit() {
+    let line = |left| {
+        let in_margin = Position {
+            left_in_pod: Some(mib(left)),
+            ..position(500, 505, 505)
+        };
+        after(&[]).next(at(1.0), in_margin, HOLD).line()
+    };
+    assert_eq!([100, 10].map(line), [500, 400].map(|it| Some(mib(it))));
+}
+
+#[test]
 fn a_container_found_past_its_line_is_not_held_again() {
     assert_eq!(Brake::new().next(at(0.0), raised(290), HOLD).state(), SPENT);
 }
