@@ -262,6 +262,8 @@ pub(crate) const NODE_MARGIN: (Ratio, Bytes) = (Ratio(1, 50), Bytes::mib(128));
 /// Bursts that start together are caught milliseconds apart, so the first must leave some room
 /// for up to this many others.
 pub(crate) const MOST_RIVALS: u64 = 8;
+/// Memory is kept back for what growing containers will take within this time.
+pub(crate) const RIVAL_WITHIN: Duration = seconds(5);
 /// A burst may take this share of the room, if that leaves enough for the others.
 pub(crate) const BURST_SHARE: Ratio = Ratio(1, 3);
 /// The share of its limit that gets a container going again for a while.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::stopwatch::Stopwatch;
 use crate::violation::require;
-use crate::{Cgroup, Fit, Limits, Observation, Rollback, Tolerances, Violation, Writer};
+use crate::{Agent, Cgroup, Fit, Limits, Observation, Rollback, Tolerances, Violation, Writer};
 
 const MIB: u64 = 1 << 20;
 
@@ -93,9 +93,11 @@ impl DriftCheck {
         let is_accepted = (is_the_kubelets || is_early)
             && own.max - own.limit <= (own.limit / 4).max(64 * MIB)
             && has_line(own)
-            && cgroup
-                .pod
-                .is_none_or(|pod| has_line(pod.limits) && pod.limits.limit <= pod.accepted);
+            && cgroup.pod.is_none_or(|pod| {
+                // The keeper takes margins off, but only the agent takes a raise back.
+                has_line(pod.limits)
+                    && (pod.limits.limit <= pod.accepted || before.faults.agent != Agent::Running)
+            });
         require!(
             self.unaccepted.run(!is_accepted, span) <= tolerances.reaction,
             WithinAcceptedSpec,

@@ -75,7 +75,9 @@ impl Allocator {
                 |count: u64| (books.scaled(1, count) + claim.prepaid).min(real.scaled(1, count));
             let least = claim.step.min(SMALLEST_STEP);
             if share_among(1) >= least {
-                let fair = share_among(unserved).min(share_among(rivals).max(claim.need()));
+                let spare = (real - self.pods.approaching).scaled(1, rivals);
+                let part = share_among(rivals).min(spare);
+                let fair = share_among(unserved).min(part.max(claim.need()));
                 claim.grant = claim.step.min(fair).max(least).floor_mib();
                 (books, real) = (books - (claim.grant - claim.prepaid), real - claim.grant);
             }
@@ -87,7 +89,8 @@ impl Allocator {
     fn top_up(&self, claims: &mut [Claim]) {
         let granted: Bytes = claims.iter().map(|claim| claim.grant).sum();
         let unbooked = self.unbooked() - self.owed_to_reserve;
-        let mut free = unbooked.min(self.by_real_memory(Bytes::ZERO)) - granted;
+        let real = self.by_real_memory(Bytes::ZERO) - self.pods.approaching;
+        let mut free = unbooked.min(real) - granted;
         let mut askable = self.pods.headroom - granted;
         for claim in claims.iter_mut().filter(|claim| claim.is_granted()) {
             let others_double = self.pods.doubling - claim.limit.min(claim.headroom);

@@ -39,6 +39,20 @@ fn twelve_bursts_share_what_a_process_outside_the_pods_has_left() {
 }
 
 #[test]
+fn first_of_a_crowd_leave_enough_for_those_still_on_their_way_to_the_limit() {
+    let need = LIMIT + 4 * MIB;
+    let rises = |turn| Workload::steady(IDLE).then(secs(10) + millis(200) * turn, need, 80 * MIB);
+    let pods = (0..12).map(|turn| PodPlan::running(rises(turn))).collect();
+    let scenario = Scenario::new(secs(25), pods)
+        .leaving_room(12 * GIB)
+        .with(secs(5), Incident::Hog(12 * GIB - 1500 * MIB, secs(60)));
+    let verdict = play(&scenario);
+    for pod in 0..12 {
+        assert_saved(&verdict, pod, need);
+    }
+}
+
+#[test]
 fn full_node_holds_nothing_and_says_so() {
     let scenario = alone(120, burst_to(300 * MIB)).leaving_room(0);
     let verdict = play(&scenario);

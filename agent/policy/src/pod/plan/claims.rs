@@ -6,9 +6,9 @@ use memlift_api::Bytes;
 
 use super::lower;
 use super::situation::{Situation, Standing};
+use crate::container::Name;
 use crate::container::demand::Want;
 use crate::container::give_back::State;
-use crate::container::{Container, Name};
 use crate::context::Support;
 use crate::io::{Motive, PodUid};
 use crate::tuning;
@@ -35,13 +35,16 @@ pub(crate) struct Claim {
 impl Claim {
     /// The least that gets the container going again for a while.
     pub(crate) fn need(&self) -> Bytes {
-        let least = tuning::BARE_NEED.of(self.limit).max(tuning::SMALLEST_STEP);
-        self.step.min(least).floor_mib()
+        self.step.min(bare_need(self.limit)).floor_mib()
     }
 
     pub(crate) fn is_granted(&self) -> bool {
         self.grant > Bytes::ZERO
     }
+}
+
+fn bare_need(limit: Bytes) -> Bytes {
+    tuning::BARE_NEED.of(limit).max(tuning::SMALLEST_STEP)
 }
 
 /// What one pod, or all of them, take and could return.
@@ -51,6 +54,8 @@ pub(crate) struct Account {
     pub(crate) booked: Bytes,
     /// Raises that are granted but not used yet.
     pub(crate) unused: Bytes,
+    /// What containers that are growing, but ask for nothing yet, will take in a moment.
+    pub(crate) approaching: Bytes,
     /// Raises that could go back at once.
     pub(crate) idle: Bytes,
     /// Raises on their way back.
@@ -80,6 +85,7 @@ impl Sum for Account {
         accounts.fold(Self::default(), |all, one| Self {
             booked: all.booked + one.booked,
             unused: all.unused + one.unused,
+            approaching: all.approaching + one.approaching,
             idle: all.idle + one.idle,
             returning: all.returning + one.returning,
             growable: all.growable + one.growable,
@@ -140,7 +146,9 @@ fn claim(situation: &Situation, standing: &Standing) -> Option<Claim> {
 
 pub(in crate::pod) fn account(situation: &Situation) -> Account {
     let (pod, patch) = (situation.pod, situation.pod.resize.in_flight());
-    let of_container = |container: &Container| {
+    let of_container = |&Standing {
+                            container, want, ..
+                        }: &Standing| {
         let (size, baseline) = (container.size?, container.baseline.as_ref()?);
         let sent = patch.and_then(|patch| patch.step_of(&container.name));
         let asked = size
@@ -155,7 +163,16 @@ pub(in crate::pod) fn account(situation: &Situation) -> Account {
             }
             _ => Bytes::ZERO,
         };
+        let is_at_baseline = want.is_none() && top <= baseline.limit && container.has_headroom();
+        let rate = container
+            .run()
+            .filter(|_| is_at_baseline)
+            .map(|run| run.trend.recent_rate());
+        let soon = rate
+            .unwrap_or_default()
+            .scaled(tuning::RIVAL_WITHIN.as_secs(), 1);
         Some(Account {
+            approaching: soon.min(top + bare_need(top) - container.pinned()),
             booked: top - size.spec.limit,
             unused: top - baseline.limit.max(container.pinned()),
             idle: Bytes::ZERO,
@@ -166,7 +183,7 @@ pub(in crate::pod) fn account(situation: &Situation) -> Account {
             doubling: container.headroom().min(size.spec.limit),
         })
     };
-    let of_containers = pod.containers.iter().filter_map(of_container);
+    let of_containers = situation.standings.iter().filter_map(of_container);
     let mut account: Account = of_containers.chain([Account::of(pod.view.booked)]).sum();
     let idle = lower::lowerings(situation, Motive::Recall);
     account.idle = idle.iter().map(|lowering| lowering.freed).sum();
