@@ -117,10 +117,15 @@ impl Slot {
                 .is_some_and(|now| now.lowest_high() < limit as f64)
         };
         now() >= self.rested
-            && site.watch.limit_in_spec(load) == Some(limit)
+            && self.is_at_baseline(site)
+            && (!self.lane.is_protected() || is_watched())
+    }
+
+    fn is_at_baseline(&self, site: &Site) -> bool {
+        let (load, limit) = (&self.load, self.baseline.limit);
+        site.watch.limit_in_spec(load) == Some(limit)
             && site.watch.limit_in_status(load) == Some(limit)
             && site.is_applied(load)
-            && (!self.lane.is_protected() || is_watched())
     }
 
     fn has_finished_a_raise(&self, site: &Site) -> bool {
@@ -252,7 +257,7 @@ impl<'a> Pool<'a> {
         let is_stuck = |slot: &mut Slot| now() > slot.rested + PATIENCE && !slot.is_ready(site);
         let describe = |Slot { load, baseline, .. }: Slot| {
             format!(
-                "{} is not back at {} bytes and watched: spec {:?}, status {:?}, {:?}",
+                "{} is not back at {} bytes: spec {:?}, status {:?}, {:?}",
                 load.name(),
                 baseline.limit,
                 site.watch.limit_in_spec(&load),
@@ -260,7 +265,10 @@ impl<'a> Pool<'a> {
                 site.conductor.limits(&load.name())
             )
         };
-        let stuck: Vec<String> = self.slots.extract_if(.., is_stuck).map(describe).collect();
+        // memlift leaves the margin on for longer each time that it is needed, which is no fault.
+        let retired = self.slots.extract_if(.., is_stuck);
+        let faulty = retired.filter(|slot| !slot.is_at_baseline(site));
+        let stuck: Vec<String> = faulty.map(describe).collect();
         if !stuck.is_empty() {
             bail!(stuck.join("; "));
         }

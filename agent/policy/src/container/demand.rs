@@ -142,9 +142,7 @@ impl Demand {
                     tuning::BURST_STEP.0.of(limit),
                     tuning::BURST_STEP.1.of(limit),
                 );
-                let is_of_unknown_pace =
-                    has_arrived && trend.has_jumped_by_at_most(line::gap(limit).scaled(2, 1));
-                let step = if is_of_unknown_pace {
+                let step = if has_arrived && trend.has_jumped() {
                     most
                 } else {
                     rate.scaled(STEP_COVERS, 1)
@@ -241,13 +239,15 @@ mod tests {
             wanted(Sensing::Brake, 256, &held),
             Some(("caught", mib(512)))
         );
-        assert_eq!(after(Sensing::Brake, 256, &held).burst_step(), mib(2000));
+        let steady = [57, 157, 257, 258, 258, 258, 258];
+        assert_eq!(after(Sensing::Brake, 256, &steady).burst_step(), mib(1000));
     }
 
     #[test]
     fn a_burst_from_a_plateau_may_be_of_any_pace_and_a_leak_is_slow() {
         let step = |pinned: &[u64]| after(Sensing::Brake, 256, pinned).burst_step();
         assert_eq!(step(&[243, 243, 243, 257]), mib(11 * 256));
+        assert_eq!(step(&[0, 0, 0, 257]), mib(11 * 256));
         assert_eq!(step(&[251, 253, 255, 257]), mib(256));
     }
 

@@ -143,11 +143,12 @@ impl Trend {
         rates.max().unwrap_or_default()
     }
 
-    /// Whether it has just jumped, from so near by that `recent_rate` says nothing of its pace.
-    pub(crate) fn has_jumped_by_at_most(&self, most: Bytes) -> bool {
+    /// Whether it has just jumped from rest. The jump may have taken any part of the time between two
+    /// samples, so `recent_rate` says nothing of its pace.
+    pub(crate) fn has_jumped(&self) -> bool {
         let lowest = self.recent_points().map(|point| point.pinned).min();
         let jump = self.latest.pinned - lowest.unwrap_or(self.latest.pinned);
-        (LEAST_JUMP..=most).contains(&jump) && self.sustained_rate(2) == Bytes::ZERO
+        jump >= LEAST_JUMP && self.sustained_rate(2) == Bytes::ZERO
     }
 
     fn recent_points(&self) -> impl Iterator<Item = &Point> {
