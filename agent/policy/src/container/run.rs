@@ -52,7 +52,7 @@ impl Life {
     }
 }
 
-/// Who last wrote the limit of the pod's cgroup.
+/// Whether the pod's cgroup holds the kubelet's limit for the spec, or a value of memlift's.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum PodLimit {
     Kubelets,

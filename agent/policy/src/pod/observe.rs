@@ -81,7 +81,13 @@ pub(super) fn present(pod: &mut PodState, turn: &mut Turn) {
     let presumed = pod.presumed_author();
     let spec = |container: &Container| Some(container.spec()?.limit);
     let total = cgroup::total(&pod.containers, pod.view.overhead, spec);
-    let pod_limit = if pod.cgroup.is_lifted(total, turn.node.config.page_size) {
+    let has_margin = pod
+        .cgroup
+        .limits
+        .is_some_and(|limits| limits.max > limits.limit);
+    let pod_limit = if pod.cgroup.is_lifted(total, turn.node.config.page_size)
+        || (has_margin && pod.cgroup.is_under(total))
+    {
         PodLimit::Lifted
     } else {
         PodLimit::Kubelets

@@ -29,6 +29,13 @@ pub(super) fn of_run(situation: &Situation, next: &NextBrake, brakes: &[NextBrak
         }
         _ => next.brake.line(),
     };
+    // A spent hold takes the margin off the pod, where the kernel would kill the largest container.
+    let is_over = |limit: Bytes| situation.pod.pinned() > limit;
+    if brakes.iter().any(|next| next.brake.is_spent())
+        && in_force::of_pod(situation).is_some_and(is_over)
+    {
+        return Limits::plain(next.limit);
+    }
     limits(situation, next.limit, next.brake.margin(), line)
 }
 
