@@ -118,6 +118,7 @@ impl Slot {
         };
         now() >= self.rested
             && self.is_at_baseline(site)
+            && site.is_applied(load)
             && (!self.lane.is_protected() || is_watched())
     }
 
@@ -125,7 +126,6 @@ impl Slot {
         let (load, limit) = (&self.load, self.baseline.limit);
         site.watch.limit_in_spec(load) == Some(limit)
             && site.watch.limit_in_status(load) == Some(limit)
-            && site.is_applied(load)
     }
 
     fn has_finished_a_raise(&self, site: &Site) -> bool {

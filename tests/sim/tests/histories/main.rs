@@ -39,6 +39,23 @@ fn seeded_histories_pass() {
     }
 }
 
+/// Coincidences that are too rare for the quick seeds.
+#[test]
+fn rare_histories_pass() {
+    for (seed, what) in [
+        (32_497, "a raise that is smaller than a reverted one"),
+        (32_611, "a repair under someone else's request"),
+        (43_975, "a second raise before the pod's write"),
+        (45_539, "a brake that a full node turns on and off"),
+        (50_216, "someone else's lowering in place of memlift's"),
+        (102_286, "an exit 137 before a sibling's kill"),
+        (326_558, "a spent hold beside a sibling's margin"),
+        (333_453, "a late raise in a pod that has a margin"),
+    ] {
+        assert_eq!(judge(&generate(seed)).failures(), [], "{what}");
+    }
+}
+
 #[test]
 #[ignore = "takes minutes"]
 fn wide_range_of_histories_passes() {
