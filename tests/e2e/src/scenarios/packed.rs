@@ -18,9 +18,9 @@ pub fn full_node_is_reported_and_holds_nothing(cx: &Context) -> Result<()> {
     expect::released(&pod, APP)?;
     pod.open_gate(1)?;
     expect::reaches(&pod, APP, PEAK)?;
-    expect::event(&pod, "MemoryNodeFull")?;
     pod.open_gate(2)?;
     expect::oom_killed(&pod, APP)?;
+    expect::event(&pod, "MemoryNodeFull")?;
     expect::event_saying(&pod, "MemoryOOMKilled", &["node is full", "reserve"])?;
     expect::never_held(&pod, APP)?;
     expect::never_resized(&pod)

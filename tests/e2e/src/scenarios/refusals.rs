@@ -57,16 +57,16 @@ fn rolls_back(cx: &Context, pod: &Pod, control: &Pod, reason: &str) -> Result<()
     pod.open_gate(1)?;
     expect::reaches(pod, APP, BURST)?;
     drop(turn);
+    expect::oom_killed(control, APP)?;
     expect::pending(pod, reason)?;
-    stays_open_until_unused(cx, pod)?;
-    expect::nothing_left(pod)?;
-    expect::oom_killed(control, APP)
+    stays_open_until_unused(cx, pod)
 }
 
 pub fn deferred_raise_is_rolled_back_once_it_is_unused(cx: &Context) -> Result<()> {
     let control = cx.create(bursting("control"))?;
     let pod = faults::start_with_resizes_deferred(cx, bursting("deferred").protect("8x"))?;
-    rolls_back(cx, &pod, &control, "Deferred")
+    rolls_back(cx, &pod, &control, "Deferred")?;
+    expect::nothing_left(&pod)
 }
 
 pub fn infeasible_raise_is_rolled_back_and_like_pods_wait_for_the_kubelet(
@@ -89,6 +89,10 @@ pub fn infeasible_raise_is_rolled_back_and_like_pods_wait_for_the_kubelet(
     ])?;
     faults::overstate_allocatable(cx, cx.cluster.allocatable()? + 4 * GIB)?;
     rolls_back(cx, &pod, &control, "Infeasible")?;
+    // A smaller raise may still fit, so it is watched again, as before its burst.
+    expect::kernel(&pod, APP, "to have only its first tripwire", 30, |it| {
+        it.own.max == Some(256 * MIB) && it.line() == Some(224 * MIB) && !it.is_held()
+    })?;
     cx.mend()?;
     pod.delete()?;
     pod.wait_until_gone()?;
