@@ -83,8 +83,9 @@ impl DriftCheck {
             .filter(|_| self.author == Writer::Other)
             .fold(spec, |a, b| a.max(*b));
         let is_short = |it: &u64| {
-            (it / tolerances.page * tolerances.page).abs_diff(own.limit + tolerances.page) % MIB
-                == 0
+            (it / tolerances.page * tolerances.page)
+                .abs_diff(own.limit + tolerances.page)
+                .is_multiple_of(MIB)
         };
         let is_early = own.limit < highest && self.limits.iter().any(is_short);
         let has_line =
@@ -117,7 +118,7 @@ impl DriftCheck {
             self.author == Writer::Memlift && faults.agent_is_informed() && !faults.cannot_lower;
         let fit = cgroup
             .pod
-            .filter(|_| !faults.repair_refused)
+            .filter(|_| !faults.repair_refused && !faults.fully_booked)
             .map(|pod| pod.fit);
         let differs = !tolerances.same_limit(spec, own.limit) || fit == Some(Fit::TooSmall);
         let is_in_use = own.limit > self.by_kubelet && own.pinned + MIB >= self.by_kubelet;
