@@ -13,6 +13,7 @@ fn position(limit: u64, pinned: u64, usage: u64) -> Position {
         pending: None,
         load: Load { pinned, usage },
         cache: Cache::Spare,
+        is_growing: true,
         room: mib(4000),
         left_in_pod: None,
     }
@@ -142,6 +143,27 @@ fn under_a_pending_limit_there_is_no_margin_and_the_last_sleep_comes_off_the_hol
         (holding.line(), holding.margin(), holding.deadline()),
         (Some(mib(240)), Bytes::ZERO, Some(at(10.0)))
     );
+}
+
+#[test]
+fn a_container_that_is_not_growing_is_not_held_harder() {
+    let idle = Position {
+        is_growing: false,
+        ..raised(286)
+    };
+    assert_eq!(after(&[]).next(at(1.0), idle, HOLD).line(), Some(mib(278)));
+}
+
+#[test]
+fn a_container_in_its_margin_is_held_harder_as_the_pod_nears_a_pending_limit() {
+    let line = |left| {
+        let in_margin = Position {
+            left_in_pod: Some(mib(left)),
+            ..position(500, 505, 505)
+        };
+        after(&[]).next(at(1.0), in_margin, HOLD).line()
+    };
+    assert_eq!([100, 10].map(line), [500, 400].map(|it| Some(mib(it))));
 }
 
 #[test]
