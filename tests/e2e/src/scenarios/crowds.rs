@@ -37,8 +37,13 @@ fn crowd_shares(cx: &Context, pods: &[Pod]) -> Result<()> {
     let (began, kills) = (now(), node_wide_kills(cx)?);
     pods.iter().try_for_each(|pod| pod.open_gate(1))?;
     // The kubelet resizes no pod while it clears away a dead container of that pod. So nobody
-    // goes on to die before everybody has outgrown the limit.
-    members(pods).try_for_each(|(pod, name)| expect::reaches(pod, name, FIRST_STEP).map(drop))?;
+    // goes on to die before everybody has a raise. The step alone can finish on the margin.
+    for (pod, name) in members(pods) {
+        expect::reaches(pod, name, FIRST_STEP)?;
+        expect::kernel(pod, name, "to get a share", 30, |it| {
+            it.own.limit > Some(LIMIT)
+        })?;
+    }
     pods.iter().try_for_each(|pod| pod.open_gate(2))?;
     let finished = |(pod, name): &(&Pod, &str)| !pod.reports(name, "done").is_empty();
     wait_until("every container to finish or die", 180, || {
