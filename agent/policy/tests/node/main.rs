@@ -45,7 +45,12 @@ fn exit_oom_killed(node: &mut Harness) {
 
 #[test]
 fn a_read_error_starts_neither_the_hold_nor_the_trend_again() {
-    let mut node = Harness::new(&[("memlift.io/max", "8x")], 185);
+    let mut node = Harness::new(&[("memlift.io/max", "8x")], 170);
+    // It is growing, because a jump from rest gets the largest step anyway.
+    for pinned in 171..=185 {
+        node.pin(pinned);
+        node.pass(1);
+    }
     let readable = std::mem::replace(&mut node.reading, Reading::Unreadable);
     node.pass(2);
     assert_eq!(
