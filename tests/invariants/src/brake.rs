@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::stopwatch::Stopwatch;
 use crate::violation::require;
-use crate::{Agent, Cgroup, Growth, Limits, Observation, Protection, Tolerances, Violation};
+use crate::{Cgroup, Growth, Limits, Observation, Protection, Tolerances, Violation};
 
 const MIB: u64 = 1 << 20;
 
@@ -64,7 +64,7 @@ impl BrakeCheck {
             at,
             "the cgroup was touched with protection {protection:?}: {cgroup:?}"
         );
-        let abandoned = cgroup.is_marked() && before.faults.agent != Agent::Running;
+        let abandoned = cgroup.awaits_keeper(before.faults.agent);
         require!(
             self.abandoned.run(abandoned, span) <= tolerances.keeper,
             BrakeOnlyWhileGrowable,

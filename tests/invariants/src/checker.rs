@@ -51,7 +51,7 @@ impl Checker {
         let resize = state.resize.step(&before, now, tolerances);
         let span = match before.faults.agent {
             Agent::DownWithKeeper => Duration::ZERO,
-            Agent::Running | Agent::Down => now.at.saturating_sub(before.at),
+            Agent::Running | Agent::Stopped | Agent::Down => now.at.saturating_sub(before.at),
         };
         resize
             .and(state.hold.step(&before, now, span, tolerances))

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use crate::stopwatch::Stopwatch;
 use crate::violation::require;
-use crate::{Agent, Cgroup, Fit, Limits, Observation, Rollback, Tolerances, Violation, Writer};
+use crate::{
+    Agent, Cgroup, Fit, Limits, Observation, PodCgroup, Rollback, Tolerances, Violation, Writer,
+};
 
 const MIB: u64 = 1 << 20;
 
@@ -16,12 +18,11 @@ pub(crate) struct DriftCheck {
     author: Writer,
     /// A limit that someone else has taken out of the spec, until the kernel's has moved.
     reverted: u64,
-    /// The last limit in the kernel that was the kubelet's.
-    by_kubelet: u64,
     apart: Stopwatch,
     undoable: Stopwatch,
     makeshift: Stopwatch,
     unaccepted: Stopwatch,
+    left_over: Stopwatch,
 }
 
 impl DriftCheck {
@@ -30,11 +31,11 @@ impl DriftCheck {
             limits: vec![first.spec.limit],
             author: Writer::Other,
             reverted: 0,
-            by_kubelet: first.spec.limit,
             apart: Stopwatch::default(),
             undoable: Stopwatch::default(),
             makeshift: Stopwatch::default(),
             unaccepted: Stopwatch::default(),
+            left_over: Stopwatch::default(),
         }
     }
 
@@ -81,11 +82,8 @@ impl DriftCheck {
         let is_the_kubelets = self
             .limits
             .iter()
-            .any(|it| tolerances.same_limit(*it, own.limit));
-        if is_the_kubelets {
-            self.by_kubelet = own.limit;
-        }
-        // What someone else has taken out of the spec stays for as long as it is in use.
+            .any(|it| tolerances.same_limit(*it, own.by_kubelet));
+        // What someone else has taken out of the spec cannot go at once.
         let highest = self
             .limits
             .iter()
@@ -97,16 +95,33 @@ impl DriftCheck {
                 .is_multiple_of(MIB)
         };
         let is_early = own.limit < highest && self.limits.iter().any(is_short);
-        let has_line =
-            |it: Limits| it.max == it.limit || it.high.is_some_and(|line| line <= it.limit);
-        let is_accepted = (is_the_kubelets || is_early)
+        let is_marked = |it: Limits| it.max == it.by_kubelet || it.marked;
+        let has_line = own.max == own.limit || own.high.is_some_and(|line| line <= own.limit);
+        let pod_is_accepted = |pod: PodCgroup| {
+            let Limits {
+                max, limit, high, ..
+            } = pod.limits;
+            let most = pod.accepted.max(pod.limits.by_kubelet + pod.left_files);
+            let has_line = max == limit || high.is_some() || pod.limits.is_past_limit();
+            // `BrakeCheck` says what the keeper owes it. Only the agent takes a raise back.
+            is_marked(pod.limits)
+                && ((limit <= most && has_line) || before.faults.agent != Agent::Running)
+        };
+        let is_accepted = is_the_kubelets
+            && (own.limit == own.by_kubelet || is_early)
+            && is_marked(own)
             && own.max - own.limit <= (own.limit / 4).max(64 * MIB)
-            && has_line(own)
-            && cgroup.pod.is_none_or(|pod| {
-                // The keeper takes margins off, but only the agent takes a raise back.
-                has_line(pod.limits)
-                    && (pod.limits.limit <= pod.accepted || before.faults.agent != Agent::Running)
-            });
+            && has_line
+            && cgroup.pod.is_none_or(pod_is_accepted);
+        let is_left_over = own.limit > spec.max(own.by_kubelet)
+            && before.faults.agent_is_informed()
+            && can_take_back(before, own);
+        require!(
+            self.left_over.run(is_left_over, span) <= tolerances.reaction,
+            WithinAcceptedSpec,
+            before.at + span,
+            "the spec says {spec}, and the kernel keeps a raise that is not in use: {cgroup:?}"
+        );
         require!(
             self.unaccepted.run(!is_accepted, span) <= tolerances.reaction,
             WithinAcceptedSpec,
@@ -132,11 +147,8 @@ impl DriftCheck {
             .filter(|_| !faults.rules_out_repair())
             .map(|pod| pod.fit);
         let differs = !tolerances.same_limit(spec, own.limit) || fit == Some(Fit::TooSmall);
-        let is_in_use = own.limit > self.by_kubelet && own.pinned + MIB >= self.by_kubelet;
         let apart = self.apart.run(can_mend && differs, span);
-        let undoable = self
-            .undoable
-            .run(!is_in_use && before.rollback == Rollback::Possible, span);
+        let undoable = self.undoable.run(can_take_back(before, own), span);
         require!(
             apart <= tolerances.drift || undoable <= tolerances.reaction,
             NoDrift,
@@ -155,4 +167,9 @@ impl DriftCheck {
         );
         Ok(())
     }
+}
+
+fn can_take_back(seen: &Observation, own: Limits) -> bool {
+    let is_in_use = own.limit > own.by_kubelet && own.pinned + MIB >= own.by_kubelet;
+    !is_in_use && seen.rollback == Rollback::Possible
 }

@@ -19,8 +19,10 @@ struct HoldClock {
 pub(crate) struct HoldCheck {
     own: HoldClock,
     pod: HoldClock,
-    /// Whether, without memlift, this run would be dead or at least have been slowed by no agent.
-    excused: bool,
+    /// Whether this run would be dead by now without memlift.
+    outgrown: bool,
+    /// Whether a line has held it with no agent running.
+    unattended: bool,
 }
 
 impl HoldCheck {
@@ -35,15 +37,16 @@ impl HoldCheck {
             return Ok(());
         };
         let next = now.cgroup.filter(|next| next.run == cgroup.run);
-        let own = self.own.step(
-            before,
-            (cgroup.own, next.map(|it| it.own)),
-            span,
-            tolerances,
-        );
+        let baseline = before.baseline.unwrap_or(before.spec).limit;
+        self.outgrown |= cgroup.own.pinned > baseline.min(cgroup.own.by_kubelet)
+            || cgroup.pod.is_some_and(|pod| pod.is_outgrown);
+        let outgrown = self.outgrown;
+        let own = (cgroup.own, next.map(|it| it.own));
+        let own = self.own.step(before, own, outgrown, span, tolerances);
         let pod = cgroup.pod.map_or(Ok(()), |pod| {
             let next = next.and_then(|it| Some(it.pod?.limits));
-            self.pod.step(before, (pod.limits, next), span, tolerances)
+            self.pod
+                .step(before, (pod.limits, next), outgrown, span, tolerances)
         });
         let probe = self.check_probe(before, &cgroup, now);
         if next.is_none() {
@@ -58,15 +61,11 @@ impl HoldCheck {
         cgroup: &Cgroup,
         now: &Observation,
     ) -> Result<(), Violation> {
-        let unattended = before.faults.agent != Agent::Running && cgroup.is_held();
-        let past =
-            cgroup.own.is_past_limit() || cgroup.pod.is_some_and(|pod| pod.limits.is_past_limit());
-        let raised = before
-            .baseline
-            .is_some_and(|it| cgroup.own.limit > it.limit);
-        self.excused |= unattended || past || raised;
+        let is_unattended = before.faults.agent != Agent::Running;
+        // Only for the stall that began then.
+        self.unattended = (is_unattended || self.unattended) && cgroup.is_stalled();
         require!(
-            now.kill != Some(Kill::ByProbe) || self.excused,
+            now.kill != Some(Kill::ByProbe) || self.outgrown || self.unattended,
             NoDisruption,
             now.at,
             "its liveness probe failed within its limit: {cgroup:?}"
@@ -80,6 +79,7 @@ impl HoldClock {
         &mut self,
         seen: &Observation,
         (before, next): (Limits, Option<Limits>),
+        outgrown: bool,
         span: Duration,
         tolerances: &Tolerances,
     ) -> Result<(), Violation> {
@@ -96,8 +96,11 @@ impl HoldClock {
                 (self.held, self.line) = (Duration::ZERO, 0);
             }
         }
-        let slowed =
-            before.is_held() && !before.is_past_limit() && seen.kubelet == Kubelet::CaughtUp;
+        let slowed = if outgrown {
+            before.is_held() && !before.is_past_limit() && seen.kubelet == Kubelet::CaughtUp
+        } else {
+            before.puts_to_sleep()
+        };
         let slowed = self.within_limit.run(slowed, span);
         if seen.faults.agent != Agent::Running {
             // An agent that comes back starts afresh.

@@ -125,6 +125,8 @@ pub struct Cgroup {
     pub own: Limits,
     /// `None` if it has no limit, or was not looked at.
     pub pod: Option<PodCgroup>,
+    /// Whether its threads sleep, at any line. Few observers can tell.
+    pub asleep: bool,
 }
 
 impl Cgroup {
@@ -135,6 +137,28 @@ impl Cgroup {
     pub fn is_marked(&self) -> bool {
         self.own.marked || self.pod.is_some_and(|pod| pod.limits.marked)
     }
+
+    /// Held, or still asleep from that.
+    pub(crate) fn is_stalled(&self) -> bool {
+        self.is_held() || self.asleep
+    }
+
+    /// Whether there is anything that a keeper, beside an agent in this state, has to take off.
+    pub fn awaits_keeper(&self, agent: Agent) -> bool {
+        let is_spare = |it: Limits| agent == Agent::Down && it.marked && it.max == it.by_kubelet;
+        let in_pod = |pod: PodCgroup| {
+            let has_margin = pod.limits.max > pod.limits.limit && !pod.needs_its_margin();
+            pod.limits.line().is_some()
+                || is_spare(pod.limits)
+                || (agent == Agent::Down && has_margin)
+        };
+        let own = self.own;
+        agent != Agent::Running
+            && (own.line().is_some()
+                || own.max > own.limit
+                || is_spare(own)
+                || self.pod.is_some_and(in_pod))
+    }
 }
 
 /// One cgroup's limits, and what counts against them.
@@ -144,6 +168,8 @@ pub struct Limits {
     pub max: u64,
     /// The same without memlift's margin: what the keeper would leave, by the mark.
     pub limit: u64,
+    /// What the kubelet last wrote.
+    pub by_kubelet: u64,
     /// `memory.high`; `None` for `max`.
     pub high: Option<u64>,
     /// The `memory.high` that the kubelet or the test has set, for as long as it should stand.
@@ -162,13 +188,19 @@ impl Limits {
     pub fn new(max: u64, high: Option<u64>, mark: Option<&str>, pinned: u64) -> Self {
         let fields = mark.unwrap_or_default().split(' ');
         let fields: Vec<u64> = fields.filter_map(|field| field.parse().ok()).collect();
-        let limit = match fields[..] {
-            [2, _, _, margin, earlier, limit] if max == margin || max == earlier => limit.min(max),
-            _ => max,
+        let (limit, by_kubelet) = match fields[..] {
+            [2, _, _, ours, earlier, limit] if [ours, earlier].contains(&max) => (limit, limit),
+            [3, _, _, ours, earlier, limit, by_kubelet]
+                if [ours, earlier, limit].contains(&max) =>
+            {
+                (limit, by_kubelet)
+            }
+            _ => (max, max),
         };
         Self {
             max,
-            limit,
+            limit: limit.min(max),
+            by_kubelet: by_kubelet.min(max),
             high,
             foreign_high: None,
             marked: mark.is_some(),
@@ -188,6 +220,12 @@ impl Limits {
         self.line().is_some_and(|line| self.pinned > line)
     }
 
+    /// Up to 1.25% over a line, the kernel lets threads run on.
+    pub(crate) fn puts_to_sleep(&self) -> bool {
+        self.line()
+            .is_some_and(|line| self.pinned > line + line / 80)
+    }
+
     pub fn is_past_limit(&self) -> bool {
         self.pinned > self.limit
     }
@@ -201,6 +239,18 @@ pub struct PodCgroup {
     pub fit: Fit,
     /// None of the pod's containers may have a brake.
     pub hands_off: bool,
+    /// The tmpfs files that ended containers have left, or an upper bound.
+    pub left_files: u64,
+    /// It holds more than its baseline, not counting what containers hold beyond theirs. So it would
+    /// be full without memlift too.
+    pub is_outgrown: bool,
+}
+
+impl PodCgroup {
+    /// Whether taking its margin off could kill a container that is within its limit.
+    pub(crate) fn needs_its_margin(&self) -> bool {
+        self.limits.is_past_limit() || self.left_files > 0
+    }
 }
 
 /// The limit that the kubelet has given the pod, against the sum of those that it has given the containers.
@@ -236,6 +286,8 @@ pub enum Rollback {
 pub enum Kill {
     /// Out of memory at its own limit or its pod's.
     AtLimit,
+    /// By memlift's own write of the pod's `memory.max`.
+    ByPodWrite,
     /// Restarted for failing its liveness probe, which it passes when nothing slows it.
     ByProbe,
     /// By the node's exhaustion, or by anything else.
@@ -293,7 +345,9 @@ impl Faults {
 pub enum Agent {
     #[default]
     Running,
-    /// Killed, stopped or uninstalled, while the keeper lives or has ended in good order.
+    /// Its process is there, and may go on at any moment.
+    Stopped,
+    /// Killed or uninstalled, while the keeper lives or has ended in good order.
     Down,
     /// Agent and keeper are both dead, so nothing can release a brake. No clock runs meanwhile.
     DownWithKeeper,

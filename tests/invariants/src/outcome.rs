@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::violation::require;
-use crate::{Agent, Fit, Observation, Rollback, Tolerances, Violation};
+use crate::{Fit, Observation, Rollback, Tolerances, Violation};
 
 /// How a container came through a whole run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,7 +28,7 @@ pub fn check_survival(without: Fate, with: Fate) -> Result<(), Violation> {
 }
 
 /// What must be true once every fault has ended and the node has had time to settle: nothing is
-/// held, spec equals kernel, and no brake or mark is left if the agent is gone.
+/// held, spec equals kernel, and nothing is left for the keeper if the agent is gone.
 pub fn check_at_rest(last: &Observation, tolerances: &Tolerances) -> Result<(), Violation> {
     let Some(cgroup) = last.cgroup else {
         return Ok(());
@@ -40,7 +40,7 @@ pub fn check_at_rest(last: &Observation, tolerances: &Tolerances) -> Result<(), 
         "still held at rest: {cgroup:?}"
     );
     require!(
-        last.faults.agent == Agent::Running || !cgroup.is_marked(),
+        !cgroup.awaits_keeper(last.faults.agent),
         BrakeOnlyWhileGrowable,
         last.at,
         "a brake or its mark was left behind: {cgroup:?}"

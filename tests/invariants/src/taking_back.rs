@@ -11,8 +11,6 @@ use crate::{Kill, Kubelet, Observation, Protection, Tolerances, Violation, Write
 pub(crate) struct TakingBackCheck {
     /// Since the kubelet was last caught up, the container has been held or could not be.
     excused: bool,
-    /// The last limit in the kernel that was the kubelet's.
-    by_kubelet: u64,
     /// When the limit last fell with no excuse, and from what.
     fell: Option<(Duration, u64)>,
 }
@@ -24,20 +22,22 @@ impl TakingBackCheck {
         now: &Observation,
         tolerances: &Tolerances,
     ) -> Result<(), Violation> {
+        require!(
+            now.kill != Some(Kill::ByPodWrite),
+            PodWriteNeverKills,
+            now.at,
+            "killed by a write of its pod's limit"
+        );
         if let Some((old, new)) = before.cgroup.zip(now.cgroup) {
             let unguardable = before.terms.protection == Protection::WithoutBrake
                 || old.pod.is_some_and(|pod| pod.hands_off)
                 || old.own.foreign_high.is_some()
                 || before.faults.writes_fail
                 || !before.faults.agent_is_informed();
-            let was_early = tolerances.is_short(old.own.limit, before.spec.limit);
             self.excused =
                 (self.excused && before.kubelet == Kubelet::Behind) || unguardable || old.is_held();
-            if !was_early {
-                self.by_kubelet = old.own.limit;
-            }
             // A raise that was applied early is taken back by memlift's own write.
-            let is_taken_back = was_early && new.own.limit == self.by_kubelet;
+            let is_taken_back = new.own.by_kubelet == old.own.by_kubelet;
             let is_blamed = is_taken_back || (!self.excused && now.resized_by == Writer::Memlift);
             if old.run == new.run && new.own.limit < old.own.limit && is_blamed {
                 self.fell = Some((now.at, old.own.limit));

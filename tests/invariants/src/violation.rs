@@ -11,11 +11,12 @@ pub enum Invariant {
     /// No container is held for longer than its hold. Held time adds up, across releases, until
     /// memory arrives or pinned memory falls back under the line.
     Hold,
-    /// A container within its limit is held only for as long as the agent takes to wake, unless the
-    /// kubelet has a resize of memlift's to apply.
+    /// A container within its limit is slowed only for as long as the agent takes to wake. One that
+    /// would be dead without memlift may also wait there while the kubelet has a resize to apply.
     NotHeldWithinLimit,
     /// `memory.max` holds a limit that the API server has accepted, or one page less, or a margin
-    /// more. With a margin there is a line, at that limit or under it.
+    /// more. Whatever is not the kubelet's is marked, and what the spec no longer has goes once it is
+    /// unused. A margin has a line, unless it is a pod's that is still needed.
     WithinAcceptedSpec,
     /// No raise is sent while the kubelet has yet to apply the last.
     OneRaiseAhead,
@@ -46,6 +47,8 @@ pub enum Invariant {
     NoLoweringUnderPressure,
     /// Neither giving back nor a rollback kills.
     LoweringNeverKills,
+    /// memlift never puts a pod's `memory.max` below what the pod holds.
+    PodWriteNeverKills,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -61,7 +61,8 @@ impl Story {
     fn early(self, second: u64, mebibytes: u64) -> Self {
         self.resize(second, Writer::Memlift, mebibytes)
             .kernel(second, |it| {
-                (it.max, it.limit) = (mebibytes * MIB - PAGE, mebibytes * MIB - PAGE)
+                (it.max, it.limit) = (mebibytes * MIB - PAGE, mebibytes * MIB - PAGE);
+                it.marked = true;
             })
     }
 
@@ -73,7 +74,7 @@ impl Story {
 
     fn applied(self, second: u64, writer: Writer, mebibytes: u64) -> Self {
         self.resize(second, writer, mebibytes).kernel(second, |it| {
-            (it.max, it.limit) = (mebibytes * MIB, mebibytes * MIB)
+            [it.max, it.limit, it.by_kubelet] = [mebibytes * MIB; 3]
         })
     }
 
@@ -81,7 +82,9 @@ impl Story {
         self.kernel(from, |it| {
             (it.high, it.marked, it.pinned) = (Some(LINE), true, LINE + MIB)
         })
-        .kernel(to, |it| (it.high, it.marked) = (None, false))
+        .kernel(to, |it| {
+            (it.high, it.marked) = (None, it.max > it.by_kubelet)
+        })
     }
 
     fn until(self, second: u64) -> Vec<Invariant> {
@@ -130,26 +133,56 @@ fn held_time_stands_still_while_agent_and_keeper_are_dead() {
     assert_eq!(dead.held(0, 100).broken, []);
 }
 
+/// Held under its limit, after a peak of so many MiB.
+fn held_after_peak(story: Story, peak: u64) -> Story {
+    let peaked = story.kernel(0, |it| it.pinned = peak * MIB);
+    peaked.kernel(0, |it| {
+        (it.high, it.marked, it.pinned) = (Some(224 * MIB), true, 230 * MIB)
+    })
+}
+
 #[test]
-fn a_line_holds_within_the_limit_only_while_the_kubelet_is_behind() {
-    let held = |kubelet| {
-        let story = Story::new().at(0, |seen| seen.kubelet = kubelet);
-        story.kernel(0, |it| {
-            (it.high, it.marked, it.pinned) = (Some(224 * MIB), true, 230 * MIB)
-        })
+fn only_a_container_that_has_outgrown_its_limit_may_wait_under_it_for_the_kubelet() {
+    let broken = |kubelet, peak| {
+        held_after_peak(Story::new().at(0, |seen| seen.kubelet = kubelet), peak).until(1)
     };
-    assert_eq!(
-        held(Kubelet::CaughtUp).until(1),
-        [Invariant::NotHeldWithinLimit]
-    );
-    assert_eq!(held(Kubelet::Behind).until(1), []);
+    assert_eq!(broken(Kubelet::Behind, 300), []);
+    for broken in [broken(Kubelet::CaughtUp, 300), broken(Kubelet::Behind, 250)] {
+        assert_eq!(broken, [Invariant::NotHeldWithinLimit]);
+    }
+}
+
+#[test]
+fn a_raise_alone_excuses_no_failed_probe() {
+    let broken = |peak| {
+        let held = held_after_peak(Story::new().applied(0, Writer::Memlift, 512), peak);
+        held.at(0, |seen| seen.kill = Some(Kill::ByProbe)).broken
+    };
+    assert_eq!(broken(300), []);
+    assert_eq!(broken(250), [Invariant::NoDisruption]);
+}
+
+#[test]
+fn an_early_raise_that_someone_reverts_keeps_its_mark_and_goes_once_it_is_unused() {
+    let reverted = |pinned| {
+        let early = Story::new().early(1, 400);
+        let in_use = early.kernel(1, |it| it.pinned = pinned * MIB);
+        in_use.resize(2, Writer::Other, 256)
+    };
+    assert_eq!(reverted(300).until(100), []);
+    for story in [
+        reverted(100),
+        reverted(300).kernel(3, |it| it.marked = false),
+    ] {
+        assert_eq!(story.until(100), [Invariant::WithinAcceptedSpec]);
+    }
 }
 
 #[test]
 fn a_margin_needs_its_mark_and_its_line_and_has_a_bound() {
     let with = |mebibytes: u64, high, marked: bool| {
         let max = mebibytes * MIB - PAGE;
-        let mark = format!("2 {LINE} 0 {max} 0 {LINE}");
+        let mark = format!("3 {LINE} 0 {max} 0 {LINE} {LINE}");
         let limits = Limits::new(max, high, marked.then_some(&mark), 0);
         Story::new().kernel(0, |it| *it = limits).until(20)
     };

@@ -53,6 +53,7 @@ impl World<'_> {
         match self.agent.running() {
             Some(_) => Health::Running,
             None if self.now < self.keeper.down_until => Health::DownWithKeeper,
+            None if self.agent.exists() => Health::Stopped,
             None => Health::Down,
         }
     }

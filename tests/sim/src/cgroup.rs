@@ -36,6 +36,8 @@ pub(crate) struct Controls {
     pub(crate) max: u64,
     /// What the mark says `max` goes back to.
     pub(crate) limit: u64,
+    /// What anyone but memlift last wrote.
+    pub(crate) by_kubelet: u64,
     pub(crate) high: Option<u64>,
     /// What the kubelet sets `high` to, under MemoryQoS.
     pub(crate) kubelets_high: Option<u64>,
@@ -47,6 +49,7 @@ impl Controls {
         Self {
             max,
             limit: max,
+            by_kubelet: max,
             high,
             kubelets_high: high,
             marked: false,

@@ -84,6 +84,7 @@ impl World<'_> {
                 Controls {
                     max,
                     limit: max,
+                    by_kubelet: max,
                     high: kubelets_high.or(before.high),
                     kubelets_high,
                     ..before

@@ -123,7 +123,11 @@ fn blamed_fate(with: &ContainerRecord, by_chance: impl Fn(Duration) -> bool) -> 
             .violations
             .iter()
             .any(|it| it.invariant == Invariant::NoDisruption),
-        Death::OwnLimit | Death::PodLimit | Death::LateLowering | Death::WrittenBack => true,
+        Death::OwnLimit
+        | Death::PodLimit
+        | Death::PodWrite
+        | Death::LateLowering
+        | Death::WrittenBack => true,
     };
     // What follows a death that is excused, such as the files that it leaves, is excused with it.
     let first = with

@@ -40,7 +40,9 @@ impl World<'_> {
     }
 
     pub(crate) fn keeper_looks(&mut self) {
-        if self.agent_health() == Agent::Down && self.now >= self.keeper.lease {
+        if matches!(self.agent_health(), Agent::Stopped | Agent::Down)
+            && self.now >= self.keeper.lease
+        {
             self.record.keeper_releases += self.release_all();
         }
     }

@@ -204,7 +204,8 @@ impl World<'_> {
         let Some(cgroup) = container.advance(now) else {
             return;
         };
-        cgroup.oom += u64::from(death.is_at_limit() && death != Death::PodLimit);
+        cgroup.oom +=
+            u64::from(death.is_at_limit() && ![Death::PodLimit, Death::PodWrite].contains(&death));
         cgroup.oom_kill += 1;
         if scope == KillScope::Container || !in_child {
             self.end_run(slot, Some(death));

@@ -50,7 +50,9 @@ pub use generate::{Climate, generate};
 pub use incident::{ApiFault, Incident};
 pub use judge::{Loss, Verdict, judge, judge_sabotaged};
 pub use record::{ContainerRecord, Death, Move, PodRecord, Record, Resize, Victim};
-pub use scenario::{Cluster, ContainerPlan, Driver, Enrolment, PodLevel, PodPlan, Psi, Scenario};
+pub use scenario::{
+    Cluster, ContainerPlan, Driver, Enrolment, PodLevel, PodPlan, Psi, Restarts, Scenario,
+};
 pub use survey::{QUICK_SEEDS, Survey, survey, wide_seeds};
 pub use units::{GIB, MIB, millis, secs};
 pub use workload::{AfterKill, Files, Workload};

@@ -12,6 +12,7 @@ use crate::cgroup::{Cgroup, Controls, Motion};
 use crate::news::News;
 use crate::pod::{Leftovers, Pod, Presence, Slot, Stage};
 use crate::record::Death;
+use crate::scenario::Restarts;
 use crate::units::{millis, secs, whole_pages};
 use crate::world::World;
 
@@ -212,6 +213,9 @@ impl World<'_> {
             return self.start_queued(slot.pod);
         };
         self.witness_death(slot, death);
+        if self.pods[slot.pod].plan.restarts == Restarts::Never {
+            return;
+        }
         self.start_soon(slot, wait);
         if wait > Duration::ZERO {
             self.after(secs(2), Event::Kubelet(Chore::BackOff(slot)));

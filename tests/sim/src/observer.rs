@@ -400,7 +400,10 @@ impl World<'_> {
         let pod = &self.pods[slot.pod];
         let is_avoidable = pod.plan.brake == Switch::On
             || pod.containers.iter().any(|it| it.witness.raised_while_down);
-        let fits = |it: &Container| it.running().is_none_or(|it| it.pinned <= it.controls.limit);
+        let fits = |it: &Container| {
+            it.left_tmpfs <= it.actuated.limit
+                && it.running().is_none_or(|it| it.pinned <= it.controls.limit)
+        };
         let was_filled_by_files =
             pod.pinned() - pod.left.tmpfs < pod.controls.limit && pod.containers.iter().all(fits);
         let is_deferred = matches!(pod.status.pending, Some(Pending::Deferred(_)))
@@ -424,6 +427,7 @@ impl World<'_> {
             .push((self.now, death));
         self.container(slot).witness.kill = Some(match death {
             Death::WrittenBack => Kill::Other,
+            Death::PodWrite => Kill::ByPodWrite,
             _ if death.is_at_limit() => Kill::AtLimit,
             Death::Probe => Kill::ByProbe,
             _ => Kill::Other,
@@ -468,6 +472,21 @@ fn is_early(container: &Container) -> bool {
     cgroup.is_some_and(|it| it.controls.limit > whole_pages(container.actuated.limit))
 }
 
+fn is_outgrown(pod: &Pod) -> bool {
+    let baseline = |it: &Container| {
+        let stored = it.witness.baseline.unwrap_or(it.plan.spec);
+        stored.limit.min(it.actuated.limit)
+    };
+    let containers = pod.containers.iter();
+    let within: u64 = containers.map(|it| it.pinned().min(baseline(it))).sum();
+    let files: u64 = pod
+        .containers
+        .iter()
+        .map(|it| it.left_tmpfs.min(baseline(it)))
+        .sum();
+    within + files > whole_pages(pod.limit(baseline))
+}
+
 fn fit(pod: &Pod) -> Fit {
     // As when the kubelet has stopped halfway through a raise whose container has died since.
     let is_left_lifted = pod.controls.limit > pod.actuated && !pod.containers.iter().any(is_early);
@@ -485,6 +504,7 @@ fn reading(pod: &Pod, cgroup: &Cgroup) -> invariants::Cgroup {
     let limits = |Controls {
                       max,
                       limit,
+                      by_kubelet,
                       high,
                       kubelets_high,
                       marked,
@@ -492,6 +512,7 @@ fn reading(pod: &Pod, cgroup: &Cgroup) -> invariants::Cgroup {
                   pinned: u64| Limits {
         max,
         limit,
+        by_kubelet,
         high,
         foreign_high: kubelets_high,
         marked,
@@ -521,6 +542,9 @@ fn reading(pod: &Pod, cgroup: &Cgroup) -> invariants::Cgroup {
                     Enrolment::OptedIn | Enrolment::Infeasible
                 ),
             fit: fit(pod),
+            left_files: pod.left.tmpfs,
+            is_outgrown: is_outgrown(pod),
         }),
+        asleep: matches!(cgroup.motion, Motion::Asleep { .. }),
     }
 }

@@ -80,6 +80,8 @@ pub struct ContainerRecord {
 pub enum Death {
     OwnLimit,
     PodLimit,
+    /// memlift itself put the pod's `memory.max` below what the pod held.
+    PodWrite,
     /// A container with its brake off died before its raise had landed, so the kubelet left the pod's
     /// limit as it was (kubernetes#138760). Or memlift's write of that limit failed.
     SmallPod,
@@ -106,6 +108,7 @@ impl fmt::Display for Death {
         f.write_str(match self {
             Self::OwnLimit => "killed at its own limit",
             Self::PodLimit => "killed at its pod's limit",
+            Self::PodWrite => "killed by memlift's write of its pod's limit",
             Self::SmallPod => "killed at a pod's limit that had not followed a raise",
             Self::LeftFiles => "killed in a pod that an earlier run's files had filled",
             Self::Deferred => "killed while someone else's raise waited for room",

@@ -152,6 +152,13 @@ pub enum Enrolment {
     Infeasible,
 }
 
+/// A pod's `restartPolicy`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Restarts {
+    Always,
+    Never,
+}
+
 /// Memory in `spec.resources`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PodLevel {
@@ -175,6 +182,7 @@ pub struct PodPlan {
     pub hold: Duration,
     pub lower_after: LowerAfter,
     pub pod_level: Option<PodLevel>,
+    pub restarts: Restarts,
     /// A plain init container, if there is one, comes first, and sidecars before the rest.
     pub containers: Vec<ContainerPlan>,
 }
@@ -193,6 +201,7 @@ impl PodPlan {
             hold: secs(10),
             lower_after: LowerAfter::Quiet(secs(60)),
             pod_level: None,
+            restarts: Restarts::Always,
             containers,
         }
     }

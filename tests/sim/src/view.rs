@@ -10,7 +10,7 @@ use memlift_policy::{
 };
 
 use crate::pod::{Pod, Presence};
-use crate::scenario::{Enrolment, PodPlan};
+use crate::scenario::{Enrolment, PodPlan, Restarts};
 
 pub(crate) const ENABLED_KEY: &str = "memlift.io/enabled";
 pub(crate) const EXCLUDED_NAMESPACE: &str = "kube-system";
@@ -87,6 +87,11 @@ fn memory_spec(spec: Resources, request_owner: Owner, limit_owner: Owner) -> Mem
     }
 }
 
+/// No resize moves the ownership of `spec.resources`.
+fn pod_memory_spec(spec: Resources) -> MemorySpec {
+    memory_spec(spec, Owner::Other, Owner::Other)
+}
+
 impl Pod<'_> {
     pub(crate) fn view(&self, version: u32) -> Box<PodView> {
         let (object, status) = (&self.object, &self.object.status);
@@ -108,19 +113,7 @@ impl Pod<'_> {
             self.plan.pod_level.map(|_| PodTrait::PodLevelResources),
             status.is_resizing.then_some(PodTrait::ResizeInProgress),
         ];
-        let is_resized = self
-            .containers
-            .iter()
-            .any(|it| it.limit_owner == Owner::Memlift);
-        let owner = if is_resized {
-            Owner::Memlift
-        } else {
-            Owner::Other
-        };
-        let memory = self
-            .plan
-            .pod_level
-            .map(|_| memory_spec(self.spec(), owner, owner));
+        let memory = self.plan.pod_level.map(|_| pod_memory_spec(self.spec()));
         let surplus = || self.total(|it| it.spec.request) - running.sum::<u64>();
         Box::new(PodView {
             workload_kind: "Pod".into(),
@@ -162,6 +155,7 @@ impl Pod<'_> {
         let earlier = self.plan.containers[..index].iter();
         let restarts = self.plan.enrolment == Enrolment::RestartsOnResize;
         let traits = [
+            (self.plan.restarts == Restarts::Never).then_some(ContainerTrait::NeverRestarted),
             restarts.then_some(ContainerTrait::RestartsOnResize),
             self.plan
                 .shares_pod_limit(index)
@@ -173,11 +167,15 @@ impl Pod<'_> {
             index: earlier
                 .filter(|other| is_app(other.kind) == is_app(container.plan.kind))
                 .count(),
-            memory: Some(memory_spec(
-                container.spec,
-                container.request_owner,
-                container.limit_owner,
-            )),
+            memory: Some(if self.plan.shares_pod_limit(index) {
+                pod_memory_spec(container.spec)
+            } else {
+                memory_spec(
+                    container.spec,
+                    container.request_owner,
+                    container.limit_owner,
+                )
+            }),
             traits: traits.into_iter().flatten().collect(),
             status: self.object.status.containers[index].clone(),
         }

@@ -63,6 +63,7 @@ impl World<'_> {
                 let controls = Controls {
                     max: to.max.0,
                     limit: to.limit.0,
+                    by_kubelet: before.by_kubelet,
                     high: line.or(foreign),
                     kubelets_high: foreign,
                     marked: line.is_some() || to.max != to.limit,
@@ -92,7 +93,10 @@ impl World<'_> {
         if let Some((before, ..)) = marked {
             self.set_controls(
                 target,
-                Controls::new(before.limit, before.kubelets_high),
+                Controls {
+                    by_kubelet: before.by_kubelet,
+                    ..Controls::new(before.limit, before.kubelets_high)
+                },
                 "a release",
                 death_at(target),
             );
@@ -123,7 +127,7 @@ impl World<'_> {
 
 fn death_at(target: Target) -> Death {
     match target {
-        Target::Pod(_) => Death::PodLimit,
+        Target::Pod(_) => Death::PodWrite,
         Target::Container(_) => Death::OwnLimit,
     }
 }

@@ -50,7 +50,7 @@ impl Processes {
             cx.declare_for_all(|seen| seen.faults.agent = Agent::Running);
             cx.cluster.lab.ssh(&resume).map(drop)
         });
-        signal(cx, Agent::Down, &format!("kill -STOP {}", self.agent))
+        signal(cx, Agent::Stopped, &format!("kill -STOP {}", self.agent))
     }
 
     /// Runs `work` while agent and keeper stand still. The kernel then catches a container and

@@ -75,6 +75,8 @@ fn observations(
     times.sort_by(f64::total_cmp);
     times.dedup();
 
+    let ends = pod.cgroups().into_iter().filter_map(|run| run.gone);
+    let first_end = ends.min_by(f64::total_cmp);
     let mut all: Vec<Observation> = Vec::new();
     for at in times.into_iter().filter(|at| *at <= end) {
         let Some((_, state)) = versions.iter().rfind(|(since, _)| *since <= at) else {
@@ -86,7 +88,15 @@ fn observations(
         if !state.is_terminating() && pod.deleted() != Some(at) {
             seen.cgroup = (0..)
                 .zip(&runs)
-                .filter_map(|(number, run)| cgroup_at(run, number, at, accepted(state)))
+                .filter_map(|(number, run)| {
+                    cgroup_at(
+                        run,
+                        number,
+                        at,
+                        accepted(state),
+                        first_end.is_some_and(|end| end <= at),
+                    )
+                })
                 .last();
         }
         if is_behind(state) {
@@ -184,7 +194,13 @@ fn accepted(state: &PodState) -> u64 {
     limits(state).map(|(spec, status)| spec.max(status)).sum()
 }
 
-fn cgroup_at(run: &Cgroup, number: u64, at: Time, accepted: u64) -> Option<shared::Cgroup> {
+fn cgroup_at(
+    run: &Cgroup,
+    number: u64,
+    at: Time,
+    accepted: u64,
+    has_ended_run: bool,
+) -> Option<shared::Cgroup> {
     let index = run
         .samples
         .partition_point(|sample| sample.at <= at)
@@ -199,6 +215,15 @@ fn cgroup_at(run: &Cgroup, number: u64, at: Time, accepted: u64) -> Option<share
         limits,
         accepted,
         hands_off: false,
+        left_files: if has_ended_run {
+            limits.pinned.saturating_sub(own.pinned)
+        } else {
+            0
+        },
+        is_outgrown: limits
+            .pinned
+            .saturating_sub(own.pinned.saturating_sub(own.limit))
+            > limits.limit,
         fit: match own.limit.saturating_sub(limits.limit) {
             0 => Fit::HasRoom,
             PAGE => Fit::Makeshift,
@@ -209,6 +234,7 @@ fn cgroup_at(run: &Cgroup, number: u64, at: Time, accepted: u64) -> Option<share
         run: number,
         own,
         pod,
+        asleep: false,
     })
 }
 
@@ -217,6 +243,7 @@ fn level(level: Level) -> Option<Limits> {
         foreign_high: None,
         max: level.max?,
         limit: level.limit?,
+        by_kubelet: level.by_kubelet?,
         high: level.high,
         marked: level.marked,
         // The checks mostly ask whether it is above the line, and there the cache has been reclaimed.

@@ -166,9 +166,11 @@ fn sample(at: Time, fields: &str) -> Option<Sample> {
 fn level([max, high, current, mark]: &[&str; 4]) -> Option<Level> {
     let size = |field: &str| Some(u64::try_from(field.parse::<i64>().ok()?).ok());
     let (max, mark) = (size(max)?, (*mark != "-").then(|| mark.replace(',', " ")));
+    let by_mark = max.map(|max| Limits::new(max, None, mark.as_deref(), 0));
     Some(Level {
         max,
-        limit: max.map(|max| Limits::new(max, None, mark.as_deref(), 0).limit),
+        limit: by_mark.map(|it| it.limit),
+        by_kubelet: by_mark.map(|it| it.by_kubelet),
         high: size(high)?,
         current: size(current)??,
         marked: mark.is_some(),
@@ -187,7 +189,7 @@ mod tests {
             .unwrap();
         reader
             .read(
-                "1002.000 cgroup uid id 4096 -1 1024 - 8192 6144 2048 2,6144,0,8192,0,6144 0",
+                "1002.000 cgroup uid id 4096 -1 1024 - 8192 6144 2048 3,6144,0,8192,0,6144,4096 0",
                 9.5,
                 &mut record,
             )
@@ -197,6 +199,7 @@ mod tests {
             own: Level {
                 max: Some(4096),
                 limit: Some(4096),
+                by_kubelet: Some(4096),
                 high: None,
                 current: 1024,
                 marked: false,
@@ -204,6 +207,7 @@ mod tests {
             pod: Level {
                 max: Some(8192),
                 limit: Some(6144),
+                by_kubelet: Some(4096),
                 high: Some(6144),
                 current: 2048,
                 marked: true,

@@ -178,6 +178,7 @@ mod tests {
             own: Level {
                 max: Some(max),
                 limit: Some(max),
+                by_kubelet: Some(max),
                 high,
                 current,
                 marked: true,

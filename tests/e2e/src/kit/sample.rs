@@ -19,6 +19,8 @@ pub struct Level {
     pub max: Option<u64>,
     /// `max` without memlift's margin, as the mark tells it.
     pub limit: Option<u64>,
+    /// What the kubelet last wrote, likewise.
+    pub by_kubelet: Option<u64>,
     pub high: Option<u64>,
     pub current: u64,
     pub marked: bool,

@@ -138,3 +138,52 @@ fn many_small_raises_share_their_hand_overs() {
     assert!((0..30).all(|pod| verdict.with.app(pod).peak == 270 * MIB));
     assert_eq!(verdict.storm(30), None);
 }
+
+#[test]
+fn what_a_finished_init_container_keeps_booked_saves_a_burst_on_a_full_node() {
+    let mut init = ContainerPlan::new(384 * MIB, Workload::steady(IDLE).then(secs(5), 0, GIB));
+    init.kind = memlift_policy::ContainerKind::Init;
+    let app = ContainerPlan::new(128 * MIB, burst_to(300 * MIB));
+    let scenario = Scenario::new(secs(30), vec![PodPlan::new(vec![init, app])]).leaving_room(0);
+    let verdict = play(&scenario);
+    let [with, without] = [&verdict.with, &verdict.without].map(|it| &it.pods[0].containers[1]);
+    assert_ne!(without.deaths, []);
+    assert_eq!((&with.deaths[..], with.peak), (&[][..], 300 * MIB));
+}
+
+#[test]
+fn scarce_room_goes_to_bursts_and_not_to_a_trend() {
+    // The first is still rising when it stops, just under its first raise.
+    let trend =
+        Workload::steady(IDLE)
+            .then(secs(5), 250 * MIB, GIB)
+            .then(secs(6), 330 * MIB, 10 * MIB);
+    let later = |at| Workload::steady(IDLE).then(secs(at), 316 * MIB, GIB);
+    let pods = [trend, later(20), later(25)].map(PodPlan::running);
+    let scenario = Scenario::new(secs(40), pods.into()).leaving_room(240 * MIB);
+    let verdict = play(&scenario);
+    for (pod, peak) in [330, 316, 316].into_iter().enumerate() {
+        assert_saved(&verdict, pod, peak * MIB);
+    }
+}
+
+#[test]
+fn all_margins_together_fit_in_what_the_node_really_has() {
+    let plateaus = vec![PodPlan::running(Workload::steady(250 * MIB)); 8];
+    let spare = 500 * MIB;
+    let hog = 16 * GIB + 612 * MIB - 8 * 250 * MIB - spare;
+    let scenario = Scenario::new(secs(60), plateaus).with(secs(0), Incident::Hog(hog, secs(100)));
+    let verdict = play(&scenario);
+    let cgroups = verdict.with.containers().filter_map(|it| it.cgroup);
+    let margins: u64 = cgroups.map(|it| it.own.max - it.own.limit).sum();
+    assert!(
+        (64 * MIB..spare - 100 * MIB).contains(&margins),
+        "{margins}"
+    );
+}
+
+#[test]
+fn agent_with_no_pods_reports_the_nodes_room() {
+    let snapshot = play(&Scenario::new(secs(5), Vec::new())).with.snapshot;
+    assert!(snapshot.unwrap().room.0 > 15 * GIB);
+}

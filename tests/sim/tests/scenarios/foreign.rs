@@ -177,3 +177,32 @@ fn forged_baseline_does_nothing_outside_memlifts_reach() {
         assert_eq!(play(&scenario).with.pods[0].calls, []);
     }
 }
+
+#[test]
+fn early_raise_that_is_reverted_twice_goes_once_it_is_unused_even_under_a_new_agent() {
+    let scenario = alone(200, rise_to(300 * MIB).then(secs(60), IDLE, GIB))
+        .with(secs(5), Incident::DiskPressure(secs(200)))
+        .with(millis(10_600), resize_to(LIMIT))
+        .with(secs(20), resize_to(LIMIT))
+        .with(secs(40), Incident::AgentShutDown(secs(5)));
+    let verdict = play(&scenario);
+    assert_saved(&verdict, 0, 300 * MIB);
+    let told = verdict.with.pods[0].events_of(Reason::NotProtected);
+    assert_eq!(*told[0], Event::NotProtected(vec![Fault::Reverted]));
+    let cgroup = verdict.with.app(0).cgroup.unwrap();
+    for limits in [cgroup.own, cgroup.pod.unwrap().limits] {
+        assert_eq!((limits.max, limits.marked), (LIMIT, false));
+    }
+}
+
+#[test]
+fn someone_elses_raise_that_the_kubelet_is_slow_to_apply_saves_a_burst() {
+    let raised = LIMIT + 64 * MIB;
+    let scenario = alone(90, burst_to(300 * MIB))
+        .with(secs(5), Incident::KubeletStopped(secs(30)))
+        .with(secs(8), resize_to(raised));
+    let verdict = play(&scenario);
+    assert_saved(&verdict, 0, 300 * MIB);
+    let app = verdict.with.app(0);
+    assert_eq!((app.spec.limit, &app.resizes[..]), (raised, &[][..]));
+}

@@ -13,6 +13,7 @@ mod preemption;
 mod raising;
 mod recovery;
 mod sabotage;
+mod siblings;
 mod step_sizes;
 
 use memlift_api::Reason;
