@@ -8,6 +8,7 @@ use std::time::Instant;
 use anyhow::{Context, anyhow};
 use memlift_api::Mode;
 use memlift_cgroup::Watcher;
+use memlift_engine::{FromEngine, Stage};
 use memlift_options::AgentOptions;
 use memlift_policy::{Input, Node};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -16,10 +17,10 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Mutex, mpsc, oneshot, watch};
 use tracing::info;
 
-use crate::engine::{CgroupSource, Channels, Engine, Host, INTERRUPT};
 use crate::heartbeat::Heartbeat;
+use crate::host::{CgroupSource, EngineThread, INTERRUPT, Machine};
 use crate::k8s::{Cluster, Target};
-use crate::mailbox::{FromEngine, Mailbox, Pulse, Stage, ToEngine};
+use crate::mailbox::{Channels, Mailbox, Pulse, ToEngine};
 use crate::report::metrics::Metrics;
 use crate::report::{events, http, log};
 use crate::standby;
@@ -100,7 +101,7 @@ async fn serve(options: &AgentOptions) -> anyhow::Result<()> {
                 lock => lock,
             };
             let _ = in_charge.send(());
-            Engine::new(policy, source, watcher, Host::real(), channels).run()
+            EngineThread::new(policy, source, watcher, Machine::real(), channels).run()
         })?;
 
     let metrics = Arc::new(Mutex::new(Metrics::default()));

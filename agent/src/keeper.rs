@@ -45,10 +45,10 @@ pub fn run(path: &Path) -> anyhow::Result<()> {
 }
 
 fn release(tree: &Tree, heartbeat: &Path, why: &str) {
-    if node_lock::is_anothers(tree, heartbeat) {
+    let Some((writers, _lock)) = node_lock::for_keeper(tree, heartbeat) else {
         return;
-    }
-    let sweep = tree.release_all();
+    };
+    let sweep = tree.release_all(writers);
     if !sweep.released.is_empty() {
         warn!(
             step = "released",

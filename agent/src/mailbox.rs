@@ -1,40 +1,31 @@
 //! All that passes between the engine's thread and the rest of the agent.
 
-use std::sync::mpsc::Sender;
+use std::sync::mpsc::{Receiver, Sender};
 use std::time::Instant;
 
 use memlift_api::Snapshot;
 use memlift_cgroup::Waker;
-use memlift_policy::{
-    ApiCall, CgroupId, Event, Input, LogLine, MetricEvent, PodRef, PodUid, Subject,
-};
-use tokio::sync::oneshot;
+use memlift_engine::{FromEngine, Message, Stage};
+use memlift_policy::Input;
+use tokio::sync::{mpsc, oneshot, watch};
+
+use crate::heartbeat::Heartbeat;
+
+/// The engine's ends.
+pub struct Channels {
+    pub inbox: Receiver<ToEngine>,
+    pub mailbox: Mailbox,
+    pub outbox: mpsc::UnboundedSender<FromEngine>,
+    pub pulse: watch::Sender<Pulse>,
+    /// `None` for a sidecar, which has no brake and so no keeper.
+    pub heartbeat: Option<Heartbeat>,
+}
 
 #[derive(Debug)]
 pub enum ToEngine {
-    Input(Input),
-    /// A write on a worker thread has ended, so the pod is worth another look.
-    WriteFinished(PodUid, CgroupId),
+    Message(Message),
     Snapshot(oneshot::Sender<Snapshot>),
     Shutdown,
-}
-
-#[derive(Debug)]
-pub enum FromEngine {
-    Call(PodRef, ApiCall),
-    Event(Subject, Event),
-    Count(Subject, MetricEvent),
-    Log(Option<Subject>, LogLine),
-    Note(Note),
-}
-
-/// What the engine has to say for itself.
-#[derive(Debug)]
-pub enum Note {
-    /// So many brakes that an earlier agent had left on.
-    ReleasedLeftovers(usize),
-    Stopped,
-    CgroupError(String),
 }
 
 /// The engine's sign of life, for the probes.
@@ -42,12 +33,6 @@ pub enum Note {
 pub struct Pulse {
     pub at: Instant,
     pub stage: Stage,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Stage {
-    Starting,
-    Ready,
 }
 
 #[derive(Clone, Debug)]
@@ -69,6 +54,6 @@ impl Mailbox {
     }
 
     pub fn input(&self, input: Input) {
-        self.send(ToEngine::Input(input));
+        self.send(ToEngine::Message(Message::Input(input)));
     }
 }

@@ -2,8 +2,8 @@
 //! `ARCHITECTURE.md` has the map.
 
 mod daemon;
-mod engine;
 mod heartbeat;
+mod host;
 mod k8s;
 mod keeper;
 mod mailbox;

@@ -6,14 +6,14 @@
 //! | Locked | By the agent in charge | So that |
 //! |---|---|---|
 //! | The tree's root | Always | Other agents stand by |
-//! | Its `cgroup.controllers` | If it sets brakes | Other keepers leave those alone |
+//! | Its `cgroup.controllers` | If it sets brakes | Other keepers leave those alone, and its own leaves the marks |
 //! | Its own heartbeat file | If it sets brakes | Its own keeper knows them for its own |
 
 use std::fs::{File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use memlift_cgroup::{Access, Tree};
+use memlift_cgroup::{Access, Tree, Writers};
 
 /// It lasts until it is dropped.
 #[derive(Default)]
@@ -35,7 +35,7 @@ impl NodeLock {
         if tree.access() == Access::ReadWrite {
             for path in heartbeat.into_iter().chain([&*brakes(tree)]) {
                 let file = File::open(path)?;
-                // A keeper may be looking, which takes it no time.
+                // A keeper may be releasing, which takes it a moment.
                 file.lock()?;
                 files.insert(0, file);
             }
@@ -44,10 +44,16 @@ impl NodeLock {
     }
 }
 
-/// Whether the node's brakes belong to an agent that does not write this `heartbeat`. In doubt they
-/// do not: to release another's brakes costs less than to leave a container held.
-pub fn is_anothers(tree: &Tree, heartbeat: &Path) -> bool {
-    !is_locked(heartbeat) && is_locked(&brakes(tree))
+/// Who else may write marks while the keeper of this `heartbeat` releases, which holds for as long as
+/// the lock is kept. `None` if the brakes are another release's. In doubt they are not: to release
+/// another's brakes costs less than to leave a container held.
+pub fn for_keeper(tree: &Tree, heartbeat: &Path) -> Option<(Writers, NodeLock)> {
+    let shared = File::open(brakes(tree)).map(|file| (file.try_lock_shared(), file));
+    match shared {
+        Ok((Ok(()), file)) => Some((Writers::Alone, NodeLock { _files: vec![file] })),
+        Ok((Err(TryLockError::WouldBlock), _)) if !is_locked(heartbeat) => None,
+        _ => Some((Writers::BesideTheAgent, NodeLock::default())),
+    }
 }
 
 fn brakes(tree: &Tree) -> PathBuf {
@@ -72,14 +78,17 @@ mod tests {
             dir.path().join(name)
         });
         let take = |heartbeat| NodeLock::try_take(&tree, Some(heartbeat)).unwrap();
-        let kept_out = || [&first, &second].map(|heartbeat| is_anothers(&tree, heartbeat));
+        let keepers = || [&first, &second].map(|it| for_keeper(&tree, it).map(|it| it.0));
 
         let lock = take(&first);
         assert!(lock.is_some() && take(&second).is_none());
-        assert_eq!(kept_out(), [false, true]);
+        assert_eq!(keepers(), [Some(Writers::BesideTheAgent), None]);
         drop(lock);
-        assert_eq!(kept_out(), [false, false]);
+        assert_eq!(keepers(), [Some(Writers::Alone); 2]);
+        let releasing = for_keeper(&tree, &first);
+        assert!(File::open(brakes(&tree)).unwrap().try_lock().is_err());
+        drop(releasing);
         let _lock = take(&second).unwrap();
-        assert_eq!(kept_out(), [true, false]);
+        assert_eq!(keepers(), [None, Some(Writers::BesideTheAgent)]);
     }
 }

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use memlift_api::Snapshot;
 use memlift_cgroup::Tree;
+use memlift_engine::Stage;
 use tracing::{info, warn};
 
-use crate::engine::Channels;
-use crate::mailbox::{Pulse, Stage, ToEngine};
+use crate::mailbox::{Channels, Pulse, ToEngine};
 use crate::node_lock::NodeLock;
 
 const TRY_EVERY: Duration = Duration::from_secs(1);

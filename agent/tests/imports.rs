@@ -7,11 +7,12 @@ use std::path::Path;
 
 use syn::{Item, UseTree};
 
-const CRATES: [&str; 7] = [
+const CRATES: [&str; 8] = [
     ".",
     "api",
     "cli",
     "convert",
+    "engine",
     "options",
     "policy",
     "../cgroup",
@@ -140,14 +141,15 @@ fn the_policy_imports_down_its_layers() {
 }
 
 #[test]
-fn engine_k8s_and_report_meet_only_in_the_mailbox() {
+fn host_k8s_and_report_meet_only_in_the_mailbox() {
     assert_layers(
         ".",
         &[
             &["daemon", "keeper"],
             &["standby"],
-            &["engine", "k8s", "report"],
-            &["mailbox", "heartbeat", "node_lock", "signals"],
+            &["host", "k8s", "report"],
+            &["mailbox"],
+            &["heartbeat", "node_lock", "signals"],
         ],
     );
 }

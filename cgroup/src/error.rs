@@ -24,11 +24,8 @@ pub enum Error {
     },
     #[error("cannot parse {path}: unexpected {line:?}")]
     Parse { path: PathBuf, line: String },
-    /// Lasts until whoever set `memory.high` resets it.
-    #[error("someone else set memory.high of {path} to {high}, so memlift leaves it alone")]
-    Foreign { path: PathBuf, high: Bytes },
     /// The next read shows the new one.
-    #[error("someone else has just changed the limit of {path}")]
+    #[error("someone else has just changed the limits of {path}")]
     Overtaken { path: PathBuf },
     #[error("cannot limit {path} to {size}: not a positive number of whole pages")]
     Unaligned { path: PathBuf, size: Bytes },

@@ -18,7 +18,7 @@ use crate::units::{Bytes, Limit};
 
 /// A file that holds a cgroup's limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum MaxFile {
+pub enum MaxFile {
     Own,
     /// crun keeps the processes in a leaf below the container's scope, and limits both.
     CrunLeaf,

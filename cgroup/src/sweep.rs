@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::brake::Release;
 use crate::error::{Error, Result};
+use crate::files::Files;
 use crate::locate::{Search, subdirectories};
 use crate::names::{is_pod, name};
 use crate::read::Cgroup;
+use crate::release::{Writers, release_pod};
 use crate::tree::Tree;
 use crate::units::Bytes;
 
@@ -23,14 +24,14 @@ impl Tree {
     /// Releases every marked brake in every kubepods tree, carrying on past errors.
     ///
     /// It looks no deeper than a pod's children, which is as deep as brakes are set.
-    pub fn release_all(&self) -> Sweep {
+    pub fn release_all(&self, writers: Writers) -> Sweep {
         let mut sweep = Sweep::default();
         let mut search = Search::new(self.root());
         // Both runs, because the agent may have armed while the first found nothing. The likely
         // places are swept before the slower second run starts.
         for _ in 0..2 {
             for parent in search.run().into_iter().flat_map(|root| root.parents) {
-                sweep.release_pods_in(&parent);
+                sweep.release_pods_in(&parent, writers);
             }
         }
         sweep.failed.append(&mut search.errors);
@@ -39,14 +40,17 @@ impl Tree {
 }
 
 impl Sweep {
-    fn release_pods_in(&mut self, parent: &Path) {
-        for pod in self.list(parent).iter().filter(|dir| is_pod(name(dir))) {
+    fn release_pods_in(&mut self, parent: &Path, writers: Writers) {
+        for dir in self.list(parent).iter().filter(|dir| is_pod(name(dir))) {
             // Whatever their names: another release may know runtimes that this one does not.
-            // The pod's own comes last, so that a kill hits the container that is past its limit.
-            for dir in self.list(pod).into_iter().chain([pod.clone()]) {
-                let release = Cgroup::open(&dir).and_then(|cgroup| cgroup.release());
-                if let Some(Release::Freed(line)) = self.note_failure(release) {
-                    self.released.push((dir, line));
+            let opened = self.list(dir).into_iter().map(Cgroup::open);
+            let containers: Vec<Cgroup> = opened.filter_map(|it| self.note_failure(it)).collect();
+            let pod = self.note_failure(Cgroup::open(dir));
+            let files: Vec<&dyn Files> = containers.iter().map(|it| it as _).collect();
+            let lines = release_pod(&files, pod.as_ref().map(|it| it as _), writers);
+            for (cgroup, line) in containers.iter().chain(&pod).zip(lines) {
+                if let Some(line) = self.note_failure(line).flatten() {
+                    self.released.push((cgroup.path().into(), line));
                 }
             }
         }

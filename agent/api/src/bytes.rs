@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 /// An amount of memory. Arithmetic saturates, so room is never negative and no input overflows.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Bytes(pub u64);
 
 impl Bytes {
@@ -39,6 +39,11 @@ impl Bytes {
 
     pub fn nearest_mib(self) -> Self {
         (self + Self::MIB.scaled(1, 2)).floor_mib()
+    }
+
+    /// Whether it is less than `other` by more than rounding to a page explains.
+    pub fn is_under(self, other: Self) -> bool {
+        (other - self).nearest_mib() > Self::ZERO
     }
 
     /// The whole MiB by which this limit can still grow under `ceiling`.

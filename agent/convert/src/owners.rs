@@ -27,11 +27,6 @@ pub fn of_memory(pod: &ObjectMeta, kind: ContainerKind, container: &str, side: &
     owner(memory_managers(pod, kind, container, side))
 }
 
-pub fn of_pod_memory(pod: &ObjectMeta, side: &str) -> Owner {
-    let path = ["f:spec", "f:resources", &format!("f:{side}"), "f:memory"];
-    owner(managers(pod, &path))
-}
-
 /// Whether the container's memory request comes of a resize that is not memlift's.
 pub fn was_resized_by_another(pod: &ObjectMeta, kind: ContainerKind, container: &str) -> bool {
     memory_managers(pod, kind, container, "requests")

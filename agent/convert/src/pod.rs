@@ -2,10 +2,10 @@
 
 use k8s_openapi::api::core::v1::{self as core, Container, Pod, PodCondition, PodSpec, PodStatus};
 use kube::ResourceExt;
-use memlift_api::{Bytes, LONGEST_BASELINE, is_memlift_key};
+use memlift_api::{Bytes, LONGEST_BASELINE, Resources, is_memlift_key};
 use memlift_policy::{
     ContainerKind, ContainerStatus, ContainerTrait, ContainerView, Exit, ExitKind, KubeletProgress,
-    MemorySpec, Pending, Phase, PodRef, PodTrait, PodUid, PodView, QosClass, Role, RunId, RunState,
+    MemorySpec, Owner, Pending, Phase, PodRef, PodTrait, PodUid, PodView, QosClass, Role, RunId, RunState,
 };
 
 use crate::memory::{has_limit, memory_bytes, memory_spec, memory_volumes};
@@ -253,6 +253,7 @@ impl PodParts<'_> {
                 state: status.map(run_state).unwrap_or_default(),
                 last_exit: status.and_then(|status| exit(status.last_state.as_ref()?)),
                 allocated: self.allocated(container),
+                limit: status.and_then(|it| memory_bytes(it.resources.as_ref()?.limits.as_ref())),
             },
         };
         if view.memory.is_none()
@@ -260,10 +261,13 @@ impl PodParts<'_> {
             && !is_memlift_sidecar(container)
             && let Some(shared) = self.pod_memory().filter(has_limit)
         {
+            let Resources { request, limit } = shared.resources;
             view.memory = Some(shared);
             view.traits.push(ContainerTrait::SharesPodLimit);
             view.status.allocated = memory_bytes(self.status.allocated_resources.as_ref())
                 .map(|allocated| allocated - overhead(self.spec));
+            // The pod's status reads its limit from the cgroup, margin and all.
+            view.status.limit = view.status.allocated.map(|it| limit + it - request);
         }
         view
     }
@@ -277,8 +281,8 @@ impl PodParts<'_> {
     }
 
     fn pod_memory(&self) -> Option<MemorySpec> {
-        let owner = |side: &str| owners::of_pod_memory(&self.pod.metadata, side);
-        memory_spec(self.spec.resources.as_ref()?, owner)
+        // `managedFields` name the pod's creator, whoever has resized it since.
+        memory_spec(self.spec.resources.as_ref()?, |_| Owner::Nobody)
     }
 
     fn container_traits(

@@ -6,10 +6,11 @@ use memlift_api::{Blocker, Bytes, Fault, Mode};
 
 use crate::config::{CgroupAccess, Config};
 use crate::io::{
-    Action, ApiCall, ApiServer, BrakeReading, Features, Limits, LogLine, NodeView, PodCgroupUpdate,
-    PodRef, Preemption, QosClass, Readiness, Resizable, Version, Write,
+    Action, ApiCall, ApiServer, Features, LogLine, NodeView, PodCgroupUpdate,
+    PodRef, Preemption, QosClass, Readiness, Resizable, Version,
 };
 use crate::time::Moment;
+use crate::tuning::SMALLEST_STEP;
 
 /// The handling of one input: its time, its node, and the actions that the caller has yet to take.
 #[derive(Debug)]
@@ -29,6 +30,7 @@ impl Turn {
             readiness: Readiness::Ready,
             room: Room::Left,
             real_room: Bytes::ZERO,
+            margins: Bytes::ZERO,
             infeasible: BTreeSet::new(),
             freed_at: None,
         };
@@ -42,17 +44,6 @@ impl Turn {
 
     pub(crate) fn call(&mut self, pod: &PodRef, call: ApiCall) {
         self.act(Action::Call(pod.clone(), call));
-    }
-
-    /// Has `write` carried out, unless it changes nothing. `written` is what the cgroup's limits were
-    /// last read or written as.
-    pub(crate) fn write(&mut self, pod: &PodRef, mut write: Write, written: &mut Limits) {
-        if let Some(line) = written.foreign_line() {
-            write.to.brake = BrakeReading::Foreign(line);
-        }
-        if self.node.writes_cgroups() && std::mem::replace(written, write.to) != write.to {
-            self.act(Action::Write(pod.uid.clone(), write));
-        }
     }
 
     /// For a line about the node as a whole.
@@ -72,6 +63,8 @@ pub(crate) struct NodeContext {
     pub(crate) room: Room,
     /// What the node really had to spare at the last round, whatever its books say.
     pub(crate) real_room: Bytes,
+    /// What the margins of all pods come to, but for the one that is taking its step.
+    pub(crate) margins: Bytes,
     /// The kinds of pod whose last raise the kubelet found infeasible. They wait for its verdict.
     pub(crate) infeasible: BTreeSet<QosClass>,
     /// When the reserve or an idle raise last made room.
@@ -85,11 +78,6 @@ impl NodeContext {
 
     pub(crate) fn can_lower(&self) -> bool {
         self.support == Support::RaiseAndLower && !self.is_observing()
-    }
-
-    /// Whether a resize of a container that is not running can leave its pod's cgroup too small.
-    pub(crate) fn leaves_pods_small(&self) -> bool {
-        self.features.pod_cgroup == PodCgroupUpdate::OnlyWhileRunning
     }
 
     pub(crate) fn writes_cgroups(&self) -> bool {
@@ -168,12 +156,16 @@ pub(crate) enum Room {
     Left,
     /// The books are full, but a limit can still rise without its request.
     OnlyOvercommit,
+    /// Nor can that, but a pod can still use what it has booked already.
+    OnlyPrepaid,
     Full,
 }
 
 impl Room {
-    pub(crate) fn allows(self, backing: Backing) -> bool {
-        self == Self::Left || (self == Self::OnlyOvercommit && backing != Backing::Required)
+    pub(crate) fn allows(self, backing: Backing, prepaid: Bytes) -> bool {
+        self == Self::Left
+            || (self == Self::OnlyOvercommit && backing != Backing::Required)
+            || (self != Self::Full && prepaid >= SMALLEST_STEP)
     }
 }
 

@@ -8,7 +8,7 @@
 //! | `node` | Who gets how much of the node's room; the reserve; the API server's health; the keeper's lease; each workload's history |
 //! | `advice` | The request and limit for a manifest. Only the command line asks for it. |
 //! | `pod` | Who is protected; which cgroup is whose; the baseline; the one resize; in `pod::plan`, what to do next |
-//! | `container` | The brake, raises applied early, the demand for memory, giving back, and what a kill earns |
+//! | `container` | The ledger of a limit, the brake, the demand for memory, giving back, and what a kill earns |
 //! | `reporter`, `call`, `context` | Events that do not repeat; API calls that back off; the turn, and what holds for the whole node |
 //! | `io`, `config`, `time`, `tuning` | Inputs and actions; the install's settings; instants; every constant |
 
@@ -28,6 +28,8 @@ mod tuning;
 
 pub use advice::*;
 pub use config::*;
+pub use container::ledger::{Author, Facts, Ledger, Progress, Wanted};
+pub use container::line::PendingLimit;
 pub use io::*;
 pub use node::{Lease, Node};
 pub use pod::{appraise, concerns, overcommit_obstacle};

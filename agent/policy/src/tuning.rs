@@ -33,6 +33,8 @@ pub(crate) const SLEEP_FACTOR: Duration = seconds(64);
 pub(crate) const BETWEEN_SLEEPS: Bytes = Bytes::mib(4);
 /// Up to this share of `memory.high`, nobody is put to sleep.
 pub(crate) const SLEEPLESS_UP_TO: Ratio = Ratio(81, 80);
+/// So at this share of a size, a line slows nothing that stays within the size.
+pub(crate) const SLEEPLESS_LINE: Ratio = Ratio(80, 81);
 /// By default it holds writers back once 15% of the room for cache is dirty. This share, and at
 /// least this much, also covers nodes that are set more strictly.
 pub(crate) const MANY_DIRTY_PAGES: (Ratio, Bytes) = (Ratio(1, 20), Bytes(256 * 1024));
@@ -61,6 +63,8 @@ pub(crate) const MARGIN_BOUNDS: (Bytes, Bytes) = (Bytes::mib(64), Bytes::mib(102
 pub(crate) const MARGIN_UNDER_PENDING: Ratio = Ratio(1, 5);
 /// A container that has crept through this share of that gets a harder line.
 pub(crate) const SLIP: Ratio = Ratio(1, 3);
+/// No one margin takes more than this share of the room that the others have left.
+pub(crate) const MARGIN_SHARE: Ratio = Ratio(1, 2);
 /// A write that has failed will probably fail again.
 pub(crate) const WRITE_AGAIN_AFTER: Duration = seconds(60);
 
@@ -233,10 +237,6 @@ pub(crate) const PEAK_BUCKETS: u32 = 16;
 pub(crate) const KUBELET_REMEMBERS: Duration = seconds(30);
 /// Cache that has not gone by now is in use.
 pub(crate) const LONGEST_RECLAIM: Duration = seconds(30);
-/// The kubelet writes the pod's limit at most this long after a container's.
-pub(crate) const POD_FOLLOWS_WITHIN: Duration = seconds(5);
-/// For a kubelet that never says that it has seen a lowering undone.
-pub(crate) const LONGEST_GUARD: Duration = seconds(120);
 
 // The resize.
 

@@ -12,6 +12,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Response, StatusCode};
 use hyper_util::rt::TokioIo;
+use memlift_engine::Stage;
 use memlift_api::Snapshot;
 use tokio::net::TcpListener;
 use tokio::sync::{Mutex, oneshot, watch};
@@ -20,7 +21,7 @@ use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 use tracing::warn;
 
 use super::metrics::{self, Metrics};
-use crate::mailbox::{Mailbox, Pulse, Stage, ToEngine};
+use crate::mailbox::{Mailbox, Pulse, ToEngine};
 
 /// The engine beats at least every 5 s.
 const STALE_PULSE: Duration = Duration::from_secs(10);

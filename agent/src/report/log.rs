@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use memlift_options::{LogFormat, LogOptions};
+use memlift_engine::Note;
 use memlift_policy::{LogLine, Moment, Subject};
 use tracing::{Dispatch, Level, dispatcher, error, info, warn};
 use tracing_subscriber::filter::{LevelFilter, Targets};
@@ -15,7 +16,6 @@ use tracing_subscriber::prelude::*;
 use super::log_queue::LogQueue;
 use super::wording::{self, LogStep};
 use crate::heartbeat;
-use crate::mailbox::Note;
 
 /// How long an exit waits for a reader to take the last lines.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);

@@ -6,12 +6,12 @@ use std::time::Duration;
 use memlift_api::{
     BASELINE_KEY, Blocker, BrakeOff, Bytes, KillCause, Why, printable, relayed, seconds,
 };
+use memlift_engine::Note;
 use memlift_policy::{
     Event, FullVolume, KillScope, LogLine, Motive, Move, Queue, Refusal, Resized, RollbackReason,
     SILENCE_TOLERATED, Trigger,
 };
 
-use crate::mailbox::Note;
 
 /// The API server's limit for an Event's message is 1024 bytes.
 const LONGEST_MESSAGE: usize = 1000;

@@ -75,7 +75,7 @@ impl Blocker {
             ),
             Self::CgroupUnreadable => (
                 "cgroup_unreadable",
-                "the pod's cgroups cannot be read",
+                "the pod's cgroups or the node's memory cannot be read",
                 SEE_THE_LOG,
             ),
         }

@@ -1,8 +1,8 @@
 //! Keeps a container's baseline true to what other people do to its memory.
 
-use memlift_api::{Baseline, Gap, Resources};
+use memlift_api::{Baseline, Bytes, Gap, Resources};
 
-use super::size::Author;
+use super::ledger::Author;
 use crate::io::{MemorySpec, Owner};
 
 /// A value that someone else set is the new baseline. So is one under the recorded baseline, which
@@ -36,10 +36,26 @@ pub(crate) fn follow(
     reverted
 }
 
+/// Who is behind the limit in `spec`, while the kubelet has applied `applied`. `presumed` made the
+/// latest change, if `managedFields` name no author.
+pub(crate) fn author(baseline: &Baseline, spec: &MemorySpec, applied: Bytes, presumed: Author) -> Author {
+    let is_unapplied_raise = applied.is_under(spec.resources.limit);
+    match spec.limit_owner {
+        Owner::Other => Author::Other,
+        _ if baseline.overcommitted(spec.resources) > Bytes::ZERO => Author::Memlift,
+        // Any other raise moves the request too, so someone has changed that since, and taken the
+        // raise over.
+        _ if spec.request_owner == Owner::Other && is_unapplied_raise => Author::Other,
+        _ if spec.resources.limit > baseline.limit => Author::Memlift,
+        // memlift rolled back to a baseline that someone else had set, and that has not landed.
+        Owner::Memlift if is_unapplied_raise => Author::Other,
+        Owner::Memlift => Author::Memlift,
+        Owner::Nobody => presumed,
+    }
+}
+
 #[cfg(test)]
 mod tests {
-    use memlift_api::Bytes;
-
     use super::*;
     use crate::testing::{memory, mib};
 

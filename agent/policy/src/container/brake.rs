@@ -50,9 +50,11 @@ pub(crate) struct Position {
     pub(crate) limit: Bytes,
     pub(crate) pending: Option<PendingLimit>,
     pub(crate) load: Load,
+    /// What it may use without being slowed, whatever the kubelet is about to write.
+    pub(crate) entitled: Bytes,
     pub(crate) cache: Cache,
     pub(crate) is_growing: bool,
-    /// What the node has to spare for a margin.
+    /// What the node has to spare beside all other margins.
     pub(crate) room: Bytes,
     /// How much more the pod can pin under a limit that the kubelet has yet to write for it.
     pub(crate) left_in_pod: Option<Bytes>,
@@ -184,12 +186,11 @@ impl Brake {
         };
         next.fallen.update(now, !at.is_near());
         let held = next.episode.map_or(Duration::ZERO, |episode| episode.held);
-        let margin = match at.pending {
-            Some(_) => Bytes::ZERO,
-            None => line::margin(at.limit)
-                .min(at.room)
-                .floor_mib()
-                .max(self.margin()),
+        let affordable = line::margin(at.limit).min(tuning::MARGIN_SHARE.of(at.room));
+        let margin = match (at.pending, held_at) {
+            (Some(_), _) => Bytes::ZERO,
+            (None, Some(_)) => affordable.floor_mib().max(self.margin()),
+            (None, None) => affordable.floor_mib(),
         };
         // Without a margin the container outlives its hold, and so does a thread's last sleep.
         let last_sleep = match (at.pending, held_at) {
@@ -244,16 +245,17 @@ impl Brake {
                 .left_in_pod
                 .is_some_and(|left| left < line::gap(at.limit).scaled(1, 2));
             if is_tight && at.load.pinned > at.limit {
-                return Some(line::hard(at.limit));
+                return Some(line::hard(at.limit, Bytes::ZERO));
             }
             return at.load.is_past(at.limit).then_some(at.limit);
         };
-        let was_hard = matches!(self.state, State::Holding { line, margin: Bytes::ZERO, .. } if line == line::hard(pending.limit));
+        let hard = line::hard(pending.limit, at.entitled);
+        let was_hard = self.holding_since().and(self.line()) == Some(hard);
         // Siblings can take it past the line too, and holding it harder would not stop them.
         if (at.is_growing && pending.is_slipping(at.load.pinned))
-            || (was_hard && at.load.pinned > line::hard(pending.limit))
+            || (was_hard && at.load.pinned > hard)
         {
-            return Some(line::hard(pending.limit));
+            return Some(hard);
         }
         // The kubelet counts cache too, so here that may keep a container waiting.
         let is_held =

@@ -1,12 +1,12 @@
 //! The state machine of giving back, one for each container.
 //!
 //! ```text
-//! AtBaseline ◀─▶ Waiting ─▶ Reclaiming ─▶ Lowering ─▶ Undoing
-//!                   ▲───────────┴────────────┴───────────┘
+//! Waiting ─▶ Reclaiming ─▶ Lowering
+//!    ▲───────────┴────────────┘
 //! ```
 //!
-//! A limit written below pinned memory kills. So from before a lowering is sent until it has landed
-//! or can no longer land, a [`Guard`] keeps the brake under the lower limit.
+//! A limit written below pinned memory kills. So a line guards the lower limit from before the
+//! lowering is sent. Once that is in the spec, the ledger keeps the line for as long as it can land.
 
 use memlift_api::Bytes;
 
@@ -17,57 +17,14 @@ use crate::io::Motive;
 use crate::time::Moment;
 use crate::tuning;
 
-/// The lowest limit that the kubelet may still write, and the line that keeps the container under it.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Guard {
-    pub(crate) limit: Bytes,
-    pub(crate) line: Bytes,
-    pub(crate) since: Moment,
-}
-
-impl Guard {
-    /// The line stays clear of `peak`.
-    pub(crate) fn new(now: Moment, limit: Bytes, peak: Bytes) -> Self {
-        let PendingLimit { limit, line } = PendingLimit::new(limit, peak);
-        Self {
-            limit,
-            line,
-            since: now,
-        }
-    }
-
-    pub(crate) fn pending(self) -> PendingLimit {
-        PendingLimit {
-            limit: self.limit,
-            line: self.line,
-        }
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum State {
-    AtBaseline,
-    /// For the quiet time to pass.
+    /// For a raise, or for the quiet time to pass.
     Waiting,
-    /// The brake drops cache, which the kubelet would count against the lower limit.
-    Reclaiming(Guard),
+    /// Since then, the brake drops cache, which the kubelet would count against the lower limit.
+    Reclaiming(PendingLimit, Moment),
     /// The lower limit has been asked for.
-    Lowering(Guard),
-    /// It was refused or taken back, but may still be in the kubelet's hands.
-    Undoing(Guard),
-}
-
-/// Whether the kubelet could still write a lower limit.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Kubelet {
-    AskedToLower,
-    /// It has written the containers' limits or the pod's, and will write the rest in a moment.
-    Halfway,
-    /// Some other resize of the pod is open.
-    Resizing,
-    /// None is, but it has not said that it has seen the present spec.
-    Silent,
-    CaughtUp,
+    Lowering(PendingLimit),
 }
 
 #[derive(Debug)]
@@ -75,7 +32,7 @@ pub(crate) struct GiveBack {
     state: State,
     pub(crate) quiet: Quiet,
     /// Of the latest lowering.
-    pub(crate) motive: Motive,
+    motive: Motive,
     /// Lowerings that did not get through. They hold up the next lowering, but no raise.
     failures: Backoff,
     /// A neighbour is held for a recall, so one that comes to nothing must not come again and again.
@@ -85,7 +42,7 @@ pub(crate) struct GiveBack {
 impl GiveBack {
     pub(crate) fn new(now: Moment) -> Self {
         Self {
-            state: State::AtBaseline,
+            state: State::Waiting,
             quiet: Quiet::new(now),
             motive: Motive::Quiet,
             failures: Backoff::default(),
@@ -97,12 +54,15 @@ impl GiveBack {
         self.state
     }
 
-    pub(crate) fn guard(&self) -> Option<Guard> {
+    pub(crate) fn motive(&self) -> Motive {
+        self.motive
+    }
+
+    /// Where the limit is going.
+    pub(crate) fn target(&self) -> Option<PendingLimit> {
         match self.state {
-            State::AtBaseline | State::Waiting => None,
-            State::Reclaiming(guard) | State::Lowering(guard) | State::Undoing(guard) => {
-                Some(guard)
-            }
+            State::Waiting => None,
+            State::Reclaiming(target, _) | State::Lowering(target) => Some(target),
         }
     }
 
@@ -114,38 +74,14 @@ impl GiveBack {
         self.recalls.is_over(now)
     }
 
-    /// `lent` is by the spec. `in_kernel` is the limit there, if the container is running.
-    pub(crate) fn observe(
-        &mut self,
-        now: Moment,
-        lent: Bytes,
-        in_kernel: Option<Bytes>,
-        kubelet: Kubelet,
-    ) {
-        let at_rest = if lent > Bytes::ZERO {
-            State::Waiting
-        } else {
-            State::AtBaseline
-        };
-        if kubelet == Kubelet::Halfway && self.guard().is_some() {
-            return;
-        }
-        let has_landed = |guard: Guard| in_kernel.is_some_and(|limit| limit <= guard.limit);
-        if self.guard().is_none_or(has_landed) {
-            self.state = at_rest;
-        }
-        if let State::Lowering(guard) = self.state
-            && kubelet != Kubelet::AskedToLower
-        {
-            self.failures.fail(now, tuning::REFUSAL_PAUSES);
-            self.state = State::Undoing(guard);
-        }
-        if let State::Undoing(guard) = self.state
-            && (kubelet == Kubelet::CaughtUp
-                || (kubelet == Kubelet::Silent && now.since(guard.since) >= tuning::LONGEST_GUARD))
-        {
-            self.quiet.restart(now);
-            self.state = at_rest;
+    /// No resize is hoped for any more, and the kubelet has applied this limit.
+    pub(crate) fn observe_no_resize(&mut self, now: Moment, applied: Bytes) {
+        if let State::Lowering(target) = self.state {
+            if applied > target.limit {
+                self.failures.fail(now, tuning::REFUSAL_PAUSES);
+                self.quiet.restart(now);
+            }
+            self.state = State::Waiting;
         }
     }
 
@@ -154,46 +90,23 @@ impl GiveBack {
         (self.failures, self.recalls) = Default::default();
     }
 
-    pub(crate) fn reclaim(&mut self, guard: Guard, motive: Motive) {
-        (self.state, self.motive) = (State::Reclaiming(guard), motive);
+    pub(crate) fn reclaim(&mut self, now: Moment, target: PendingLimit, motive: Motive) {
+        (self.state, self.motive) = (State::Reclaiming(target, now), motive);
         if motive == Motive::Recall {
-            self.recalls.fail(guard.since, tuning::REFUSAL_PAUSES);
+            self.recalls.fail(now, tuning::REFUSAL_PAUSES);
         }
     }
 
-    pub(crate) fn stop_reclaiming(&mut self, now: Moment) {
-        if let State::Reclaiming(_) = self.state {
-            self.quiet.restart(now);
-            self.state = State::Waiting;
-        }
-    }
-
-    pub(crate) fn lower(&mut self, guard: Guard) {
+    pub(crate) fn lower(&mut self, target: PendingLimit) {
         self.quiet.forget_raise();
-        self.state = State::Lowering(guard);
-    }
-
-    /// With no run there is nothing to guard. Until the lowering lands, it counts as failed.
-    pub(crate) fn lower_unguarded(&mut self, now: Moment) {
-        self.failures.fail(now, tuning::REFUSAL_PAUSES);
-    }
-
-    pub(crate) fn note_not_sent(&mut self, now: Moment) {
-        if let State::Lowering(_) = self.state {
-            self.failures.fail(now, tuning::REFUSAL_PAUSES);
-            self.quiet.restart(now);
-            self.state = State::Waiting;
-        }
+        self.state = State::Lowering(target);
     }
 
     /// The memory is needed after all, which is no failure.
-    pub(crate) fn undo(&mut self, guard: Guard) {
-        self.state = State::Undoing(guard);
-    }
-
-    /// Its cgroups are no longer watched, so there is nothing to guard.
-    pub(crate) fn forget_guard(&mut self) {
-        self.state = State::AtBaseline;
+    pub(crate) fn call_off(&mut self, now: Moment) {
+        if std::mem::replace(&mut self.state, State::Waiting) != State::Waiting {
+            self.quiet.restart(now);
+        }
     }
 }
 
@@ -202,90 +115,28 @@ mod tests {
     use super::*;
     use crate::testing::{at, mib};
 
-    fn guard() -> Guard {
-        Guard::new(at(0.0), mib(256), mib(100))
-    }
-
-    fn observe(
-        give_back: &mut GiveBack,
-        second: f64,
-        (lent, kernel): (u64, u64),
-        kubelet: Kubelet,
-    ) -> State {
-        give_back.observe(at(second), mib(lent), Some(mib(kernel)), kubelet);
-        give_back.state()
-    }
-
-    /// From 512 MiB to its baseline of 256.
-    fn lowering() -> GiveBack {
-        let mut give_back = GiveBack::new(at(0.0));
-        assert_eq!(
-            observe(&mut give_back, 0.0, (256, 512), Kubelet::CaughtUp),
-            State::Waiting
-        );
-        give_back.reclaim(guard(), Motive::Quiet);
-        assert_eq!(
-            observe(&mut give_back, 0.0, (256, 512), Kubelet::CaughtUp),
-            State::Reclaiming(guard())
-        );
-        give_back.lower(guard());
-        give_back
+    fn target() -> PendingLimit {
+        PendingLimit::new(mib(256), mib(100), Bytes::ZERO)
     }
 
     #[test]
-    fn the_guard_stays_until_the_kernel_holds_the_lower_limit() {
-        let mut give_back = lowering();
-        assert_eq!(
-            observe(&mut give_back, 1.0, (0, 512), Kubelet::AskedToLower),
-            State::Lowering(guard())
-        );
-        assert_eq!(
-            observe(&mut give_back, 1.5, (0, 256), Kubelet::Halfway),
-            State::Lowering(guard())
-        );
-        assert_eq!(
-            observe(&mut give_back, 2.0, (0, 256), Kubelet::CaughtUp),
-            State::AtBaseline
-        );
-    }
-
-    #[test]
-    fn a_lowering_that_fails_is_guarded_until_the_kubelet_has_moved_on_and_holds_up_the_next() {
-        let mut give_back = lowering();
-        for kubelet in [Kubelet::Resizing, Kubelet::Silent] {
-            assert_eq!(
-                observe(&mut give_back, 45.0, (256, 512), kubelet),
-                State::Undoing(guard())
-            );
-        }
-        assert_eq!(
-            observe(&mut give_back, 46.0, (256, 512), Kubelet::CaughtUp),
-            State::Waiting
-        );
-        assert!(!give_back.may_begin(at(54.0)) && give_back.may_begin(at(55.0)));
-    }
-
-    #[test]
-    fn a_kubelet_that_says_nothing_is_waited_for_two_minutes_unless_a_resize_is_open() {
-        let mut give_back = lowering();
-        give_back.undo(guard());
-        assert_eq!(
-            observe(&mut give_back, 120.0, (256, 512), Kubelet::Resizing),
-            State::Undoing(guard())
-        );
-        assert_eq!(
-            observe(&mut give_back, 120.0, (256, 512), Kubelet::Silent),
-            State::Waiting
-        );
-        assert!(give_back.may_begin(at(120.0)));
+    fn only_a_lowering_that_has_not_landed_holds_up_the_next() {
+        let may_begin = |applied| {
+            let mut give_back = GiveBack::new(at(0.0));
+            give_back.lower(target());
+            assert!(!give_back.may_begin(at(45.0)));
+            give_back.observe_no_resize(at(45.0), mib(applied));
+            [54.0, 55.0].map(|second| give_back.may_begin(at(second)))
+        };
+        assert_eq!([256, 512].map(may_begin), [[true, true], [false, true]]);
     }
 
     #[test]
     fn reclaiming_that_is_called_off_starts_the_quiet_time_again() {
         let mut give_back = GiveBack::new(at(0.0));
-        give_back.reclaim(guard(), Motive::Quiet);
-        give_back.stop_reclaiming(at(100.0));
-        assert_eq!(give_back.guard(), None);
+        give_back.reclaim(at(0.0), target(), Motive::Quiet);
+        give_back.call_off(at(100.0));
+        assert_eq!(give_back.target(), None);
         assert!(!give_back.quiet.has_lasted(at(101.0), tuning::BRIEF_QUIET));
     }
 }

@@ -33,8 +33,6 @@ struct LastRun {
 
 #[derive(Debug)]
 pub(crate) struct Kills {
-    /// How far short of the ceiling a raise after a kill stops.
-    pub(crate) kept_for_repairs: Bytes,
     /// The latest runs, oldest first.
     seen: Vec<(RunId, Seen)>,
     last_run: Option<LastRun>,
@@ -46,7 +44,6 @@ pub(crate) struct Kills {
 impl Default for Kills {
     fn default() -> Self {
         Self {
-            kept_for_repairs: tuning::KEPT_FOR_REPAIRS,
             seen: Vec::new(),
             last_run: None,
             unseen_run: Some(BrakeOff::NotWatching),
@@ -134,9 +131,9 @@ impl Kills {
         }
     }
 
-    pub(crate) fn earn_raise(&mut self, now: Moment, killed_at: Bytes) {
+    pub(crate) fn earn_raise(&mut self, now: Moment, killed_at: Bytes, most: Bytes) {
         self.raise = Some(RaiseAfterKill {
-            limit: tuning::LIMIT_AFTER_KILL.of(killed_at),
+            limit: tuning::LIMIT_AFTER_KILL.of(killed_at).min(most),
             since: now,
         });
     }
@@ -146,16 +143,11 @@ impl Kills {
     }
 
     /// What is left of the raise that a kill has earned, over `limit`.
-    pub(crate) fn raise_after_kill(
-        &self,
-        now: Moment,
-        limit: Bytes,
-        ceiling: Bytes,
-    ) -> Option<Bytes> {
+    pub(crate) fn raise_after_kill(&self, now: Moment, limit: Bytes) -> Option<Bytes> {
         let raise = self
             .raise
             .filter(|raise| now.since(raise.since) < tuning::RAISE_AFTER_KILL_LAPSES)?;
-        let step = limit.headroom_under(raise.limit.min(ceiling - self.kept_for_repairs));
+        let step = limit.headroom_under(raise.limit);
         (step > Bytes::ZERO).then_some(step)
     }
 }
@@ -167,17 +159,14 @@ mod tests {
 
     #[test]
     fn a_kill_doubles_the_limit_short_of_the_ceiling_and_for_ten_minutes() {
-        let mut kills = Kills::default();
-        kills.earn_raise(at(0.0), mib(256));
-        assert_eq!(
-            kills.raise_after_kill(at(1.0), mib(256), mib(2048)),
-            Some(mib(256))
-        );
-        assert_eq!(
-            kills.raise_after_kill(at(1.0), mib(300), mib(512)),
-            Some(mib(208))
-        );
-        assert_eq!(kills.raise_after_kill(at(600.0), mib(256), mib(2048)), None);
+        let left = |second, limit, most| {
+            let mut kills = Kills::default();
+            kills.earn_raise(at(0.0), mib(256), mib(most));
+            kills.raise_after_kill(at(second), mib(limit))
+        };
+        assert_eq!(left(1.0, 256, 2048), Some(mib(256)));
+        assert_eq!(left(1.0, 300, 508), Some(mib(208)));
+        assert_eq!(left(600.0, 256, 2048), None);
     }
 
     #[test]

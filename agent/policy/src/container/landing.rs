@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use memlift_api::Bytes;
 
-use super::size::Size;
+use super::ledger::Ledger;
 use crate::io::{Move, Trigger};
 use crate::time::Moment;
 
@@ -20,8 +20,8 @@ pub(crate) struct Landing {
 pub(crate) struct LandingWatch {
     in_force: Option<Bytes>,
     settled: Option<Bytes>,
-    /// Of memlift's latest patch. A lowering has none, unless it is a repair.
-    pub(crate) trigger: Option<Trigger>,
+    /// Of memlift's latest patch. A lowering has none, unless it is for something else than giving back.
+    pub(super) trigger: Option<Trigger>,
     sent_at: Option<Moment>,
 }
 
@@ -41,12 +41,12 @@ impl LandingWatch {
     }
 
     /// Whoever wrote it.
-    pub(crate) fn observe_kernel(&mut self, size: Size) -> Option<Move> {
-        arrival(&mut self.in_force, size.limit, size.spec.limit)
+    pub(crate) fn observe_kernel(&mut self, ledger: &Ledger) -> Option<Move> {
+        arrival(&mut self.in_force, ledger.limit(), ledger.accepted())
     }
 
-    pub(crate) fn observe_kubelet(&mut self, now: Moment, size: Size) -> Option<Landing> {
-        let moved = arrival(&mut self.settled, size.applied.limit, size.spec.limit)?;
+    pub(crate) fn observe_kubelet(&mut self, now: Moment, ledger: &Ledger) -> Option<Landing> {
+        let moved = arrival(&mut self.settled, ledger.by_kubelet(), ledger.accepted())?;
         let took = self.sent_at.take().map(|at| now.since(at));
         Some(Landing { moved, took })
     }

@@ -27,19 +27,17 @@ pub(crate) fn margin(limit: Bytes) -> Bytes {
 
 /// A limit that the kubelet has yet to write. That write kills a container which has pinned more,
 /// so a line under it takes the margin's place.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct PendingLimit {
-    pub(crate) limit: Bytes,
-    pub(crate) line: Bytes,
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct PendingLimit {
+    pub limit: Bytes,
+    pub line: Bytes,
 }
 
 impl PendingLimit {
-    /// The line stays clear of `fits`, which the container is entitled to.
-    pub(crate) fn new(limit: Bytes, fits: Bytes) -> Self {
-        let halfway = (fits.min(limit) + limit)
-            .scaled(1, 2)
-            .floor_to(LARGEST_PAGE);
-        let line = halfway.max(hard(limit));
+    /// The line stays well clear of `fits`, and slows nothing within `entitled`.
+    pub(crate) fn new(limit: Bytes, fits: Bytes, entitled: Bytes) -> Self {
+        let halfway = (fits.min(limit) + limit).scaled(1, 2);
+        let line = halfway.floor_to(LARGEST_PAGE).max(hard(limit, entitled));
         Self { limit, line }
     }
 
@@ -50,8 +48,10 @@ impl PendingLimit {
 }
 
 /// The last resort against a write of `limit` by the kubelet: its long sleeps outlast that write.
-pub(crate) fn hard(limit: Bytes) -> Bytes {
-    (limit - tuning::MARGIN_UNDER_PENDING.of(limit).max(gap(limit))).floor_to(LARGEST_PAGE)
+pub(crate) fn hard(limit: Bytes, entitled: Bytes) -> Bytes {
+    let line = limit - tuning::MARGIN_UNDER_PENDING.of(limit).max(gap(limit));
+    let least = tuning::SLEEPLESS_LINE.of(entitled.min(limit));
+    line.floor_to(LARGEST_PAGE).max(least.ceil_to(LARGEST_PAGE))
 }
 
 /// Whether reclaim has nothing left to take, so that the kernel slows the container at `line`.
@@ -102,7 +102,13 @@ mod tests {
 
     #[test]
     fn the_line_under_a_pending_limit_stays_clear_of_what_fits() {
-        let line = |fits| PendingLimit::new(mib(1000), mib(fits)).line;
+        let line = |fits| PendingLimit::new(mib(1000), mib(fits), Bytes::ZERO).line;
         assert_eq!([100, 900].map(line), [800, 950].map(mib));
+    }
+
+    #[test]
+    fn no_line_under_a_pending_limit_slows_what_the_container_is_entitled_to() {
+        let line = PendingLimit::new(mib(1000), mib(100), mib(1000)).line;
+        assert!(line < mib(1000) && !is_overrun(line, mib(1000)));
     }
 }

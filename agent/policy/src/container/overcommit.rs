@@ -7,7 +7,6 @@
 
 use memlift_api::{Baseline, Bytes, Resources};
 
-use super::line::{self, PendingLimit};
 use crate::call::Backoff;
 use crate::io::Move;
 use crate::time::Moment;
@@ -26,8 +25,6 @@ pub(crate) fn moved_to(baseline: &Baseline, spec: Resources, limit: Bytes) -> Re
 struct Patch {
     from: Resources,
     to: Resources,
-    /// The container's pinned memory when it was sent.
-    pinned: Bytes,
     stage: Stage,
 }
 
@@ -46,31 +43,24 @@ pub(crate) struct Split {
 }
 
 impl Split {
-    pub(crate) fn note_patch(
-        &mut self,
-        now: Moment,
-        from: Resources,
-        to: Resources,
-        pinned: Bytes,
-    ) {
+    pub(crate) fn note_patch(&mut self, now: Moment, from: Resources, to: Resources) {
         if from.limit == to.limit {
             self.catch_ups.fail(now, tuning::REFUSAL_PAUSES);
         }
         self.latest = Some(Patch {
             from,
             to,
-            pinned,
             stage: Stage::Awaited,
         });
     }
 
     /// Takes a request that the kubelet will not admit for a catch-up, so that it is rolled back.
-    pub(crate) fn adopt(&mut self, now: Moment, spec: Resources, allocated: Bytes, pinned: Bytes) {
+    pub(crate) fn adopt(&mut self, now: Moment, spec: Resources, allocated: Bytes) {
         let from = Resources {
             request: allocated,
             ..spec
         };
-        self.note_patch(now, from, spec, pinned);
+        self.note_patch(now, from, spec);
     }
 
     /// Someone else's change makes the record worthless.
@@ -87,13 +77,9 @@ impl Split {
         Some(Move { from, to })
     }
 
-    fn awaited(&self, spec: Resources) -> Option<Patch> {
-        self.latest
-            .filter(|it| it.to == spec && it.stage == Stage::Awaited)
-    }
-
     fn catch_up(&self, spec: Resources) -> Option<Patch> {
-        self.awaited(spec).filter(|it| it.from.limit == spec.limit)
+        let awaited = self.latest.filter(|it| it.stage == Stage::Awaited);
+        awaited.filter(|it| it.to == spec && it.from.limit == spec.limit)
     }
 
     pub(crate) fn is_catching_up(&self, spec: Resources) -> bool {
@@ -102,18 +88,6 @@ impl Split {
 
     pub(crate) fn may_catch_up(&self, now: Moment) -> bool {
         self.catch_ups.is_over(now)
-    }
-
-    /// To apply a request, the kubelet writes the limit again, over any margin.
-    pub(crate) fn pending_limit(&self, spec: Resources) -> Option<PendingLimit> {
-        let fits = self.catch_up(spec)?.pinned.max(line::tripwire(spec.limit));
-        Some(PendingLimit::new(spec.limit, fits))
-    }
-
-    /// The limit that the kubelet has, where the lag of the request does not tell.
-    pub(crate) fn admitted_limit(&self, spec: Resources) -> Option<Bytes> {
-        let Patch { from, to, .. } = self.awaited(spec)?;
-        (from.gap() != to.gap() && from.limit <= to.limit).then_some(from.limit)
     }
 
     /// What the spec was, or was meant to be, when it had this limit.
@@ -153,7 +127,7 @@ mod tests {
     #[test]
     fn a_catch_up_is_open_from_its_acceptance_until_it_is_applied() {
         let (mut split, from, to) = (Split::default(), spec(128, 512), spec(384, 512));
-        split.note_patch(at(0.0), from, to, mib(300));
+        split.note_patch(at(0.0), from, to);
         assert!(!split.is_catching_up(from) && split.is_catching_up(to));
         assert_eq!(split.note_applied(from), None);
         assert_eq!(split.spec_at(to, mib(512)), Some(from));

@@ -97,7 +97,7 @@ impl Quiet {
             Some(Trigger::Caught(_) | Trigger::Killed) => from,
             // Pinned memory does not show how much cache it needs.
             Some(Trigger::Thrashing(_)) => return self.forget_raise(),
-            Some(Trigger::Repair) | None => return,
+            _ => return,
         };
         self.raise = Some(Raise {
             from,
@@ -165,7 +165,7 @@ impl Quiet {
         // lowering then does for two, and the line under it has room to stop a burst in.
         let latest = self.loads.within(now, quiet_time / tuning::LATEST_PART);
         let goes_deeper = Bounds { limit, ..bounds }.target(latest).is_some();
-        let gains_room = (latest..peak).contains(&line::hard(limit));
+        let gains_room = (latest..peak).contains(&line::hard(limit, Bytes::ZERO));
         (!goes_deeper && !gains_room).then_some(Goal { limit, peak })
     }
 

@@ -8,12 +8,11 @@ use super::brake::State::{Holding, Off};
 use super::demand::Demand;
 use super::held_time::HeldTime;
 use super::line::{self, Load, PendingLimit};
-use super::size::{self, InKernel};
 use super::trend::Trend;
 use crate::context::Turn;
-use crate::io::{CgroupId, Limits, LogLine, MetricEvent, Occupancy, RunSample, Write};
+use crate::io::{Limits, LogLine, MetricEvent, Occupancy, RunSample};
 use crate::reporter::Reporter;
-use crate::time::{Moment, Streak};
+use crate::time::Moment;
 use crate::tuning;
 
 /// What is known of a run's age when its cgroup is first seen.
@@ -51,13 +50,6 @@ impl Life {
     }
 }
 
-/// Whether the pod's cgroup holds the kubelet's limit for the spec, or a value of memlift's.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum PodLimit {
-    Kubelets,
-    Lifted,
-}
-
 #[derive(Debug)]
 pub(crate) struct Run {
     pub(crate) sample: RunSample,
@@ -74,15 +66,11 @@ pub(crate) struct Run {
     /// The `oom_kill` count that has been dealt with.
     pub(crate) kills_seen: u64,
     pub(crate) write_failed_at: Option<Moment>,
-    /// The last limit in the kernel that was the kubelet's.
-    pub(crate) by_kubelet: Option<Bytes>,
-    /// Since when the kubelet has raised its limit, but not written the pod's.
-    halfway: Streak,
+    /// Whether it has been past the limit that it would have without memlift.
+    has_outgrown: bool,
     /// How much of its limit the rest of the pod has taken.
     taken: Load,
     pod_limits: Limits,
-    /// Its limits as they were last read or written.
-    written: Limits,
 }
 
 impl Run {
@@ -110,11 +98,9 @@ impl Run {
             held: HeldTime::default(),
             kills_seen,
             write_failed_at: None,
-            by_kubelet: None,
-            halfway: Streak::default(),
+            has_outgrown: false,
             taken: Load::default(),
             pod_limits: Limits::default(),
-            written: sample.limits,
             sample,
         }
     }
@@ -130,26 +116,19 @@ impl Run {
             (life, _) => life,
         };
         self.trend.record(now, &sample);
-        self.written = sample.limits;
         self.sample = sample;
     }
 
-    /// `spec` is its container's limit, which tells memlift's values from the kubelet's.
-    pub(crate) fn observe_kernel(&mut self, spec: Bytes, pod: PodLimit, turn: &Turn) -> InKernel {
-        let (limit, page) = (self.sample.limits.limit, turn.node.config.page_size);
-        let is_ours = size::is_one_page_short(limit, spec, page) && turn.node.writes_cgroups();
-        // A sibling's margin makes the pod's write a lowering, which the kubelet does last. Until
-        // then the raise is not applied: a margin or a second raise would be cut by that write.
-        let has_risen = !is_ours && self.by_kubelet.is_some_and(|before| before < limit);
-        self.halfway
-            .update(turn.now, has_risen && pod == PodLimit::Lifted);
-        let waited = self.halfway.length(turn.now);
-        if !is_ours && waited.is_none_or(|waited| waited >= tuning::POD_FOLLOWS_WITHIN) {
-            self.by_kubelet = Some(limit);
-        }
-        InKernel {
-            limit,
-            by_kubelet: self.by_kubelet,
+    pub(crate) fn observe_baseline(&mut self, baseline: Bytes) {
+        self.has_outgrown |= self.load().pinned > self.entitled(baseline);
+    }
+
+    /// What it would have without memlift, unless it would be dead by now.
+    pub(crate) fn entitled(&self, baseline: Bytes) -> Bytes {
+        if self.has_outgrown {
+            Bytes::ZERO
+        } else {
+            baseline.min(self.sample.limits.by_kubelet)
         }
     }
 
@@ -207,20 +186,8 @@ impl Run {
         line::tripwire(self.sample.limits.limit) - self.load().pinned
     }
 
-    /// Brings the kernel in line with `limits`, and tells when a hold begins or ends.
-    pub(crate) fn set_brake(
-        &mut self,
-        brake: Brake,
-        limits: Limits,
-        reporter: &Reporter,
-        turn: &mut Turn,
-    ) {
-        let write = Write {
-            cgroup: CgroupId::Run(self.sample.id.clone()),
-            from: self.sample.limits.limit,
-            to: limits,
-        };
-        turn.write(&reporter.subject.pod, write, &mut self.written);
+    /// Tells when a hold begins or ends.
+    pub(crate) fn set_brake(&mut self, brake: Brake, reporter: &Reporter, turn: &mut Turn) {
         let (before, pinned) = (
             std::mem::replace(&mut self.brake, brake).state(),
             self.load().pinned,

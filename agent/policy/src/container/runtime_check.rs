@@ -2,9 +2,9 @@
 
 use memlift_api::ContainerFault;
 
-use super::size::Drift;
+use super::ledger::Drift;
 use crate::config::Scope;
-use crate::io::Swap;
+use crate::io::{PodView, Swap};
 use crate::time::{Moment, Streak};
 use crate::tuning;
 
@@ -15,13 +15,6 @@ pub(crate) enum Cgroup {
     Missing,
     /// Between two runs, for example.
     NotExpected,
-}
-
-/// Whether the kubelet has anything left to write for the pod's spec.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Progress {
-    Resizing,
-    Done,
 }
 
 #[derive(Debug, Default)]
@@ -39,10 +32,10 @@ impl RuntimeCheck {
     }
 
     /// A resize would replace such a limit, perhaps with a lower one.
-    pub(crate) fn observe_limit(&mut self, now: Moment, drift: Drift, progress: Progress) {
+    pub(crate) fn observe_limit(&mut self, now: Moment, drift: Drift, pod: &PodView) {
         let is_above = drift == Drift::SpecBelow;
         self.above_spec
-            .update(now, is_above && progress == Progress::Done);
+            .update(now, is_above && pod.is_applied());
         let is_foreign =
             self.limit_fault.is_some() || self.above_spec.has_lasted(now, tuning::CGROUP_OVERDUE);
         self.limit_fault = (is_above && is_foreign).then_some(ContainerFault::ForeignLimit);

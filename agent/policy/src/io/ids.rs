@@ -8,11 +8,11 @@ use std::sync::Arc;
 pub struct PodUid(pub Arc<str>);
 
 /// The runtime's id for one run of a container, without its `containerd://` prefix.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RunId(pub Arc<str>);
 
 /// One of a pod's cgroups.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum CgroupId {
     Pod,
     Run(RunId),

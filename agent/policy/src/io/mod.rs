@@ -37,21 +37,29 @@ pub enum Input {
     /// Answers [`Action::SamplePod`], and also comes unasked when a tracked pod's cgroups change:
     /// one appears or goes, or `memory.max` or `memory.high` is written.
     PodSampled(PodUid, Reading),
-    /// Answers [`Action::SampleNode`].
+    /// This and the next answer [`Action::SampleNode`].
     NodeSampled(NodeSample),
+    NodeUnreadable,
     /// An [`Action::Write`] failed, and why.
     WriteFailed(PodUid, String),
     /// The time from `poll_timeout` has come.
     Timeout,
 }
 
-/// New limits for a cgroup, unless someone else has changed its limit from `from`. Someone else's
-/// line stays.
-#[derive(Clone, Debug, PartialEq)]
+/// New limits for a cgroup, unless the kubelet's is no longer `from`. Someone else's line stays.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Write {
     pub cgroup: CgroupId,
     pub from: Bytes,
     pub to: Limits,
+    pub fall: Fall,
+}
+
+/// Whether `memory.max` may fall below what the cgroup holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Fall {
+    IfItFits,
+    EndsHold,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -62,7 +70,8 @@ pub enum Action {
     Untrack(PodUid),
     /// Read the node's memory now.
     SampleNode,
-    Write(PodUid, Write),
+    /// The pod's own cgroup comes last.
+    Write(PodUid, Vec<Write>),
     /// Call the API server, with a deadline.
     Call(PodRef, ApiCall),
     Event(Subject, Event),

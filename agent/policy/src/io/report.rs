@@ -112,6 +112,11 @@ pub enum Trigger {
 }
 
 impl Trigger {
+    /// Whether the container itself needs the memory.
+    pub fn is_need(self) -> bool {
+        self != Self::Repair
+    }
+
     pub fn code(self) -> &'static str {
         match self {
             Self::Caught(..) => "caught",

@@ -94,23 +94,22 @@ pub enum Occupancy {
     Empty,
 }
 
-/// A cgroup's `memory.max` and `memory.high`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// A cgroup's `memory.max` and `memory.high`, as memlift's mark explains them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Limits {
+    /// The last `memory.max` that was not memlift's.
+    pub by_kubelet: Bytes,
     /// `memory.max` without the margin: the kubelet's value, or a raise that memlift has applied.
     pub limit: Bytes,
     pub max: Bytes,
     pub brake: BrakeReading,
+    pub is_marked: bool,
 }
 
 impl Limits {
-    /// With no margin and no line.
+    /// With nothing of memlift's.
     pub fn plain(limit: Bytes) -> Self {
-        Self {
-            limit,
-            max: limit,
-            brake: BrakeReading::Off,
-        }
+        Self { by_kubelet: limit, limit, max: limit, ..Self::default() }
     }
 
     pub fn line(self) -> Option<Bytes> {
@@ -122,24 +121,20 @@ impl Limits {
 
     pub fn foreign_line(self) -> Option<Bytes> {
         match self.brake {
-            BrakeReading::Foreign(line) | BrakeReading::ForeignUnderStaleMark(line) => Some(line),
+            BrakeReading::Foreign(line) => Some(line),
             _ => None,
         }
     }
 }
 
-/// `memory.high` together with memlift's mark.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// Whose `memory.high` is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum BrakeReading {
     #[default]
     Off,
-    /// The mark is there, but something, usually systemd, set `memory.high` back to `max`.
-    Reset,
     Armed(Bytes),
     /// Someone else's `memory.high`, such as the kubelet's under MemoryQoS.
     Foreign(Bytes),
-    /// The same, after the kubelet has written over the margin that the mark was for.
-    ForeignUnderStaleMark(Bytes),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -172,6 +172,20 @@ impl ContainerView {
             && matches!(&self.status.state, RunState::Exited(exit) if exit.kind == ExitKind::Success)
     }
 
+    /// Whether it has exited, and will not start again.
+    pub(crate) fn has_finished(&self) -> bool {
+        let has_exited = matches!(self.status.state, RunState::Exited(_));
+        self.has_completed() || (has_exited && self.has(ContainerTrait::NeverRestarted))
+    }
+
+    /// Whether its status shows the memory that its spec asks for.
+    pub(crate) fn is_reported(&self) -> bool {
+        self.resources().is_none_or(|spec| {
+            self.status.allocated == Some(spec.request)
+                && self.status.limit.is_none_or(|it| it == spec.limit)
+        })
+    }
+
     pub(crate) fn queue(&self) -> Queue {
         if self.has(ContainerTrait::AdmittedByKueue) {
             Queue::Kueue
@@ -244,6 +258,8 @@ pub struct ContainerStatus {
     pub last_exit: Option<Exit>,
     /// The memory request in `allocatedResources`.
     pub allocated: Option<Bytes>,
+    /// The memory limit that the runtime was last given, or that the next run would start with.
+    pub limit: Option<Bytes>,
 }
 
 impl ContainerStatus {
@@ -298,7 +314,7 @@ pub struct Features {
     pub pod_cgroup: PodCgroupUpdate,
 }
 
-/// When the kubelet resizes the pod's cgroup along with a container's (kubernetes#138760).
+/// When the kubelet resizes the pod's cgroup along with a container's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum PodCgroupUpdate {
     #[default]

@@ -86,7 +86,7 @@ impl Allocator {
 
     /// Smallest first, so that what a modest claim leaves goes to the larger ones. Each gets an equal
     /// share of what is left, and no more than its part among all that could ask, unless its bare
-    /// need is more. Returns what is left of `real`.
+    /// need is more. One that can wait gets nothing then. Returns what is left of `real`.
     fn ration<'a>(
         &self,
         claims: impl Iterator<Item = &'a mut Claim>,
@@ -104,6 +104,9 @@ impl Allocator {
             if share_among(1) >= least {
                 let spare = (real - self.pods.approaching).scaled(1, rivals);
                 let part = share_among(rivals).min(spare);
+                if claim.can_wait() && part < claim.need() {
+                    continue;
+                }
                 let fair = share_among(unserved).min(part.max(claim.need()));
                 claim.grant = claim.step.min(fair).max(least).floor_mib();
                 (books, real) = (books - (claim.grant - claim.prepaid), real - claim.grant);
@@ -137,7 +140,7 @@ impl Allocator {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::container::demand::Want;
+    use crate::container::demand::{Sensing, Want};
     use crate::io::{PodUid, Trigger};
     use crate::testing::{mib, node};
 
@@ -157,6 +160,7 @@ mod tests {
             headroom: mib(4096),
             prepaid: Bytes::ZERO,
             backing: Backing::Required,
+            sensing: Sensing::Brake,
         };
         let count = steps.len() as u64;
         let allocator = Allocator {

@@ -22,6 +22,7 @@ use crate::io::{
 };
 use crate::pod::Pod;
 use crate::time::Moment;
+use crate::tuning::ROUND_PERIOD_WHEN_FULL;
 use api_health::ApiHealth;
 pub use lease::Lease;
 use pods::{Booking, Pods, Rank};
@@ -47,6 +48,8 @@ pub struct Node {
     turn: Turn,
     cluster: Cluster,
     api_health: ApiHealth,
+    /// Whether the last reading of its memory failed.
+    is_unreadable: bool,
     pods: Pods,
     reserve: Option<Reserve>,
     next_round: NextRound,
@@ -62,6 +65,7 @@ impl Node {
             turn: Turn::new(config, Support::Unknown),
             cluster: Cluster::default(),
             api_health: ApiHealth::default(),
+            is_unreadable: false,
             pods: Pods::default(),
             reserve: None,
             next_round: NextRound::Due(Moment::default()),
@@ -90,7 +94,15 @@ impl Node {
             Input::PodSampled(uid, reading) => {
                 pods.update(&uid, turn, |pod, turn| pod.handle_reading(reading, turn));
             }
-            Input::NodeSampled(memory) => self.run_round(memory),
+            Input::NodeSampled(memory) => {
+                self.is_unreadable = false;
+                self.run_round(memory);
+            }
+            Input::NodeUnreadable => {
+                self.is_unreadable = true;
+                self.next_round = NextRound::Due(now + ROUND_PERIOD_WHEN_FULL);
+                self.waiting.clone_from(&pods.claimants);
+            }
             Input::WriteFailed(uid, error) => {
                 pods.update(&uid, turn, |pod, turn| {
                     pod.handle_write_failure(error, turn)
@@ -245,6 +257,7 @@ impl Node {
         let turn = &mut self.turn;
         let support = Support::of(&turn.node.config.cgroups, api_server, view);
         let outage = self.api_health.is_down().then_some(Blocker::ApiUnreachable);
+        let outage = outage.or(self.is_unreadable.then_some(Blocker::CgroupUnreadable));
         turn.node.readiness = view.readiness;
         let features = Features::of(api_server, view);
         let is_as_capable = (&support, features) == (&turn.node.support, turn.node.features);
@@ -298,10 +311,8 @@ impl Node {
     }
 
     fn round_at(&self) -> Option<Moment> {
-        let is_needed = self.turn.node.can_resize()
-            && (self.pods.wake_at().is_some() || self.reserve.is_some());
         match self.next_round {
-            NextRound::Due(at) if is_needed => Some(at),
+            NextRound::Due(at) if self.turn.node.can_resize() => Some(at),
             _ => None,
         }
     }

@@ -54,16 +54,19 @@ pub(super) fn run(
     );
 
     let in_sight = all.idle + all.returning;
+    let real_room = allocator.by_real_memory(in_sight) - granted.total();
     let room = if allocator.room(in_sight, granted) >= tuning::SMALLEST_STEP {
         Room::Left
     } else if allocator.room_to_overcommit(in_sight, granted) >= tuning::SMALLEST_STEP {
         Room::OnlyOvercommit
+    } else if real_room >= tuning::SMALLEST_STEP {
+        Room::OnlyPrepaid
     } else {
         Room::Full
     };
     let room_now = allocator.room(Amount::default(), granted);
     let (hopeful, hopeless): (Vec<&Claim>, _) =
-        claims.iter().partition(|claim| room.allows(claim.backing));
+        claims.iter().partition(|claim| room.allows(claim.backing, claim.prepaid));
     for claim in hopeless.iter().filter(|claim| !claim.is_granted()) {
         pods.update(&claim.pod, turn, |pod, turn| pod.handle_denial(claim, turn));
     }
@@ -77,7 +80,6 @@ pub(super) fn run(
     } else {
         tuning::ROUND_PERIOD
     };
-    let real_room = allocator.by_real_memory(in_sight) - granted.total();
     let had_none = std::mem::replace(&mut turn.node.real_room, real_room) == Bytes::ZERO;
     if room != std::mem::replace(&mut turn.node.room, room) || (had_none && room != Room::Full) {
         pods.step_all(turn);

@@ -10,13 +10,10 @@ use super::plan::pod_step;
 use super::resize::{Kind, Patch};
 use super::state::PodState;
 use crate::container::Container;
-use crate::container::run::{Life, Run};
+use crate::container::give_back::State;
+use crate::container::run::Life;
 use crate::context::{Backing, Turn};
-use crate::io::{
-    Action, ApiCall, CgroupId, Event, LogLine, Move, Phase, Place, Refusal, RollbackReason,
-    Trigger, Write,
-};
-use crate::reporter::Reporter;
+use crate::io::{Action, ApiCall, Event, LogLine, Move, Phase, Place, Refusal, RollbackReason};
 
 pub(super) fn change(pod: &mut PodState, change: Change, turn: &mut Turn) {
     match change {
@@ -28,20 +25,21 @@ pub(super) fn change(pod: &mut PodState, change: Change, turn: &mut Turn) {
         Change::Reclaim(lowerings, motive) => {
             for lowering in lowerings {
                 if let Some(container) = pod.container_mut(&lowering.container) {
-                    container.give_back.reclaim(lowering.guard, motive);
+                    container.give_back.reclaim(turn.now, lowering.target, motive);
                     let line = LogLine::GivingBack(lowering.freed, motive);
                     container.reporter.log(line, turn);
                 }
             }
         }
         Change::StopReclaiming => {
-            for container in &mut pod.containers {
-                container.give_back.stop_reclaiming(turn.now);
+            for give_back in pod.containers.iter_mut().map(|it| &mut it.give_back) {
+                if let State::Reclaiming(..) = give_back.state() {
+                    give_back.call_off(turn.now);
+                }
             }
         }
         Change::GiveUp(reason) => {
-            // On Kubernetes 1.33 the kubelet has no lowering to guard against.
-            if reason == RollbackReason::Needed && turn.node.can_lower() {
+            if reason == RollbackReason::Needed {
                 for container in &mut pod.containers {
                     container.undo_lowering(turn.now);
                 }
@@ -86,14 +84,8 @@ pub(super) fn grants(pod: &mut PodState, claims: &[Claim], turn: &mut Turn) {
         });
     }
     if !targets.is_empty() {
-        let repairs = |target: &Target| target.trigger == Some(Trigger::Repair);
-        let kind = if targets.iter().all(repairs) {
-            Kind::Repair
-        } else {
-            Kind::Raise
-        };
         pod.resize.expect_freed_room(turn.node.freed_at);
-        send(pod, kind, targets, turn);
+        send(pod, Kind::Raise, targets, turn);
     }
 }
 
@@ -111,10 +103,7 @@ fn send(pod: &mut PodState, kind: Kind, mut targets: Vec<Target>, turn: &mut Tur
         };
         let (from, to) = (step.from.limit, step.to.limit);
         if container.has_gap() && !matches!(kind, Kind::Rollback(_)) {
-            let pinned = container.pinned();
-            container
-                .split
-                .note_patch(turn.now, step.from, step.to, pinned);
+            container.split.note_patch(turn.now, step.from, step.to);
         }
         if from == to && step.from != step.to {
             let (from, to) = (step.from.request, step.to.request);
@@ -126,7 +115,7 @@ fn send(pod: &mut PodState, kind: Kind, mut targets: Vec<Target>, turn: &mut Tur
         let line = LogLine::Patched(Move { from, to }, caught_at);
         container.reporter.log(line, turn);
         match kind {
-            Kind::Rollback(_) => container.landing.note_rollback(),
+            Kind::Rollback(_) => container.note_rollback(),
             _ => container.note_patch(turn.now, Move { from, to }, trigger),
         }
     }
@@ -134,15 +123,16 @@ fn send(pod: &mut PodState, kind: Kind, mut targets: Vec<Target>, turn: &mut Tur
 }
 
 pub(super) fn wait(pod: &mut PodState, wait: &Wait, turn: &mut Turn) {
-    let set_brake = |run: &mut Run, reporter: &Reporter, turn: &mut Turn| {
-        let (brake, limits) = wait.brakes[&run.sample.id];
-        run.set_brake(brake, limits, reporter, turn);
-    };
+    if !wait.writes.is_empty() && turn.node.writes_cgroups() {
+        pod.cgroup.note_written(&wait.writes);
+        turn.act(Action::Write(pod.view.id.uid.clone(), wait.writes.clone()));
+    }
     for container in &mut pod.containers {
+        let limit = container.limit();
         for run in &mut container.runs {
-            set_brake(run, &container.reporter, turn);
-            if let Some(size) = container.size.filter(|_| run.life == Life::Alive) {
-                container.kills.note_run(turn.now, run, size.limit);
+            run.set_brake(wait.brakes[&run.sample.id], &container.reporter, turn);
+            if let Some(limit) = limit.filter(|_| run.life == Life::Alive) {
+                container.kills.note_run(turn.now, run, limit);
             }
         }
         if let Some(off) = wait.unseen_runs.get(&container.name) {
@@ -153,16 +143,7 @@ pub(super) fn wait(pod: &mut PodState, wait: &Wait, turn: &mut Turn) {
         }
     }
     for run in pod.unmatched.iter_mut().map(|unmatched| &mut unmatched.run) {
-        set_brake(run, &pod.reporter, turn);
-    }
-    // After the containers, so that the end of a hold kills the one that is past its limit.
-    if let Some((read, to)) = pod.cgroup.limits.zip(wait.pod_limits) {
-        let write = Write {
-            cgroup: CgroupId::Pod,
-            from: read.limit,
-            to,
-        };
-        turn.write(&pod.view.id, write, &mut pod.cgroup.written);
+        run.set_brake(wait.brakes[&run.sample.id], &pod.reporter, turn);
     }
 
     let untold = pod.reporter.new_faults(pod.faults().collect());
@@ -193,7 +174,7 @@ fn schedule_sample(pod: &mut PodState, period: Duration, turn: &mut Turn) {
 
 pub(super) fn untrack(pod: &mut PodState, turn: &mut Turn) {
     if pod.sampler.is_tracking() {
-        pod.forget_cgroups();
+        pod.forget_cgroups(turn.now);
         turn.act(Action::Untrack(pod.view.id.uid.clone()));
     }
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use memlift_api::{BASELINE_KEY, Baseline, BaselineError, Baselines, Blocker};
 
 use crate::call::Call;
-use crate::container::size::Author;
+use crate::container::ledger::Author;
 use crate::container::{Container, baseline};
 use crate::io::{Event, Outcome, Owner, PodView, Refusal};
 use crate::time::Moment;
@@ -47,7 +47,8 @@ impl BaselineStore {
             .containers
             .iter()
             .filter_map(|container| container.memory.as_ref());
-        let was_ever_resized = memories.any(|memory| memory.limit_owner == Owner::Memlift);
+        // Nothing tells who has resized `spec.resources`.
+        let was_ever_resized = pod.memory.is_some() || memories.any(|it| it.limit_owner == Owner::Memlift);
         // Writing over these would lose the original limits.
         let is_precious =
             |error: &BaselineError| was_ever_resized || matches!(error, BaselineError::Newer(_));

@@ -89,11 +89,6 @@ pub(super) fn enrol(
     };
     let any_is_limited = pod.containers.iter().any(is_limited);
     for container in containers {
-        container.kills.kept_for_repairs = if node.leaves_pods_small() {
-            tuning::KEPT_FOR_REPAIRS
-        } else {
-            Bytes::ZERO
-        };
         let view = &container.view;
         let settings = annotations.settings(&view.name, config.defaults);
         // Containers that the pod-wide opt-in does not cover are only worth a word when named.

@@ -6,7 +6,7 @@ use super::oom_counters::{Killer, OomCounters};
 use super::sampler::Sight;
 use super::state::PodState;
 use super::volumes::Volumes;
-use super::{backing, resize};
+use super::{overcommit, repair, resize};
 use crate::container::run::Life;
 use crate::container::{Container, Enrolment};
 use crate::context::Turn;
@@ -38,18 +38,18 @@ struct Kill {
     killer: Option<Killer>,
 }
 
-/// For a fresh sample, before the containers are measured anew. Returns whether a cgroup showed a kill.
+/// For a fresh sample, before the containers' ledgers hear of it. Returns whether a cgroup showed a kill.
 pub(super) fn observe(pod: &mut PodState, turn: &mut Turn) -> bool {
     let needed = pod.total(Container::limit);
-    let room = if pod.cgroup.is_under(needed) && !pod.is_giving_back() && pod.view.pending.is_none()
+    let room = if pod.cgroup.is_under(needed) && !pod.is_guarded() && pod.view.pending.is_none()
     {
         PodRoom::Short
     } else {
         PodRoom::Enough
     };
     let (sight, awaited) = (pod.sampler.sight(), awaited(pod, turn));
-    let why_full = backing::why_not(&pod.view, &turn.node.config);
-    let counters = &mut pod.cgroup.oom_counters;
+    let why_full = overcommit::why_not(&pod.view, &turn.node.config);
+    let counters = &mut pod.oom_counters;
     let around = Circumstances {
         room,
         awaited,
@@ -182,7 +182,7 @@ fn report_and_earn_raise(
         return;
     };
     let seen = container.kills.limit_of(&kill.run);
-    let limit = seen.or(container.landing.settled()).unwrap_or(spec.limit);
+    let limit = seen.or(container.settled_limit()).unwrap_or(spec.limit);
     let full_volume = volumes.filling(limit);
     let cause = match kill.killer {
         Some(Killer::Node) => KillCause::NodeOutOfMemory,
@@ -216,8 +216,9 @@ fn report_and_earn_raise(
         && room == PodRoom::Enough
         && cause != KillCause::VolumeFull;
     if lacked_memory && (runs_on || is_observing) {
-        container.kills.earn_raise(turn.now, limit);
-        let step = container.raise_after_kill(turn.now, limit);
+        let most = container.ceiling().unwrap_or_default() - repair::kept_back(&turn.node);
+        container.kills.earn_raise(turn.now, limit, most);
+        let step = container.kills.raise_after_kill(turn.now, limit);
         if step.is_none() || is_observing {
             container.kills.drop_raise();
         }

@@ -5,7 +5,7 @@ use memlift_api::Bytes;
 use crate::container::line::LARGEST_PAGE;
 use crate::container::run::{Life, Match, Run};
 use crate::container::{Container, Name};
-use crate::io::{ContainerTrait, RunId, RunState};
+use crate::io::{RunId, RunState};
 
 /// A cgroup that could be any of several containers', or is none's.
 #[derive(Debug)]
@@ -64,7 +64,7 @@ pub(super) fn match_runs(containers: &mut [Container], unmatched: &mut Vec<Unmat
         } else {
             containers
                 .iter_mut()
-                .filter(|container| could_start_with(container, run.sample.limits.limit))
+                .filter(|container| could_start_with(container, run.sample.limits.by_kubelet))
                 .collect()
         };
         match &mut candidates[..] {
@@ -80,23 +80,12 @@ pub(super) fn match_runs(containers: &mut [Container], unmatched: &mut Vec<Unmat
     }
 }
 
-fn could_start_with(container: &Container, kernel_limit: Bytes) -> bool {
-    let view = &container.view;
-    let has_finished = view.has_completed()
-        || (matches!(view.status.state, RunState::Exited(_))
-            && view.has(ContainerTrait::NeverRestarted));
-    // The kernel rounds down to a page. During a resize the kubelet may use either limit.
-    let matches = |limit: Bytes| {
-        let is_memlifts = kernel_limit < limit.floor_to(LARGEST_PAGE);
-        limit >= kernel_limit
-            && (limit - kernel_limit).nearest_mib() == Bytes::ZERO
-            && (!is_memlifts || container.is_raised() || container.carried > Bytes::ZERO)
-    };
-    let limits = [
-        container.spec().map(|spec| spec.limit),
-        container.landing.settled(),
-    ];
-    container.run().is_none() && !has_finished && limits.into_iter().flatten().any(matches)
+/// During a resize the kubelet may use either limit.
+fn could_start_with(container: &Container, by_kubelet: Bytes) -> bool {
+    // The kernel rounds down to a page.
+    let matches = |limit: Bytes| (limit - LARGEST_PAGE..=limit).contains(&by_kubelet);
+    let limits = [container.spec().map(|spec| spec.limit), container.settled_limit()];
+    container.awaits_start() && limits.into_iter().flatten().any(matches)
 }
 
 #[cfg(test)]

@@ -7,7 +7,6 @@
 //! ```
 
 mod apply;
-mod backing;
 mod baseline_store;
 mod cgroup;
 mod edits;
@@ -20,6 +19,7 @@ mod overcommit;
 mod plan;
 mod pod_level;
 mod refetch;
+mod repair;
 mod resize;
 mod sampler;
 mod snapshot;
@@ -39,8 +39,8 @@ use crate::io::{
 };
 use crate::time::Moment;
 use crate::tuning;
-pub use backing::overcommit_obstacle;
 pub use eligibility::concerns;
+pub use overcommit::overcommit_obstacle;
 use plan::Plan;
 use plan::change::Change;
 pub(crate) use plan::claims::{Account, Amount, Claim};
@@ -74,13 +74,15 @@ pub(crate) struct Pod {
     state: PodState,
     /// When its next step is due.
     pub(crate) wake_at: Option<Moment>,
+    /// Its part of the node's.
+    margins: Bytes,
 }
 
 impl Pod {
     pub(crate) fn new(view: PodView, turn: &Turn) -> Self {
-        let (mut state, wake_at) = (PodState::new(turn.now, view), None);
+        let (mut state, wake_at, margins) = (PodState::new(turn.now, view), None, Bytes::ZERO);
         observe::view(&mut state, None, &turn.node);
-        Self { state, wake_at }
+        Self { state, wake_at, margins }
     }
 
     /// Returns whether the pod has a claim for the node to meet.
@@ -89,6 +91,7 @@ impl Pod {
             return false;
         }
         let pod = &mut self.state;
+        turn.node.margins -= self.margins;
         let event = pod.resize.handle_view(turn.now, &pod.view);
         tell(pod, event, turn);
         observe::present(pod, turn);
@@ -99,6 +102,8 @@ impl Pod {
             }
         };
         apply::wait(pod, &wait, turn);
+        self.margins = pod.runs().map(|run| run.brake.margin()).sum();
+        turn.node.margins += self.margins;
 
         let holds = pod.runs().map(|run| run.brake.deadline());
         let retries = [pod.resize.retry_at(), pod.baselines.call.retry_at()];
@@ -111,8 +116,7 @@ impl Pod {
     pub(crate) fn handle_view(&mut self, view: PodView, turn: &Turn) {
         let before = std::mem::replace(&mut self.state.view, view);
         observe::view(&mut self.state, Some(&before), &turn.node);
-        // An exit is judged by counters that were read after it.
-        self.state.sampler.bring_forward(turn.now);
+        self.state.sampler.note_view(turn.now);
     }
 
     pub(crate) fn handle_support_changed(&mut self, node: &NodeContext) {
@@ -167,7 +171,6 @@ impl Pod {
     pub(crate) fn handle_outcome(&mut self, call: CallKind, outcome: &Outcome, turn: &mut Turn) {
         let (pod, now) = (&mut self.state, turn.now);
         pod.reporter.log_failure(call, outcome, turn);
-        let was_in_flight = pod.resize.in_flight().is_some();
         let event = match call {
             CallKind::Resize => pod.resize.handle_outcome(now, outcome),
             CallKind::Store => {
@@ -185,11 +188,6 @@ impl Pod {
                 asked_at.and_then(|asked_at| pod.resize.handle_read(now, asked_at, &pod.view))
             }
         };
-        if was_in_flight && !pod.resize.is_open() && event.is_none() {
-            for container in &mut pod.containers {
-                container.note_lost_patch(now);
-            }
-        }
         tell(pod, event, turn);
     }
 
@@ -206,7 +204,7 @@ impl Pod {
     }
 
     pub(crate) fn handle_denial(&mut self, claim: &Claim, turn: &mut Turn) {
-        let event = Event::NodeFull(backing::why_not(&self.state.view, &turn.node.config));
+        let event = Event::NodeFull(overcommit::why_not(&self.state.view, &turn.node.config));
         if let Some(container) = self.state.container_mut(&claim.container) {
             container.reporter.event(event, turn);
         }
@@ -237,6 +235,7 @@ impl Pod {
     }
 
     pub(crate) fn close(mut self, turn: &mut Turn) {
+        turn.node.margins -= self.margins;
         apply::untrack(&mut self.state, turn);
     }
 

@@ -3,19 +3,19 @@
 
 use memlift_api::Bytes;
 
-use super::cgroup::{self, Fit, Totals};
 use super::eligibility::Intent;
 use super::matching::{self, Unmatched};
 use super::resize::Kind;
+use super::sampler::Sight;
 use super::state::PodState;
-use super::{eligibility, kills, overcommit, pod_level};
-use crate::container::give_back::{Guard, Kubelet};
-use crate::container::line::Load;
-use crate::container::run::{PodLimit, Run};
-use crate::container::size::{Author, Drift};
-use crate::container::{Container, Name, Progress, Surroundings};
+use super::{eligibility, kills, overcommit, pod_level, repair};
+use crate::container::ledger::{Author, Drift, Facts, Progress};
+use crate::container::line::{Load, PendingLimit};
+use crate::container::observe::Surroundings;
+use crate::container::run::{Life, Run};
+use crate::container::{Container, Name};
 use crate::context::{NodeContext, Turn};
-use crate::io::{Event, KubeletProgress, Pending, PodSample, PodView};
+use crate::io::{Event, KubeletProgress, Pending, PodSample, PodTrait, PodView, RunId};
 
 /// After `pod.view` has changed from `before`.
 pub(super) fn view(pod: &mut PodState, before: Option<&PodView>, node: &NodeContext) {
@@ -26,7 +26,7 @@ pub(super) fn view(pod: &mut PodState, before: Option<&PodView>, node: &NodeCont
             container.baseline = stored.remove(&*container.name);
         }
     }
-    let (presumed, mut was_reverted) = (pod.presumed_author(), false);
+    let (presumed, mut was_reverted) = (pod.resize.author_of(&pod.view), false);
     // Kubernetes lets nobody add, remove or reorder these.
     for (container, view) in pod.containers.iter_mut().zip(&pod.view.containers) {
         was_reverted |= container.observe_view(view, presumed);
@@ -53,9 +53,12 @@ pub(super) fn enrolment(pod: &mut PodState, node: &NodeContext) {
 
 /// `None` if the pod has no cgroup.
 pub(super) fn sample(pod: &mut PodState, sample: Option<PodSample>, turn: &mut Turn) {
-    let now = turn.now;
-    pod.cgroup
-        .observe_sample(now, sample.as_ref(), pod.sampler.sight());
+    let (now, sight, were_alive) = (turn.now, pod.sampler.sight(), alive(pod));
+    pod.cgroup.observe_sample(sample.as_ref());
+    if let Some(sample) = &sample {
+        pod.oom_counters.record(now, sample);
+        pod.oom_counters.record_departures(now, sample, sight);
+    }
     let samples = sample.map(|sample| sample.runs).unwrap_or_default();
     let is_there = |run: &Run| samples.iter().any(|sample| sample.id == run.sample.id);
     for container in &mut pod.containers {
@@ -78,7 +81,7 @@ pub(super) fn sample(pod: &mut PodState, sample: Option<PodSample>, turn: &mut T
         });
     }
     matching::match_runs(&mut pod.containers, &mut pod.unmatched);
-    (pod.volumes).observe_sample(now, &pod.containers, pod.cgroup.pod_level);
+    (pod.volumes).observe_sample(now, &pod.containers, pod.cgroup.pod_level());
     let full = pod.volumes.full(now, &pod.containers);
     if let Some(full) = full.filter(|_| pod.eligibility.intent == Intent::In) {
         pod.reporter.event(Event::VolumeFull(full), turn);
@@ -87,6 +90,16 @@ pub(super) fn sample(pod: &mut PodState, sample: Option<PodSample>, turn: &mut T
         // A victim's container is free to be the next run's.
         matching::match_runs(&mut pod.containers, &mut pod.unmatched);
     }
+    let are_alive = alive(pod);
+    let has_ended = were_alive.iter().any(|run| !are_alive.contains(run));
+    let ended = pod.runs().filter(|run| run.life != Life::Alive);
+    let files = ended.map(|run| run.sample.shmem).sum();
+    (pod.cgroup).observe_files(files, has_ended || sight != Sight::Steady);
+}
+
+fn alive(pod: &PodState) -> Vec<RunId> {
+    let alive = pod.runs().filter(|run| run.life == Life::Alive);
+    alive.map(|run| run.sample.id.clone()).collect()
 }
 
 /// What follows from the spec, the latest sample and the time.
@@ -96,73 +109,35 @@ pub(super) fn present(pod: &mut PodState, turn: &mut Turn) {
         return;
     }
     overcommit::observe(pod, turn);
-    let presumed = pod.presumed_author();
-    let spec = |container: &Container| Some(container.spec()?.limit);
-    let total = pod.total(spec);
-    let has_margin = pod
-        .cgroup
-        .limits
-        .is_some_and(|limits| limits.max > limits.limit);
-    let pod_limit = if pod.cgroup.is_lifted(total, turn.node.config.page_size)
-        || (has_margin && pod.cgroup.is_under(total))
-    {
-        PodLimit::Lifted
-    } else {
-        PodLimit::Kubelets
-    };
-    for container in &mut pod.containers {
-        container.measure(presumed, pod_limit, turn);
-    }
-    let during_init = pod.limit_during_init();
-    let totals = Totals {
-        all: pod.total(Container::applied_limit),
-        running: pod.running_total(Container::applied_limit),
-        during_init,
-    };
-    pod.cgroup
-        .observe_sizes(&pod.containers, totals, &pod.view, turn);
+    ledgers(pod, turn);
     let going_back = share_pod_limit(pod, turn);
     if !turn.node.is_observing() {
-        pod.resize
-            .observe(now, pod.own_drift(), pod.view.pending.as_ref());
+        (pod.resize).observe(now, pod.own_drift(), pod.view.pending.as_ref());
     }
-
-    let expected = pod.total(Container::limit).max(during_init);
-    let (fall_due_for, kubelet) = (pod.cgroup.fall_due_for(now, expected), kubelet(pod));
     let asker = asks_for_the_pod(pod);
-    let progress = if pod.view.is_applied() {
-        Progress::Done
-    } else {
-        Progress::Resizing
-    };
     for container in &mut pod.containers {
-        container
-            .repaired_in
-            .take_if(|_| pod.cgroup.fit == Fit::Enough);
         let load = match container.run() {
             // What a lowering would take from the pod is a reason to undo that, not to raise.
             Some(run) if asker.as_ref() == Some(&container.name) => run.load_without(going_back),
             run => run.map(Run::own_load).unwrap_or_default(),
         };
-        // A run that started with the lower limit had no write that the pod's could follow.
-        let kubelet = match container.run().zip(fall_due_for) {
-            Some((run, due_for)) if now.since(run.first_seen) > due_for => Kubelet::Halfway,
-            _ => kubelet,
-        };
         let around = Surroundings {
+            pod: &pod.view,
             load,
-            pod_level: pod.cgroup.pod_level,
-            kubelet,
-            progress,
+            pod_level: pod.cgroup.pod_level(),
         };
         if let Some(moved) = container.observe(around, turn) {
             if moved.to > moved.from {
                 turn.node.infeasible.remove(&pod.view.qos);
             }
             pod.reporter.start_afresh();
+            pod.repair.note_landing(container);
             if container.run().is_some() {
                 pod.stale_pending.clone_from(&pod.view.pending);
             }
+        }
+        if let (None | Some(Kind::Rollback(_)), Some(applied)) = (pod.resize.kind(), container.applied_limit()) {
+            container.give_back.observe_no_resize(now, applied);
         }
         pod.volumes.bound_demand(container);
         if !pod.sampler.is_current() {
@@ -170,11 +145,44 @@ pub(super) fn present(pod: &mut PodState, turn: &mut Turn) {
             container.give_back.quiet.restart(now);
         }
     }
+    repair::observe(pod, turn);
     if matches!(pod.view.pending, Some(Pending::Infeasible(_)))
         && pod.drift_by(Author::Memlift) == Drift::SpecAbove
     {
         turn.node.infeasible.insert(pod.view.qos);
     }
+}
+
+fn ledgers(pod: &mut PodState, turn: &Turn) {
+    let (view, kernel) = (&pod.view, pod.cgroup.limits());
+    let (written, due) = (kernel.map(|it| it.by_kubelet), pod.kubelets_total(Container::last_applied));
+    let progress = if view.is_applied() && pod.sampler.has_read_since_view() {
+        Progress::Done
+    } else if view.pending.is_some()
+        && view.kubelet == KubeletProgress::CaughtUp
+        && !view.traits.contains(&PodTrait::ResizeInProgress)
+    {
+        Progress::Deferring
+    } else if written.is_some_and(|it| it.is_under(due) || due.is_under(it)) {
+        Progress::Halfway
+    } else {
+        Progress::Unknown
+    };
+    for container in &mut pod.containers {
+        container.observe_ledger(progress, turn);
+    }
+    let limit = pod.kubelets_total(|it| Some(it.spec()?.limit));
+    let reported = pod.kubelets_total(|it| it.view.status.limit.or(Some(it.spec()?.limit)));
+    let is_in_order = pod.may_be_written(turn) && pod.containers.iter().all(|it| it.fault().is_none());
+    pod.cgroup.observe(Facts {
+        accepted: PendingLimit { limit, line: limit },
+        author: Author::Other,
+        // A pod that the kubelet has left small needs more than a write: see `repair`.
+        reported: Some(reported).filter(|it| Some(*it) < written && is_in_order),
+        kernel,
+        progress,
+        page: turn.node.config.page_size,
+    });
 }
 
 /// Any container's raise is the pod's too, so one asks for what the whole pod lacks: one that is past
@@ -199,8 +207,7 @@ fn asks_for_the_pod(pod: &PodState) -> Option<Name> {
 /// under way had landed. Returns what those come to.
 fn share_pod_limit(pod: &mut PodState, turn: &Turn) -> Bytes {
     let bound = |container: Option<&Container>, run: &Run| {
-        let guard = container.and_then(|container| container.give_back.guard());
-        run.bound(run.sample.limits.limit, guard.map(Guard::pending))
+        run.bound(run.sample.limits.limit, container.and_then(Container::guard))
     };
     let matched = pod.containers.iter().flat_map(|container| {
         container
@@ -221,25 +228,12 @@ fn share_pod_limit(pod: &mut PodState, turn: &Turn) -> Bytes {
         ))
     });
     let going_back = pod_level::combined(lowered);
-    let mut limit = pod.cgroup.limits.map_or(Bytes::MAX, |limits| limits.limit);
-    let is_short = pod.cgroup.is_under(pod.running_total(Container::limit));
-    if is_short && cgroup::can_lift(&pod.containers, turn) {
-        limit = limit.max(pod.total(Container::limit));
-    }
+    let limit = pod.limit_for(Container::limit, turn).unwrap_or(Bytes::MAX);
     let taken = |(run, _): &(&Run, Bytes)| pod.cgroup.taken_from(run, &all, limit - going_back);
     let taken: Vec<Load> = all.iter().map(taken).collect();
-    let limits = pod.cgroup.limits.unwrap_or_default();
+    let limits = pod.cgroup.limits().unwrap_or_default();
     for (run, taken) in pod.runs_mut().zip(taken) {
         run.observe_pod(turn.now, taken, limits);
     }
     going_back
-}
-
-fn kubelet(pod: &PodState) -> Kubelet {
-    match pod.resize.kind() {
-        Some(Kind::Lower | Kind::Repair) => Kubelet::AskedToLower,
-        _ if pod.resize.is_open() || pod.view.pending.is_some() => Kubelet::Resizing,
-        _ if pod.view.kubelet == KubeletProgress::CaughtUp => Kubelet::CaughtUp,
-        _ => Kubelet::Silent,
-    }
 }

@@ -1,19 +1,18 @@
-//! Keeps each container's gap, and follows the kubelet through a patch that moved a request or a
-//! limit alone.
+//! Which pods may have a limit raised without its request. Keeps each container's gap, and follows
+//! the kubelet through a patch that moved a request or a limit alone.
 
-use memlift_api::{Baseline, Gap};
+use memlift_api::{Baseline, Gap, NoOvercommit, Overcommit};
 
-use super::backing;
 use super::state::PodState;
 use crate::config::Config;
-use crate::container::size::Drift;
+use crate::container::ledger::Drift;
 use crate::context::{Backing, Turn};
-use crate::io::{Event, Owner};
+use crate::io::{Event, Owner, PodTrait, PodView, QosClass};
 
 /// The gap is stored with the baseline, so it is there before the first resize. It stays when the
 /// setting is turned off, so that what is overcommitted then still goes back.
 pub(super) fn note_gaps(pod: &mut PodState, config: &Config) {
-    if backing::of(&pod.view, config) == Backing::Required {
+    if backing(&pod.view, config) == Backing::Required {
         return;
     }
     for container in pod.containers.iter_mut().filter(|it| it.is_enrolled()) {
@@ -23,7 +22,7 @@ pub(super) fn note_gaps(pod: &mut PodState, config: &Config) {
     }
 }
 
-/// Comes before the containers are measured.
+/// Comes before the containers' ledgers are brought up to date.
 pub(super) fn observe(pod: &mut PodState, turn: &mut Turn) {
     let is_held_up = pod.has_stray_objection();
     for container in pod.containers.iter_mut().filter(|it| it.has_gap()) {
@@ -32,7 +31,7 @@ pub(super) fn observe(pod: &mut PodState, turn: &mut Turn) {
         };
         let (spec, is_own) = (memory.resources, memory.request_owner != Owner::Other);
         let allocated = container.view.status.allocated.unwrap_or(spec.request);
-        let is_limit_applied = container.size.is_some_and(|it| it.drift() == Drift::None);
+        let is_limit_applied = container.ledger().is_some_and(|it| it.drift() == Drift::None);
         let is_raised = |it: &Baseline| (it.request..spec.request).contains(&allocated);
         if pod.view.is_applied() && allocated == spec.request {
             if let Some(moved) = container.split.note_applied(spec) {
@@ -44,8 +43,27 @@ pub(super) fn observe(pod: &mut PodState, turn: &mut Turn) {
             && is_limit_applied
             && container.baseline.as_ref().is_some_and(is_raised)
         {
-            let pinned = container.pinned();
-            container.split.adopt(turn.now, spec, allocated, pinned);
+            container.split.adopt(turn.now, spec, allocated);
         }
     }
+}
+
+/// What keeps the pod from having a limit raised without its request, whatever its node has.
+pub fn overcommit_obstacle(pod: &PodView, config: &Config) -> Option<NoOvercommit> {
+    if pod.qos == QosClass::Guaranteed {
+        Some(NoOvercommit::Guaranteed)
+    } else if pod.traits.contains(&PodTrait::PodLevelResources) {
+        Some(NoOvercommit::PodLevelResources)
+    } else {
+        (config.overcommit == Overcommit::OFF).then_some(NoOvercommit::Off)
+    }
+}
+
+pub(super) fn backing(pod: &PodView, config: &Config) -> Backing {
+    overcommit_obstacle(pod, config).map_or(Backing::Preferred, |_| Backing::Required)
+}
+
+/// For a pod that has found its node full.
+pub(super) fn why_not(pod: &PodView, config: &Config) -> NoOvercommit {
+    overcommit_obstacle(pod, config).unwrap_or(NoOvercommit::Spent)
 }

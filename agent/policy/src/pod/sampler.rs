@@ -35,6 +35,7 @@ pub(super) struct Sampler {
     schedule: Schedule,
     sight: Sight,
     sampled_at: Option<Moment>,
+    viewed_at: Moment,
     /// When the sample after the last that succeeded was due.
     expected_at: Option<Moment>,
 }
@@ -59,8 +60,14 @@ impl Sampler {
         expected_at.is_some_and(|at| now.since(at) > tuning::LATEST_SAMPLE)
     }
 
-    pub(super) fn is_fresh(&self, now: Moment) -> bool {
-        self.sampled_at == Some(now)
+    /// A status is judged by cgroups that were read after it.
+    pub(super) fn note_view(&mut self, now: Moment) {
+        self.viewed_at = now;
+        self.bring_forward(now);
+    }
+
+    pub(super) fn has_read_since_view(&self) -> bool {
+        self.is_current() && self.sampled_at >= Some(self.viewed_at)
     }
 
     pub(super) fn is_tracking(&self) -> bool {

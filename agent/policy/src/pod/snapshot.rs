@@ -43,7 +43,7 @@ pub(super) fn snapshot(situation: &Situation) -> PodSnapshot {
 
 fn resize_code(&Situation { now, pod, .. }: &Situation) -> &'static str {
     let is_reclaiming = |container: &Container| {
-        matches!(container.give_back.state(), give_back::State::Reclaiming(_))
+        matches!(container.give_back.state(), give_back::State::Reclaiming(..))
     };
     match pod.resize.state() {
         resize::State::Idle if pod.containers.iter().any(is_reclaiming) => "squeezing",
@@ -70,7 +70,7 @@ fn why_unprotected(container: &Container, faults: &[Fault]) -> Vec<Why> {
         _ if !found.is_empty() => return found,
         _ if container.view.memory.is_none() => Some(ContainerFault::NoLimit),
         Enrolment::Unresizable => Some(ContainerFault::PlainInit),
-        _ => container.runtime_check.fault(),
+        _ => container.fault(),
     };
     let why = |fault| Why::from(&Fault::Container(container.name.to_string(), fault));
     passed_over.map(why).into_iter().collect()

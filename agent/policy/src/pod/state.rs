@@ -8,15 +8,17 @@ use super::edits::Edits;
 use super::eligibility::Eligibility;
 use super::matching::Unmatched;
 use super::refetch::Refetch;
+use super::oom_counters::OomCounters;
+use super::repair::Repair;
 use super::resize::Resize;
 use super::sampler::Sampler;
 use super::volumes::Volumes;
-use super::{backing, pod_level};
+use super::{overcommit, pod_level};
 use crate::container::Container;
 use crate::container::run::{Match, Run};
-use crate::container::size::{Author, Drift};
-use crate::context::NodeContext;
-use crate::io::{ContainerKind, Pending, Phase, PodView, Readiness};
+use crate::container::ledger::{Author, Drift};
+use crate::context::{NodeContext, Turn};
+use crate::io::{Pending, Phase, PodView, Readiness};
 use crate::reporter::Reporter;
 use crate::time::Moment;
 
@@ -26,6 +28,8 @@ pub(super) struct PodState {
     pub(super) containers: Vec<Container>,
     pub(super) unmatched: Vec<Unmatched>,
     pub(super) cgroup: PodCgroup,
+    pub(super) oom_counters: OomCounters,
+    pub(super) repair: Repair,
     pub(super) volumes: Volumes,
     pub(super) eligibility: Eligibility,
     pub(super) baselines: BaselineStore,
@@ -48,6 +52,8 @@ impl PodState {
                 .collect(),
             unmatched: Vec::new(),
             cgroup: PodCgroup::default(),
+            oom_counters: OomCounters::default(),
+            repair: Repair::default(),
             volumes: Volumes::default(),
             eligibility: Eligibility::default(),
             baselines: BaselineStore::default(),
@@ -84,25 +90,26 @@ impl PodState {
         )
     }
 
-    /// What the pod's limit has to be, if its containers have these. Of the plain init containers,
-    /// only those count that memlift may have to make room for, and in whole MiB, so that the missing
-    /// page shows whichever is the largest.
-    pub(super) fn total(&self, limit_of: impl Fn(&Container) -> Option<Bytes>) -> Bytes {
+    /// What the kubelet makes the pod's limit, if its containers have these. Plain init containers
+    /// run one by one.
+    pub(super) fn kubelets_total(&self, limit_of: impl Fn(&Container) -> Option<Bytes>) -> Bytes {
         if let Some(limit) = pod_level::limit(&self.view, &self.containers, &limit_of) {
             return limit + self.view.overhead;
         }
-        let (mut together, mut during_init) = (self.view.overhead, Bytes::ZERO);
+        let (mut together, mut most) = (self.view.overhead, Bytes::ZERO);
         for container in &self.containers {
             let limit = limit_of(container).unwrap_or_default();
+            most = most.max(together + limit);
             if container.view.kind.is_long_running() {
                 together += limit;
-            } else if (container.is_enrolled() || container.is_raised())
-                && !container.view.has_completed()
-            {
-                during_init = during_init.max(together + limit);
             }
         }
-        together + (during_init - together).floor_mib()
+        most
+    }
+
+    /// The same for only the containers that may still need room.
+    pub(super) fn total(&self, limit_of: impl Fn(&Container) -> Option<Bytes>) -> Bytes {
+        self.kubelets_total(|it| limit_of(it).filter(|_| !it.view.has_completed()))
     }
 
     /// The same for only the containers that run.
@@ -110,30 +117,22 @@ impl PodState {
         self.total(|container| container.run().and(limit_of(container)))
     }
 
-    /// What the kubelet sets aside in the pod's limit for its init containers, which run one by one.
-    pub(super) fn limit_during_init(&self) -> Bytes {
-        if pod_level::limit(&self.view, &self.containers, Container::limit).is_some() {
-            return Bytes::ZERO;
-        }
-        let (mut sidecars, mut most) = (self.view.overhead, Bytes::ZERO);
-        for container in &self.containers {
-            let limit = container.applied_limit().unwrap_or_default();
-            match container.view.kind {
-                ContainerKind::Init => most = most.max(sidecars + limit),
-                ContainerKind::Sidecar => sidecars += limit,
-                ContainerKind::App => {}
-            }
-        }
-        most
+    /// The limit that is to be in force for the pod, if its containers have these. `None` if it has none.
+    pub(super) fn limit_for(&self, limit_of: impl Fn(&Container) -> Option<Bytes>, turn: &Turn) -> Option<Bytes> {
+        let (now, least) = (self.cgroup.ledger()?.limit(), self.cgroup.least_limit()?);
+        // What a container that is not running will start with is only a guess.
+        let is_short = least.is_under(self.running_total(&limit_of));
+        let limit = match self.total(limit_of) {
+            needed if is_short && self.may_be_written(turn) => needed,
+            needed if is_short => needed.min(now),
+            _ => least,
+        };
+        Some(if self.pinned() < limit { limit } else { limit.max(now) })
     }
 
-    /// Without `managedFields`, a change while memlift had none open is someone else's.
-    pub(super) fn presumed_author(&self) -> Author {
-        if self.resize.is_open() {
-            Author::Memlift
-        } else {
-            Author::Other
-        }
+    /// Whether memlift may write the pod's limit.
+    pub(super) fn may_be_written(&self, turn: &Turn) -> bool {
+        self.containers.iter().any(|it| it.may_be_written(turn))
     }
 
     /// The most urgent drift among the containers whose limit `author` set.
@@ -163,13 +162,23 @@ impl PodState {
         }
     }
 
-    /// Whether the node could grant it a raise.
-    pub(super) fn has_room(&self, node: &NodeContext) -> bool {
-        node.room.allows(backing::of(&self.view, &node.config))
+    /// What the pod has booked for an init container that no longer needs it.
+    pub(super) fn prepaid(&self) -> Bytes {
+        let is_initializing = |it: &Container| it.is_enrolled() && !it.view.kind.is_long_running();
+        if self.containers.iter().any(is_initializing) {
+            Bytes::ZERO
+        } else {
+            self.view.init_surplus
+        }
     }
 
-    /// The kubelet admits a pod's changes as a whole, so someone else's open resize of memory
-    /// blocks memlift's. Behind one that waits for CPU, a raise is in force without the kubelet.
+    /// Whether the node could grant it a raise.
+    pub(super) fn has_room(&self, node: &NodeContext) -> bool {
+        (node.room).allows(overcommit::backing(&self.view, &node.config), self.prepaid())
+    }
+
+    /// The kubelet admits a pod's changes as a whole, so memlift's resize waits for someone else's
+    /// of memory. Behind one that waits for CPU, a raise is in force without the kubelet.
     pub(super) fn has_foreign_resize(&self) -> bool {
         self.drift_by(Author::Other) != Drift::None || self.has_stray_objection()
     }
@@ -190,17 +199,17 @@ impl PodState {
     pub(super) fn is_busy(&self) -> bool {
         self.resize.is_open()
             || self.baselines.call.in_flight().is_some()
-            || self.is_giving_back()
+            || self.is_guarded()
             || self.containers.iter().any(Container::is_early)
     }
 
     pub(super) fn pinned(&self) -> Bytes {
-        self.runs().map(|run| run.sample.pinned).sum::<Bytes>() + self.cgroup.pod_level.pinned
+        self.runs().map(|run| run.sample.pinned).sum::<Bytes>() + self.cgroup.pod_level().pinned
     }
 
-    pub(super) fn is_giving_back(&self) -> bool {
-        let is_guarded = |container: &Container| container.give_back.guard().is_some();
-        self.containers.iter().any(is_guarded)
+    /// Whether a line stands against a write by the kubelet that brings no more memory.
+    pub(super) fn is_guarded(&self) -> bool {
+        self.containers.iter().any(|it| it.guard().is_some())
     }
 
     /// What rules out the pod, or some of its containers.
@@ -211,7 +220,6 @@ impl PodState {
                 .run()
                 .is_none_or(|run| run.matched == Match::ByStatus);
             let fault = container
-                .runtime_check
                 .fault()
                 .filter(|_| container.is_enrolled() && is_set_up)?;
             Some(Fault::Container(container.name.to_string(), fault))
@@ -224,10 +232,9 @@ impl PodState {
     }
 
     /// Starts again as if the cgroups had never been read.
-    pub(super) fn forget_cgroups(&mut self) {
+    pub(super) fn forget_cgroups(&mut self, now: Moment) {
         (self.unmatched, self.cgroup, self.resize, self.sampler) = Default::default();
-        self.containers
-            .iter_mut()
-            .for_each(Container::forget_cgroups);
+        (self.oom_counters, self.repair) = Default::default();
+        (self.containers.iter_mut()).for_each(|it| it.forget_cgroups(now));
     }
 }

@@ -128,11 +128,9 @@ impl Volumes {
 
     /// A container that grows by writing to the volumes gets no more than they can still take.
     pub(super) fn bound_demand(&self, container: &mut Container) {
+        let limit = container.limit();
         for run in &mut container.runs {
-            if let Some(step) = container
-                .size
-                .and_then(|it| self.largest_step(run, it.limit))
-            {
+            if let Some(step) = limit.and_then(|limit| self.largest_step(run, limit)) {
                 run.demand.cut_to(step);
             }
         }

@@ -13,7 +13,7 @@ mod preemption;
 mod raising;
 mod recovery;
 mod sabotage;
-mod siblings;
+mod margins;
 mod step_sizes;
 
 use memlift_api::Reason;

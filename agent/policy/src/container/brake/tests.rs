@@ -12,6 +12,7 @@ fn position(limit: u64, pinned: u64, usage: u64) -> Position {
         limit: mib(limit),
         pending: None,
         load: Load { pinned, usage },
+        entitled: Bytes::ZERO,
         cache: Cache::Spare,
         is_growing: true,
         room: mib(4000),
@@ -40,7 +41,7 @@ fn braking(line: u64, margin: u64) -> State {
 /// A raise from 256 to 300 MiB that the kubelet has yet to apply.
 fn raised(pinned: u64) -> Position {
     Position {
-        pending: Some(PendingLimit::new(mib(300), mib(256))),
+        pending: Some(PendingLimit::new(mib(300), mib(256), Bytes::ZERO)),
         ..position(300, pinned, pinned)
     }
 }
@@ -75,9 +76,9 @@ fn the_margin_goes_only_once_usage_has_stayed_well_back() {
 }
 
 #[test]
-fn the_margin_comes_out_of_what_the_node_has() {
+fn the_margin_takes_at_most_half_of_what_the_node_has() {
     let at_tripwire = Position {
-        room: mib(20),
+        room: mib(40),
         ..position(256, 230, 230)
     };
     assert_eq!(

@@ -20,20 +20,13 @@ pub(super) fn change(situation: &Situation) -> Option<Change> {
         // Only a sample shows whether a lowering has landed. A restart can still have the old limit.
         let has_landed =
             pod.sampler.is_current() && !pod.containers.iter().any(Container::awaits_start);
-        return (is_to_be_removed(situation) && has_landed).then_some(Change::Store(None));
+        // An annotation that memlift did not write is not its to remove.
+        let is_ours = pod.view.baseline_owner != Owner::Other;
+        return (is_ours && has_landed).then_some(Change::Store(None));
     } else {
         !baselines.is_up_to_date(&pod.containers)
     };
     is_outdated.then(|| Change::Store(Some(baselines.render(&pod.containers))))
-}
-
-/// Once the memory has gone back. An annotation that memlift did not write is not its to remove.
-pub(super) fn is_to_be_removed(situation: &Situation) -> bool {
-    let pod = situation.pod;
-    may_write(situation)
-        && pod.baselines.exists()
-        && pod.eligibility.intent == Intent::Out
-        && pod.view.baseline_owner != Owner::Other
 }
 
 fn may_write(&Situation { pod, node, .. }: &Situation) -> bool {

@@ -2,7 +2,7 @@
 
 use memlift_api::{Blocker, Bytes};
 
-use crate::container::size::Drift;
+use crate::container::ledger::{Author, Drift};
 use crate::container::{Container, Enrolment};
 use crate::context::{NodeContext, Turn};
 use crate::io::Phase;
@@ -31,7 +31,7 @@ pub(super) fn blocker(
         .or(of_any_resize(pod, node))
         .or(pod.baselines.call.blocker().filter(lacks_baseline))
         .or(pod.resize.blocker(now))
-        .or(pod.has_foreign_resize().then_some(Blocker::ForeignResize))
+        .or(is_overruled(pod).then_some(Blocker::ForeignResize))
         .or((!pod.has_room(node) && needs_more).then_some(Blocker::NodeFull))
 }
 
@@ -41,10 +41,17 @@ pub(super) fn of_any_resize(pod: &PodState, node: &NodeContext) -> Option<Blocke
         .or((pod.sampler.sight() == Sight::Lost).then_some(Blocker::CgroupUnreadable))
 }
 
+/// Someone else's raise brings memory as memlift's does, unless the kubelet objects.
+fn is_overruled(pod: &PodState) -> bool {
+    pod.drift_by(Author::Other) == Drift::SpecBelow || pod.has_stray_objection()
+}
+
 fn is_raise_on_its_way(container: &Container, pod: &PodState) -> bool {
     let raises_it = |patch: &Patch| {
-        matches!(patch.kind, Kind::Raise | Kind::Repair) && patch.step_of(&container.name).is_some()
+        patch.kind == Kind::Raise && patch.step_of(&container.name).is_some()
     };
     let is_awaited = container.drift() == Drift::SpecAbove;
-    pod.resize.in_flight().is_some_and(raises_it) || (is_awaited && pod.resize.is_open())
+    pod.resize.in_flight().is_some_and(raises_it)
+        || (is_awaited && pod.resize.is_open())
+        || container.drift_by(Author::Other) == Drift::SpecAbove
 }

@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use memlift_api::{Blocker, BrakeOff, Bytes};
 
+use super::blocker;
 use super::situation::{Situation, Standing};
-use super::{blocker, in_force};
 use crate::container::Container;
 use crate::container::brake::{Brake, Cache, Position};
-use crate::container::give_back::Guard;
+use crate::container::ledger::{Author, Drift, Ledger};
 use crate::container::line::{self, PendingLimit};
 use crate::container::run::{Life, Run};
 use crate::io::{ContainerKind, Phase, RunState};
@@ -27,12 +27,21 @@ pub(super) struct NextBrake<'a> {
     /// `None` while the run could be any of several containers'.
     pub(super) container: Option<&'a Container>,
     pub(super) run: &'a Run,
+    /// Its container's, if it is the run that is alive.
+    pub(super) ledger: Option<&'a Ledger>,
     pub(super) brake: Brake,
-    /// `memory.max` without the margin.
+    /// The limit that is to be in force.
     pub(super) limit: Bytes,
     /// The same, or a lower limit that the kubelet may write.
     pub(super) bound: Bytes,
     pub(super) tripwire: Tripwire,
+}
+
+impl NextBrake<'_> {
+    /// Whether it lives, and holds more than its own limit.
+    pub(super) fn is_in_margin(&self) -> bool {
+        self.run.life == Life::Alive && self.run.sample.pinned > self.limit
+    }
 }
 
 /// Which cgroup has the line while the brake is watching.
@@ -45,9 +54,11 @@ pub(super) enum Tripwire {
 
 pub(super) fn next<'a>(situation: &Situation<'a>) -> Vec<NextBrake<'a>> {
     let mut brakes = Vec::new();
-    let pod_limit = in_force::of_pod(situation);
+    let mut room = situation.node.real_room - situation.node.margins;
     let mut add = |standing: Option<&Standing<'a>>, run: &'a Run, permit: Permit| {
-        brakes.push(next_of(situation, standing, run, pod_limit, permit));
+        let next = next_of(situation, standing, run, room, permit);
+        room -= next.brake.margin();
+        brakes.push(next);
     };
     for standing @ Standing { container, .. } in &situation.standings {
         for run in &container.runs {
@@ -74,8 +85,9 @@ pub(super) fn next<'a>(situation: &Situation<'a>) -> Vec<NextBrake<'a>> {
 /// Without a `run`, the answer is for one that has yet to start.
 pub(super) fn permit(situation: &Situation, standing: &Standing, run: Option<&Run>) -> Permit {
     let Situation { now, pod, node, .. } = *situation;
-    let blocker = match standing.container.give_back.guard() {
+    let blocker = match standing.container.guard() {
         _ if run.is_some_and(|run| run.life.has_ended()) => Some(Blocker::Ending),
+        _ if standing.container.drift_by(Author::Other) == Drift::SpecBelow => standing.blocker,
         // The memory that this brake waits for is the container's own, so it needs no room.
         Some(_) if pod.view.phase != Phase::Finished => blocker::of_any_resize(pod, node),
         _ => standing.blocker,
@@ -88,15 +100,16 @@ fn next_of<'a>(
     situation: &Situation,
     standing: Option<&Standing<'a>>,
     run: &'a Run,
-    pod_limit: Option<Bytes>,
+    room: Bytes,
     permit: Permit,
 ) -> NextBrake<'a> {
     let live = standing.filter(|_| run.life == Life::Alive);
-    let limit = in_force::of_run(situation, live, run);
-    let pending = live.and_then(pending_limit);
+    let (ledger, pod_limit) = (live.and_then(|it| it.container.ledger()), situation.pod_limit);
+    let limit = live.and_then(Standing::limit).unwrap_or(run.sample.limits.limit);
+    let pending = live.and_then(|it| pending_limit(it, limit));
     // systemd lifts each line as it writes a limit, so while it is about to, there are two.
     let tripwire = match pod_limit {
-        Some(pod_limit) if pod_limit <= limit && pending.is_none() => Tripwire::OnPod,
+        Some(pod_limit) if !limit.is_under(pod_limit) && pending.is_none() => Tripwire::OnPod,
         _ => Tripwire::Own,
     };
     let is_far = tripwire == Tripwire::Own && pending.is_none() && !run.gate.is_open();
@@ -104,15 +117,16 @@ fn next_of<'a>(
         limit,
         pending,
         load: run.load(),
+        entitled: live.map_or(Bytes::ZERO, |it| it.container.entitled()),
         cache: if run.trend.is_refaulting() {
             Cache::Needed
         } else {
             Cache::Spare
         },
         is_growing: !run.trend.is_flat(),
-        room: situation.node.real_room,
+        room,
         left_in_pod: pod_limit
-            .filter(|_| situation.is_granted())
+            .filter(|_| situation.is_granted() || situation.pod.is_guarded())
             .map(|limit| limit - situation.pod.pinned()),
     };
     let permit = permit.and_then(|hold| {
@@ -125,6 +139,7 @@ fn next_of<'a>(
     NextBrake {
         container: standing.map(|standing| standing.container),
         run,
+        ledger,
         brake: run.brake.next(situation.now, position, permit),
         limit,
         bound: run.bound(limit, pending),
@@ -133,23 +148,12 @@ fn next_of<'a>(
 }
 
 /// The lowest limit that the kubelet may write, if the container can get past that.
-fn pending_limit(
-    &Standing {
-        container, granted, ..
-    }: &Standing,
-) -> Option<PendingLimit> {
-    let raise = granted.zip(container.size);
-    // A very small raise leaves no room above the old limit to stop a burst in.
-    let raise = raise.map(|(limit, size)| {
-        PendingLimit::new(limit, size.applied.limit.min(line::tripwire(limit)))
-    });
-    let catch_up = container
-        .spec()
-        .and_then(|it| container.split.pending_limit(it));
-    container
-        .give_back
-        .guard()
-        .map(Guard::pending)
-        .or(raise)
-        .or(catch_up)
+fn pending_limit(standing: &Standing, limit: Bytes) -> Option<PendingLimit> {
+    let (container, ledger) = (standing.container, standing.container.ledger()?);
+    let outstanding = ledger.pending().map(|(it, _)| it).filter(|it| it.limit <= limit);
+    // A raise that someone has reverted is no longer outstanding, but gets no margin either.
+    let fits = ledger.by_kubelet().min(line::tripwire(limit));
+    let early = standing.granted.map(|it| container.pending_limit(it, fits));
+    let all = [container.give_back.target(), outstanding, early];
+    all.into_iter().flatten().min_by_key(|it| it.limit)
 }

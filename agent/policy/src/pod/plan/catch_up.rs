@@ -5,7 +5,6 @@ use memlift_api::{Bytes, Resources};
 use super::change::{Change, Target};
 use super::situation::Situation;
 use crate::container::run::Run;
-use crate::pod::cgroup::Fit;
 use crate::pod::resize::Kind;
 use crate::tuning::SMALLEST_STEP;
 
@@ -42,8 +41,8 @@ fn is_calm(situation: &Situation) -> bool {
     situation.may_lower()
         && !situation.node.is_observing()
         && !situation.wants_memory()
-        && !pod.is_giving_back()
+        && !pod.is_guarded()
         && pod.sampler.is_current()
-        && pod.cgroup.fit == Fit::Enough
+        && pod.repair.is_needless()
         && !pod.runs().any(is_pressed)
 }

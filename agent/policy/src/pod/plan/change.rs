@@ -2,7 +2,7 @@
 
 use memlift_api::{Bytes, Resources};
 
-use crate::container::give_back::Guard;
+use crate::container::line::PendingLimit;
 use crate::container::{Container, Name, overcommit};
 use crate::io::{Motive, RollbackReason, Step, Trigger};
 use crate::pod::resize::Kind;
@@ -47,6 +47,6 @@ impl Target {
 #[derive(Clone, Debug, PartialEq)]
 pub(in crate::pod) struct Lowering {
     pub(in crate::pod) container: Name,
-    pub(in crate::pod) guard: Guard,
+    pub(in crate::pod) target: PendingLimit,
     pub(in crate::pod) freed: Bytes,
 }

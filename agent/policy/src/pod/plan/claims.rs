@@ -7,12 +7,11 @@ use memlift_api::Bytes;
 
 use super::lower;
 use super::situation::{Situation, Standing};
-use crate::container::demand::Want;
-use crate::container::give_back::State;
+use crate::container::demand::{Sensing, Want};
 use crate::container::{Container, Name};
 use crate::context::{Backing, Support};
-use crate::io::{Motive, PodUid};
-use crate::pod::{backing, pod_level};
+use crate::io::{Motive, PodUid, Trigger};
+use crate::pod::{overcommit, pod_level};
 use crate::tuning;
 
 /// One container's request for a raise.
@@ -33,12 +32,18 @@ pub(crate) struct Claim {
     /// What the node's allocator gives it, in whole MiB.
     pub(crate) grant: Bytes,
     pub(crate) backing: Backing,
+    pub(crate) sensing: Sensing,
 }
 
 impl Claim {
     /// The least that gets the container going again for a while.
     pub(crate) fn need(&self) -> Bytes {
         self.step.min(bare_need(self.limit)).floor_mib()
+    }
+
+    /// Growth may stop short of the limit, and a brake leaves time to ask again once it gets there.
+    pub(crate) fn can_wait(&self) -> bool {
+        matches!(self.want.trigger, Trigger::Growing(..)) && self.sensing == Sensing::Brake
     }
 
     pub(crate) fn is_granted(&self) -> bool {
@@ -156,13 +161,7 @@ pub(in crate::pod) fn claims(situation: &Situation) -> Vec<Claim> {
     let mut claims: Vec<Claim> = situation.standings.iter().filter_map(claim).collect();
     let total: Bytes = claims.iter().map(|claim| claim.step).sum();
     let allowed = total.min(pod.resize.cap().unwrap_or(Bytes::MAX));
-    // An init container is still using that surplus, or will.
-    let is_initializing = |it: &Container| it.is_enrolled() && !it.view.kind.is_long_running();
-    let prepaid = if pod.containers.iter().any(is_initializing) {
-        Bytes::ZERO
-    } else {
-        pod.view.init_surplus.scaled(1, claims.len() as u64)
-    };
+    let prepaid = pod.prepaid().scaled(1, claims.len() as u64);
     for claim in &mut claims {
         let share = claim.step.scaled(allowed.0, total.0);
         (claim.step, claim.prepaid) = (share.floor_mib().max(Bytes::MIB), prepaid);
@@ -181,7 +180,7 @@ fn claim(situation: &Situation, standing: &Standing) -> Option<Claim> {
     let is_returnable = node.support == Support::RaiseAndLower && container.quiet_time().is_some();
     let burst_step = match container.run() {
         _ if situation.pod.resize.cap().is_some() => Bytes::ZERO,
-        Some(run) if is_returnable && standing.repair.is_none() => {
+        Some(run) if is_returnable && want.trigger.is_need() => {
             run.demand.burst_step().min(headroom).max(want.step)
         }
         _ => want.step,
@@ -196,7 +195,8 @@ fn claim(situation: &Situation, standing: &Standing) -> Option<Claim> {
         headroom,
         prepaid: Bytes::ZERO,
         grant: Bytes::ZERO,
-        backing: backing::of(&situation.pod.view, &node.config),
+        backing: overcommit::backing(&situation.pod.view, &node.config),
+        sensing: standing.sensing,
     })
 }
 
@@ -205,24 +205,18 @@ pub(in crate::pod) fn account(situation: &Situation) -> Account {
     let of_container = |&Standing {
                             container, want, ..
                         }: &Standing| {
-        let (size, baseline) = (container.size?, container.baseline.as_ref()?);
+        let (ledger, baseline) = (container.ledger()?, container.baseline.as_ref()?);
         let sent = patch.and_then(|patch| patch.step_of(&container.name));
-        let asked = size
-            .spec
-            .limit
-            .max(sent.map_or(Bytes::ZERO, |step| step.to.limit));
+        let accepted = ledger.accepted();
+        let asked = sent.map_or(accepted, |step| step.to.limit.max(accepted));
         // A lowering frees nothing until it has landed: it may yet be undone.
-        let top = asked.max(size.limit);
+        let top = asked.max(ledger.limit());
         let at_top = sent.map(|step| step.to).filter(|to| to.limit == top);
         let in_spec = container.overcommitted();
         let at_top = baseline.overcommitted(at_top.or(container.spec_at(top))?);
         let overcommitted = in_spec.max(at_top);
-        let returning = match container.give_back.state() {
-            State::Reclaiming(guard) | State::Lowering(guard) if pod.sampler.is_current() => {
-                size.applied.limit - guard.limit
-            }
-            _ => Bytes::ZERO,
-        };
+        let target = container.give_back.target().filter(|_| pod.sampler.is_current());
+        let returning = target.map_or(Bytes::ZERO, |it| ledger.by_kubelet() - it.limit);
         let is_at_baseline = want.is_none() && top <= baseline.limit && container.has_headroom();
         let rate = container
             .run()
@@ -233,7 +227,7 @@ pub(in crate::pod) fn account(situation: &Situation) -> Account {
             .scaled(tuning::RIVAL_WITHIN.as_secs(), 1);
         Some(Account {
             approaching: soon.min(top + bare_need(top) - container.pinned()),
-            booked: top - size.spec.limit + in_spec - at_top,
+            booked: top - accepted + in_spec - at_top,
             overcommitted,
             unused: top - baseline.limit.max(container.pinned()),
             idle: Amount::default(),
@@ -241,7 +235,7 @@ pub(in crate::pod) fn account(situation: &Situation) -> Account {
             growable: u64::from(container.has_headroom()),
             headroom: container.headroom(),
             largest_headroom: container.headroom(),
-            doubling: container.headroom().min(size.spec.limit),
+            doubling: container.headroom().min(accepted),
         })
     };
     // One container stands for all that share the pod's limit.
@@ -253,7 +247,7 @@ pub(in crate::pod) fn account(situation: &Situation) -> Account {
     let of_containers = counted.filter_map(of_container);
     let mut account: Account = of_containers.chain([Account::of(pod.view.booked)]).sum();
     // A new agent has to count these before it has read their cgroups.
-    let unmeasured = pod.containers.iter().filter(|it| it.size.is_none());
+    let unmeasured = pod.containers.iter().filter(|it| it.ledger().is_none());
     account.overcommitted += unmeasured.map(|it| pod.overcommitted(it)).sum();
     let idle = lower::lowerings(situation, Motive::Recall);
     let container = |name: &Name| pod.containers.iter().find(|it| it.name == *name);

@@ -1,8 +1,8 @@
-//! When a raise is applied ahead of the kubelet, and when it is taken back.
+//! Which limit is to be in force: the kubelet's, or a raise that memlift applies ahead of it.
 
 use memlift_api::Bytes;
 
-use crate::container::size::{Author, Drift};
+use crate::container::ledger::{Author, Drift, Ledger};
 use crate::container::{Container, line};
 use crate::context::Turn;
 use crate::io::Phase;
@@ -11,30 +11,35 @@ use crate::pod::state::PodState;
 
 /// The limit that memlift keeps in the kernel for `container`, if that is not the kubelet's.
 pub(super) fn granted(container: &Container, pod: &PodState, turn: &Turn) -> Option<Bytes> {
-    let size = container.size?;
-    let is_accepted = matches!(
-        pod.resize.state(),
-        State::Accepted {
-            kind: Kind::Raise | Kind::Repair,
-            ..
-        }
-    ) && container.drift_by(Author::Memlift) == Drift::SpecAbove;
+    let ledger = container.ledger()?;
+    let (accepted, limit, resize) = (ledger.accepted(), ledger.limit(), pod.resize.state());
     let is_in_doubt = pod.view.objection().is_some()
         || pod.resize.was_infeasible()
         || turn.node.infeasible.contains(&pod.view.qos);
-    // A lowering that the kubelet still has would take the pod's limit from under the raise.
-    let is_due =
-        is_accepted && !is_in_doubt && !pod.is_giving_back() && container.may_be_written(turn);
-    // Only a sample of this very moment shows that a lower limit will not kill.
-    let is_fresh = pod.sampler.is_fresh(turn.now);
+    let (is_asked_for, is_called_off) = match ledger.author() {
+        Author::Memlift => (
+            matches!(resize, State::Accepted { kind: Kind::Raise, .. }),
+            matches!(resize, State::GivenUp(_)),
+        ),
+        // Nobody has checked that the node has room for it.
+        Author::Other => (
+            container.demand().is_some() && accepted - limit <= turn.node.real_room,
+            pod.view.objection().is_some(),
+        ),
+    };
+    // The kubelet's write of a lower limit would take the pod's from under the raise.
+    let is_due = is_asked_for
+        && ledger.drift() == Drift::SpecAbove
+        && !is_in_doubt
+        && !pod.is_guarded()
+        && container.may_be_written(turn);
     // After someone has reverted one raise, the next can be smaller than what is still in force.
-    let is_smaller = size.spec.limit < size.limit;
-    if is_due && (!is_smaller || (is_fresh && rests_under(container, size.spec.limit))) {
-        return Some(size.spec.limit);
+    let is_smaller = accepted < limit;
+    if is_due && (!is_smaller || rests_under(container, accepted)) {
+        return Some(accepted);
     }
-    let is_called_off = matches!(pod.resize.state(), State::GivenUp(_)) || is_smaller;
-    let goes = is_called_off && is_fresh && can_take_back(pod);
-    (size.is_early() && !goes).then_some(size.limit)
+    let goes = (is_called_off || is_smaller) && can_take_back(pod);
+    (ledger.is_early() && !goes).then_some(limit)
 }
 
 fn rests_under(container: &Container, limit: Bytes) -> bool {
@@ -43,19 +48,10 @@ fn rests_under(container: &Container, limit: Bytes) -> bool {
 
 /// Whether every raise that was applied early could go without hurting anything.
 pub(super) fn can_take_back(pod: &PodState) -> bool {
-    let limit = pod
-        .total(Container::applied_limit)
-        .max(pod.limit_during_init());
-    let fits = |container: &Container| {
-        container
-            .applied_limit()
-            .is_some_and(|it| rests_under(container, it))
-    };
-    let mut early = pod
-        .containers
-        .iter()
-        .filter(|container| container.is_early())
-        .peekable();
+    let fits = |it: &Container| (it.ledger().map(Ledger::by_kubelet)).is_some_and(|limit| rests_under(it, limit));
+    let limit = pod.total(Container::applied_limit);
+    let limit = limit.max(pod.cgroup.least_limit().unwrap_or(Bytes::MAX));
+    let mut early = pod.containers.iter().filter(|it| it.is_early()).peekable();
     early.peek().is_none()
         || (early.all(fits)
             && !line::catches(limit, pod.pinned())

@@ -22,11 +22,11 @@ pub(in crate::pod) fn kept(situation: &Situation, standing: &Standing) -> Option
     let floor = lower_target::floor(baseline, spec);
     let is_at_floor = floor.headroom_under(spec.limit) == Bytes::ZERO;
     let needs_extra = |load: Bytes| load > lower_target::fits_under(floor, standing.sensing);
-    let used = container.used(standing.sensing, pod.cgroup.pod_level);
+    let used = container.used(standing.sensing, pod.cgroup.pod_level());
     let started_with = baseline.started.as_ref().map(|start| start.limit);
     Some(match container.run() {
         _ if !node.can_lower() => Kept::OldKubernetes,
-        _ if container.give_back.guard().is_some() || container.view.has_completed() => {
+        _ if container.give_back.target().is_some() || container.view.has_completed() => {
             Kept::GoingBack
         }
         None if pod.sampler.is_current() => Kept::NotRunning,

@@ -1,5 +1,4 @@
-//! What `memory.max` and `memory.high` should be, for each container and for the pod, given the
-//! limits in force and the brakes.
+//! What is written to each container's cgroup and to the pod's, given the limits in force and the brakes.
 //!
 //! The pod's cgroup has no brake of its own. A container's load includes what the rest of the pod has
 //! taken of its limit, so the pod reaches its line just as one of its containers does.
@@ -7,86 +6,75 @@
 use memlift_api::Bytes;
 
 use super::brakes::{NextBrake, Tripwire};
-use super::in_force;
 use super::situation::Situation;
 use crate::container::brake::State;
-use crate::container::size::one_page_short;
-use crate::io::{BrakeReading, Limits};
+use crate::container::ledger::{Ledger, Wanted};
+use crate::io::{CgroupId, Fall, Write};
 use crate::pod::pod_level;
 
-pub(super) fn of_run(situation: &Situation, next: &NextBrake, brakes: &[NextBrake]) -> Limits {
-    let line = match (next.brake.state(), next.tripwire) {
-        (State::Watching { .. }, Tripwire::OnPod) => None,
-        (
-            State::Holding {
-                line,
-                margin: Bytes::ZERO,
-                ..
-            },
-            _,
-        ) if is_held_alone(next, brakes) => {
-            let taken = next.run.load().pinned - next.run.sample.pinned;
-            Some(line - taken.floor_mib())
-        }
-        _ => next.brake.line(),
+/// Those that change anything. The pod's comes last, so that the end of a hold kills the container
+/// that is past its limit.
+pub(super) fn writes(situation: &Situation, brakes: &[NextBrake]) -> Vec<Write> {
+    let Situation { pod, node, .. } = *situation;
+    let of_runs = brakes.iter().map(|next| {
+        let sample = &next.run.sample;
+        let own = Ledger::of(sample.limits, node.config.page_size);
+        let (cgroup, wanted) = (CgroupId::Run(sample.id.clone()), of_run(next, brakes));
+        let write = next.ledger.unwrap_or(&own).write(cgroup, wanted, sample.pinned);
+        write.zip(Some(sample.limits))
+    });
+    // Until a container that is past its limit has died, nothing shows what it will leave.
+    let pinned = if brakes.iter().any(NextBrake::is_in_margin) {
+        Bytes::MAX
+    } else {
+        pod.pinned()
     };
-    // A spent hold takes the margin off the pod, where the kernel would kill the largest container.
-    let is_over = |limit: Bytes| situation.pod.pinned() > limit;
-    if brakes.iter().any(|next| next.brake.is_spent())
-        && in_force::of_pod(situation).is_some_and(is_over)
-    {
-        return Limits::plain(next.limit);
-    }
-    limits(situation, next.limit, next.brake.margin(), line)
+    let wanted = situation.pod_limit.map(|limit| of_pod(limit, brakes));
+    let of_pod = || pod.cgroup.ledger()?.write(CgroupId::Pod, wanted?, pinned);
+    let all = of_runs.chain([of_pod().zip(pod.cgroup.limits())]).flatten();
+    let changes = all.filter(|(write, read)| pod.cgroup.is_changed_by(write, *read));
+    changes.map(|(write, _)| write).collect()
 }
 
-pub(super) fn of_pod(situation: &Situation, brakes: &[NextBrake]) -> Option<Limits> {
-    let limit = in_force::of_pod(situation)?;
-    let on = || {
-        brakes
-            .iter()
-            .filter_map(|next| Some((next, next.brake.line()?)))
-    };
-    // The pod's line holds every container, so it goes when any hold is spent.
-    let slack = |(next, line): (&NextBrake, Bytes)| {
-        if is_held_alone(next, brakes) {
-            Bytes::ZERO
-        } else {
-            next.bound - line
+fn of_run(next: &NextBrake, brakes: &[NextBrake]) -> Wanted {
+    let (brake, run) = (next.brake, next.run);
+    let line = match (brake.state(), next.tripwire) {
+        (State::Watching { .. }, Tripwire::OnPod) => None,
+        (State::Holding { line, margin: Bytes::ZERO, .. }, _) if is_held_alone(next, brakes) => {
+            Some(line - (run.load().pinned - run.sample.pinned).floor_mib())
         }
+        _ => brake.line(),
     };
-    let slack = on().map(slack).max();
-    let Some(slack) = slack.filter(|_| !brakes.iter().any(|next| next.brake.is_spent())) else {
-        return Some(Limits::plain(limit));
+    Wanted {
+        limit: next.limit,
+        margin: brake.margin(),
+        line,
+        fall: brake.why_off().map_or(Fall::IfItFits, |_| Fall::EndsHold),
+    }
+}
+
+fn of_pod(limit: Bytes, brakes: &[NextBrake]) -> Wanted {
+    let on = || brakes.iter().filter(|next| next.brake.line().is_some());
+    let slack = |next: &NextBrake| match next.brake.line() {
+        Some(line) if !is_held_alone(next, brakes) => next.bound - line,
+        _ => Bytes::ZERO,
     };
-    let going_back =
-        pod_level::combined(on().map(|(next, _)| (next.container, next.limit - next.bound)));
-    let margin = on().map(|(next, _)| next.brake.margin()).sum();
-    Some(limits(
-        situation,
+    let going_back = on().map(|next| (next.container, next.limit - next.bound));
+    let going_back = pod_level::combined(going_back);
+    // Its own line holds a container in its margin. The pod's would hold its siblings too.
+    let in_margin = brakes.iter().filter(|next| brakes.len() > 1 && next.is_in_margin());
+    let in_use = |next: &NextBrake| (next.run.sample.limits.max - next.limit).max(next.brake.margin());
+    let in_use: Bytes = in_margin.map(in_use).sum();
+    Wanted {
         limit,
-        margin,
-        Some(limit - going_back - slack),
-    ))
+        margin: on().map(|next| next.brake.margin()).sum(),
+        line: (on().map(slack).max()).map(|slack| limit + in_use - going_back - slack),
+        fall: Fall::IfItFits,
+    }
 }
 
 /// Whether its own line has to hold it, because the pod's would hold its siblings too.
 fn is_held_alone(next: &NextBrake, brakes: &[NextBrake]) -> bool {
-    let is_past = |line: Bytes| next.run.load().pinned > line;
-    brakes.len() > 1
-        && next
-            .brake
-            .holding_since()
-            .and(next.brake.line())
-            .is_some_and(is_past)
-}
-
-fn limits(situation: &Situation, limit: Bytes, margin: Bytes, line: Option<Bytes>) -> Limits {
-    let page = situation.node.config.page_size;
-    let armed = |line: Bytes| BrakeReading::Armed(line.floor_to(page).max(page));
-    Limits {
-        limit,
-        max: one_page_short(limit + margin, page).max(limit),
-        brake: line.map_or(BrakeReading::Off, armed),
-    }
+    let line = next.brake.holding_since().and(next.brake.line());
+    brakes.len() > 1 && line.is_some_and(|line| next.run.load().pinned > line)
 }

@@ -1,17 +1,16 @@
 //! When memory goes back, and when that is called off. `container::lower_target` says how far.
-//! `repair` decides when one MiB goes back to mend the pod's cgroup.
 
 use memlift_api::Bytes;
 
 use super::change::{Change, Lowering, Target};
-use super::repair::Repair;
 use super::situation::{Situation, Standing};
 use crate::container::demand::Sensing;
-use crate::container::give_back::{Guard, State};
+use crate::container::give_back::State;
+use crate::container::line::PendingLimit;
 use crate::container::lower_target::{self, Bounds};
 use crate::container::quiet::{self, Goal};
 use crate::container::{Container, line};
-use crate::io::{Motive, Trigger};
+use crate::io::Motive;
 use crate::pod::resize::{Kind, Urge};
 use crate::tuning;
 
@@ -29,8 +28,8 @@ pub(super) fn begin(situation: &Situation) -> Option<Change> {
 pub(super) fn go_on(situation: &Situation, urge: Urge) -> Option<Change> {
     let (mut targets, mut is_done) = (Vec::new(), situation.may_lower());
     for standing in &situation.standings {
-        if let State::Reclaiming(guard) = standing.container.give_back.state() {
-            let is_overdue = situation.now.since(guard.since) >= tuning::LONGEST_RECLAIM;
+        if let State::Reclaiming(guard, since) = standing.container.give_back.state() {
+            let is_overdue = situation.now.since(since) >= tuning::LONGEST_RECLAIM;
             let is_in_doubt = situation.pod.resize.is_open() || !situation.pod.sampler.is_current();
             if urge == Urge::NeedsMemory || is_in_doubt || is_overdue {
                 return Some(Change::StopReclaiming);
@@ -42,14 +41,12 @@ pub(super) fn go_on(situation: &Situation, urge: Urge) -> Option<Change> {
     (is_done && !targets.is_empty()).then_some(Change::Send(Kind::Lower, targets))
 }
 
-/// A repair has no quiet time to wait for, and may go under the limit that the run started with.
-pub(super) fn repair(situation: &Situation) -> Option<Change> {
-    let repairs = |standing: &&Standing| standing.repair == Some(Repair::Down);
-    let container = situation.standings.iter().find(repairs)?.container;
+pub(super) fn for_repair(situation: &Situation) -> Option<Change> {
+    let (container, way) = situation.repair?;
     let is_free = situation.may_lower() && container.give_back.may_begin(situation.now);
-    let limit = container.spec().filter(|_| is_free)?.limit - Bytes::MIB;
-    let target = Target::new(container, limit, Some(Trigger::Repair))?;
-    Some(Change::Send(Kind::Repair, vec![target]))
+    let (limit, trigger) = way.lowering(container).filter(|_| is_free)?;
+    let target = Target::new(container, limit, Some(trigger))?;
+    Some(Change::Send(Kind::Raise, vec![target]))
 }
 
 /// An init container that has completed has no use for its raise, which would stay booked with the pod.
@@ -65,11 +62,11 @@ pub(super) fn after_init(situation: &Situation) -> Option<Change> {
     };
     let targets: Vec<Target> = situation.standings.iter().filter_map(target).collect();
     let is_free =
-        || situation.may_lower() && !situation.wants_memory() && !situation.pod.is_giving_back();
+        || situation.may_lower() && !situation.wants_memory() && !situation.pod.is_guarded();
     (!targets.is_empty() && is_free()).then_some(Change::Send(Kind::Lower, targets))
 }
 
-fn has_reclaimed(standing: &Standing, guard: Guard) -> bool {
+fn has_reclaimed(standing: &Standing, guard: PendingLimit) -> bool {
     standing.container.run().is_some_and(|run| {
         // Under someone else's line, the pod's is the only guard that there can be.
         let limits = run.sample.limits;
@@ -84,7 +81,8 @@ fn has_reclaimed(standing: &Standing, guard: Guard) -> bool {
 
 /// Whether a lowering that is under way would hurt the container.
 pub(super) fn would_hurt(container: &Container) -> bool {
-    container.give_back.guard().is_some_and(|guard| {
+    let guard = container.give_back.target().filter(|_| !container.view.has_completed());
+    guard.is_some_and(|guard| {
         floor(container).is_none_or(|floor| floor > guard.limit)
             || container.run().is_none_or(|run| {
                 run.load().pinned > guard.line || run.trend.is_thrashing() || run.brake.is_spent()
@@ -102,7 +100,7 @@ fn floor(container: &Container) -> Option<Bytes> {
 pub(in crate::pod) fn lowerings(situation: &Situation, motive: Motive) -> Vec<Lowering> {
     let Situation { now, pod, node, .. } = *situation;
     let is_possible = pod.containers.iter().any(Container::is_raised)
-        && !pod.is_giving_back()
+        && !pod.is_guarded()
         && node.can_lower()
         && situation.may_lower()
         && !situation.wants_memory()
@@ -113,21 +111,20 @@ pub(in crate::pod) fn lowerings(situation: &Situation, motive: Motive) -> Vec<Lo
         let may_begin = is_possible
             && container.give_back.may_begin(now)
             && container.is_at_rest()
-            && container.runtime_check.fault().is_none();
+            && container.fault().is_none();
         let run = container
             .run()
             .filter(|run| may_begin && !run.brake.is_spent())?;
         let Goal { limit, peak } = goal(situation, standing, motive)?;
-        let guard = Guard::new(now, limit, peak.max(run.load().pinned));
-        Some(Lowering {
+                Some(Lowering {
             container: container.name.clone(),
-            guard,
+            target: container.pending_limit(limit, peak.max(run.load().pinned)),
             freed: container.spec()?.limit - limit,
         })
     };
     // Each counts on its siblings' limits to hold what is charged to the pod itself, and on
     // all the room under a pod-level limit.
-    let at_once = if pod.cgroup.pod_level.pinned > Bytes::ZERO || pod.view.memory.is_some() {
+    let at_once = if pod.cgroup.pod_level().pinned > Bytes::ZERO || pod.view.memory.is_some() {
         1
     } else {
         usize::MAX
@@ -156,7 +153,9 @@ pub(in crate::pod) fn lowerings(situation: &Situation, motive: Motive) -> Vec<Lo
 fn together(mut lowerings: Vec<Lowering>) -> Vec<Lowering> {
     if let Some(least) = lowerings.iter().min_by_key(|it| it.freed).cloned() {
         for lowering in &mut lowerings {
-            (lowering.guard, lowering.freed) = (least.guard, least.freed);
+            let line = lowering.target.line.max(least.target.line);
+            lowering.target = PendingLimit { line, ..least.target };
+            lowering.freed = least.freed;
         }
     }
     lowerings
@@ -178,7 +177,7 @@ fn goal(situation: &Situation, standing: &Standing, motive: Motive) -> Option<Go
         Motive::Recall => {
             let wait = quiet::doubled(tuning::BRIEF_QUIET, baseline);
             let is_idle = quiet.has_lasted(now, wait);
-            let pod_level = situation.pod.cgroup.pod_level;
+            let pod_level = situation.pod.cgroup.pod_level();
             let load = container.used(standing.sensing, pod_level)?.load;
             let peak = load.max(container.run()?.trend.peak() + (load - container.pinned()));
             let limit = bounds.prompt_target(peak, quiet.remembered_usage(now))?;

@@ -6,13 +6,11 @@
 //! | `blocker` | What keeps it from getting one |
 //! | `claims` | What the pod asks of the node |
 //! | `grant` | When a raise is applied ahead of the kubelet, and taken back |
-//! | `in_force` | Each cgroup's limit, given those grants |
 //! | `brakes` | Whether each brake is on, and where |
 //! | `limits` | What that makes of each cgroup's `memory.max` and `memory.high` |
 //! | `lower` | When memory goes back |
 //! | `kept` | Why it has not gone back, for reports |
 //! | `catch_up` | When a request follows a limit that was raised without it |
-//! | `repair` | Who repairs a pod's cgroup that is too small |
 //! | `rollback` | How a resize is taken back |
 //! | `pod_step` | How far pod-level memory moves with a resize |
 //! | `annotation` | When the baseline is stored |
@@ -25,12 +23,10 @@ pub(super) mod catch_up;
 pub(super) mod change;
 pub(super) mod claims;
 mod grant;
-mod in_force;
 pub(super) mod kept;
 mod limits;
 pub(super) mod lower;
 pub(super) mod pod_step;
-mod repair;
 mod rollback;
 pub(super) mod sampling;
 pub(super) mod situation;
@@ -41,13 +37,12 @@ use std::time::Duration;
 
 use memlift_api::{BrakeOff, Bytes};
 
-use super::cgroup::Fit;
 use super::refetch::Doubt;
 use super::resize::{self, Urge};
 use crate::container::Name;
 use crate::container::brake::Brake;
-use crate::container::size::Drift;
-use crate::io::{Limits, RunId};
+use crate::container::ledger::Drift;
+use crate::io::{RunId, Write};
 use brakes::NextBrake;
 use change::Change;
 use situation::{Situation, Standing};
@@ -63,8 +58,8 @@ pub(super) enum Plan {
 /// How the pod stands until its next step.
 #[derive(Debug)]
 pub(super) struct Wait {
-    pub(super) brakes: BTreeMap<RunId, (Brake, Limits)>,
-    pub(super) pod_limits: Option<Limits>,
+    pub(super) brakes: BTreeMap<RunId, Brake>,
+    pub(super) writes: Vec<Write>,
     /// For each container, why a run that came and went unseen would have had no brake.
     pub(super) unseen_runs: BTreeMap<Name, Option<BrakeOff>>,
     /// The containers that need more or soon may, and have no resize to wait for.
@@ -90,7 +85,7 @@ fn resize(situation: &Situation) -> Option<Change> {
     let urge = urge(situation);
     rollback::change(situation, urge)
         .or_else(|| lower::go_on(situation, urge))
-        .or_else(|| lower::repair(situation))
+        .or_else(|| lower::for_repair(situation))
         .or_else(|| lower::after_init(situation))
         .or_else(|| lower::begin(situation))
 }
@@ -109,7 +104,7 @@ fn urge(situation: &Situation) -> Urge {
 
 fn wait(situation: &Situation) -> Wait {
     let Situation { now, pod, node, .. } = *situation;
-    let is_at_rest = pod.resize.is_ready(now) && pod.cgroup.fit == Fit::Enough;
+    let is_at_rest = pod.resize.is_ready(now) && pod.repair.is_needless();
     let (mut unseen_runs, mut unserved) = (BTreeMap::new(), Vec::new());
     for standing in situation
         .standings
@@ -129,15 +124,10 @@ fn wait(situation: &Situation) -> Wait {
         }
     }
     let brakes = brakes::next(situation);
-    let by_run = |next: &NextBrake| {
-        (
-            next.run.sample.id.clone(),
-            (next.brake, limits::of_run(situation, next, &brakes)),
-        )
-    };
+    let by_run = |next: &NextBrake| (next.run.sample.id.clone(), next.brake);
     Wait {
         brakes: brakes.iter().map(by_run).collect(),
-        pod_limits: limits::of_pod(situation, &brakes),
+        writes: limits::writes(situation, &brakes),
         unseen_runs,
         unserved,
         has_claims: claims::has_claims(situation),

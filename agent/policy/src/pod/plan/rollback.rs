@@ -5,7 +5,7 @@ use super::change::{Change, Target};
 use super::grant;
 use super::situation::Situation;
 use crate::container::Container;
-use crate::container::size::{Author, Drift};
+use crate::container::ledger::{Author, Drift};
 use crate::io::Phase;
 use crate::pod::resize::{Kind, State, Urge};
 
@@ -48,10 +48,8 @@ pub(super) fn change(situation: &Situation, urge: Urge) -> Option<Change> {
 /// What the kernel holds, for a container whose resize by memlift is not in it.
 fn target(container: &Container) -> Option<Target> {
     let has_drifted = container.drift_by(Author::Memlift) != Drift::None;
-    let size = container
-        .size
-        .filter(|_| has_drifted || container.is_catching_up())?;
+    let applied = container.applied_limit().filter(|_| has_drifted || container.is_catching_up())?;
     // The kernel may hold even less, if someone else's raise had not landed either.
-    let limit = size.applied.limit.max(container.baseline.as_ref()?.limit);
+    let limit = applied.max(container.baseline.as_ref()?.limit);
     Target::exact(container, container.spec_at(limit)?, None)
 }

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use memlift_api::{BrakeOff, Bytes};
 
-use super::annotation;
 use super::brakes::NextBrake;
 use super::situation::Situation;
 use crate::container::run::Run;
@@ -17,13 +16,10 @@ pub(super) fn period(situation: &Situation, brakes: &[NextBrake]) -> Option<Dura
     let pod = situation.pod;
     let is_involved = |container: &Container| {
         container.is_enrolled()
-            || container.is_raised()
             || container.enrolment == Enrolment::Unresizable
     };
-    let is_wanted = pod.is_busy()
-        || pod.baselines.unreadable.is_some()
-        || annotation::is_to_be_removed(situation)
-        || pod.containers.iter().any(is_involved);
+    // Wherever there is a baseline, an earlier agent may have left a raise in the kernel.
+    let is_wanted = pod.is_busy() || pod.baselines.exists() || pod.containers.iter().any(is_involved);
     let periods = brakes.iter().map(|next| period_of(situation, next));
     let period = periods.min().filter(|_| pod.sampler.is_current());
     (is_wanted && situation.node.can_resize()).then(|| period.unwrap_or(SLOW_SAMPLING))
@@ -31,7 +27,7 @@ pub(super) fn period(situation: &Situation, brakes: &[NextBrake]) -> Option<Dura
 
 fn period_of(situation: &Situation, next: &NextBrake) -> Duration {
     let needs_a_close_look = |container: &Container| {
-        container.give_back.guard().is_some()
+        container.guard().is_some()
             || (container.is_raised() && container.give_back.quiet.awaits_peak(situation.now))
     };
     let (container, run) = (next.container, next.run);

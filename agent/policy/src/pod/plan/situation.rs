@@ -2,14 +2,12 @@
 
 use memlift_api::{Blocker, Bytes};
 
-use super::repair::{self, Repair};
-use super::want;
-use super::{blocker, grant};
+use super::{blocker, grant, want};
 use crate::container::Container;
 use crate::container::demand::{Sensing, Want};
 use crate::context::{NodeContext, Turn};
 use crate::io::Phase;
-use crate::pod::cgroup;
+use crate::pod::repair::{self, Way};
 use crate::pod::state::PodState;
 use crate::time::Moment;
 
@@ -24,7 +22,6 @@ pub(in crate::pod) struct Standing<'a> {
     /// What it would take if it had no ceiling.
     pub(in crate::pod) uncapped: Option<Want>,
     pub(super) want: Option<Want>,
-    pub(super) repair: Option<Repair>,
 }
 
 impl Standing<'_> {
@@ -40,41 +37,36 @@ pub(in crate::pod) struct Situation<'a> {
     pub(in crate::pod) pod: &'a PodState,
     pub(in crate::pod) node: &'a NodeContext,
     pub(in crate::pod) standings: Vec<Standing<'a>>,
-    /// Whether memlift may write the pod's limit.
-    pub(super) can_lift: bool,
+    /// The limit that is to be in force for the pod.
+    pub(super) pod_limit: Option<Bytes>,
+    pub(super) repair: Option<(&'a Container, Way)>,
 }
 
 impl<'a> Situation<'a> {
     pub(in crate::pod) fn new(pod: &'a PodState, turn: &'a Turn) -> Self {
         let (now, node) = (turn.now, &turn.node);
-        let repairer = repair::choose(pod, turn);
+        let repair = repair::choose(pod, turn);
         let standing = |container: &'a Container| {
-            let repair =
-                repairer.and_then(|(who, way)| (who.name == container.name).then_some(way));
+            let way = repair.filter(|(who, _)| who.name == container.name);
             let uncapped = want::uncapped_want(container, now);
+            let asked = way.and_then(|(_, way)| way.want()).or(uncapped);
             let granted = grant::granted(container, pod, turn);
             Standing {
                 container,
                 granted,
                 blocker: blocker::blocker(container, granted, pod, turn),
-                sensing: container.sensing(now, &node.config),
+                sensing: container.sensing(turn),
                 uncapped,
-                want: want::want(container, uncapped, repair, pod, turn),
-                repair,
+                want: asked.and_then(|it| want::want(container, it, pod, turn)),
             }
         };
-        Self {
-            now,
-            pod,
-            node,
-            standings: pod.containers.iter().map(standing).collect(),
-            can_lift: cgroup::can_lift(&pod.containers, turn),
-        }
-    }
-
-    pub(super) fn standing_of(&self, container: &Container) -> Option<&Standing<'a>> {
-        let mut standings = self.standings.iter();
-        standings.find(|standing| standing.container.name == container.name)
+        let standings: Vec<Standing> = pod.containers.iter().map(standing).collect();
+        let limit_of = |container: &Container| {
+            let mut standings = standings.iter();
+            standings.find(|it| it.container.name == container.name)?.limit()
+        };
+        let pod_limit = pod.limit_for(limit_of, turn);
+        Self { now, pod, node, standings, pod_limit, repair }
     }
 
     /// Whether a raise is in force ahead of the kubelet.

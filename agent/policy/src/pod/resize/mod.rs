@@ -20,7 +20,7 @@ use std::time::Duration;
 use memlift_api::{Blocker, Bytes};
 
 use crate::call::Call;
-use crate::container::size::Drift;
+use crate::container::ledger::{Author, Drift};
 use crate::io::{Event, Outcome, Pending, PodView, Refusal, RollbackReason};
 use crate::time::{Moment, Streak};
 use crate::tuning::{DEFERRAL_GRACE, DEFERRAL_TOLERATED, SILENCE_TOLERATED};
@@ -60,6 +60,8 @@ pub(super) enum Urge {
 pub(super) struct Resize {
     state: State,
     call: Call<Patch>,
+    /// It may yet land, even after a read has not shown it.
+    latest: Option<Patch>,
     cap: Option<StepCap>,
     /// Why the latest rollback was needed, until a resize lands.
     setback: Option<RollbackReason>,
@@ -92,6 +94,14 @@ impl Resize {
         match &self.state {
             State::Accepted { kind, .. } => Some(kind),
             _ => self.in_flight().map(|patch| &patch.kind),
+        }
+    }
+
+    /// Who has made the spec what `pod` shows, where `managedFields` do not tell.
+    pub(super) fn author_of(&self, pod: &PodView) -> Author {
+        match &self.latest {
+            Some(patch) if patch.is_shown_by(pod, |step| step.to) => Author::Memlift,
+            _ => Author::Other,
         }
     }
 
@@ -198,7 +208,7 @@ impl Resize {
     }
 
     pub(super) fn send(&mut self, patch: Patch) {
-        self.state = State::Sent;
+        (self.state, self.latest) = (State::Sent, Some(patch.clone()));
         self.call.send(patch);
     }
 
@@ -320,7 +330,7 @@ impl Resize {
     ) -> Option<Event> {
         match patch.kind {
             Kind::Lower | Kind::CatchUp | Kind::Rollback(_) => self.handle_failure(now, patch.kind),
-            Kind::Raise | Kind::Repair => {
+            Kind::Raise => {
                 self.rest();
                 if self.try_smaller(
                     now,
@@ -339,7 +349,7 @@ impl Resize {
     fn handle_failure(&mut self, now: Moment, kind: Kind) {
         self.state = match kind {
             Kind::Lower | Kind::CatchUp => return self.rest(),
-            Kind::Raise | Kind::Repair => State::Idle,
+            Kind::Raise => State::Idle,
             Kind::Rollback(reason) => State::GivenUp(reason),
         };
         self.call.fail(now);

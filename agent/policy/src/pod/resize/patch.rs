@@ -6,10 +6,10 @@ use crate::io::{ContainerView, Place, PodView, RollbackReason, Step};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Kind {
+    /// Or any other change that has a trigger.
     Raise,
+    /// Gives memory back, and so gives way to a need.
     Lower,
-    /// Moves a limit by one MiB, up or down, so that the kubelet sets the pod's cgroup anew.
-    Repair,
     /// Moves only requests, up towards limits that were raised without them.
     CatchUp,
     /// Sets the spec to what the kernel holds.

@@ -1,7 +1,7 @@
 use memlift_api::{Blocker, Bytes};
 
 use super::{Kind, Patch, Resize, State, Urge};
-use crate::container::size::Drift;
+use crate::container::ledger::Drift;
 use crate::io::{Event, Outcome, Owner, Pending, PodView, RollbackReason, Step};
 use crate::testing::{at, container, memory, mib};
 

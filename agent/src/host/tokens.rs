@@ -15,9 +15,8 @@ impl CgroupIndex {
     }
 }
 
-/// In order of urgency.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Notification {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Token {
     /// A count in `memory.events` rose.
     MemoryEvents,
     /// One of a cgroup's limits was written.
@@ -39,22 +38,22 @@ impl Tokens {
         Self(self.0 + 1)
     }
 
-    pub fn of(self, notification: Notification) -> u64 {
+    pub fn of(self, token: Token) -> u64 {
         self.0 * Self::RANGE
-            + match notification {
-                Notification::MemoryEvents => Self::MEMORY_EVENTS,
-                Notification::LimitWritten(index) => index.0.into(),
-                Notification::Subdirectories => Self::SUBDIRECTORIES,
+            + match token {
+                Token::MemoryEvents => Self::MEMORY_EVENTS,
+                Token::LimitWritten(index) => index.0.into(),
+                Token::Subdirectories => Self::SUBDIRECTORIES,
             }
     }
 
-    pub fn decode(token: u64) -> (Self, Notification) {
-        let notification = match token % Self::RANGE {
-            Self::MEMORY_EVENTS => Notification::MemoryEvents,
-            Self::SUBDIRECTORIES => Notification::Subdirectories,
-            index => Notification::LimitWritten(CgroupIndex(index as u16)),
+    pub fn decode(token: u64) -> (Self, Token) {
+        let kind = match token % Self::RANGE {
+            Self::MEMORY_EVENTS => Token::MemoryEvents,
+            Self::SUBDIRECTORIES => Token::Subdirectories,
+            index => Token::LimitWritten(CgroupIndex(index as u16)),
         };
-        (Self(token / Self::RANGE), notification)
+        (Self(token / Self::RANGE), kind)
     }
 }
 
@@ -65,9 +64,9 @@ mod tests {
     #[test]
     fn every_token_decodes_to_its_pod_and_its_notification() {
         let written = [CgroupIndex::POD, CgroupIndex(1), CgroupIndex(u16::MAX)]
-            .map(Notification::LimitWritten);
+            .map(Token::LimitWritten);
         for pod in [Tokens::default().next(), Tokens(1 << 40)] {
-            for notification in [Notification::MemoryEvents, Notification::Subdirectories]
+            for notification in [Token::MemoryEvents, Token::Subdirectories]
                 .into_iter()
                 .chain(written)
             {
