@@ -41,54 +41,6 @@ fn seeded_histories_pass() {
     }
 }
 
-/// Coincidences that are too rare for the quick seeds.
-#[test]
-fn rare_histories_pass() {
-    for (seed, what) in [
-        (32_497, "a raise that is smaller than a reverted one"),
-        (32_611, "a repair under someone else's request"),
-        (43_975, "a second raise before the pod's write"),
-        (45_539, "a brake that a full node turns on and off"),
-        (50_216, "someone else's lowering in place of memlift's"),
-        (102_286, "an exit 137 before a sibling's kill"),
-        (300_011, "a sibling beside a lowering that is being undone"),
-        (302_931, "a restart with the old limit after opting out"),
-        (326_558, "a spent hold beside a sibling's margin"),
-        (333_453, "a late raise in a pod that has a margin"),
-        (338_331, "a rollback beside an init container's files"),
-        (402_246, "a repair that is deferred"),
-        (405_362, "an infeasible pod among feasible ones"),
-        (407_535, "a burst under a lowering, soon after a peak"),
-        (409_262, "a raise under a reverted one that is in use"),
-        (426_363, "a lowering whose room is taken as it lands"),
-        (
-            430_436,
-            "an early raise to a sibling's limit, and a restart",
-        ),
-        (453_501, "a lowering that never reached the API server"),
-        (460_041, "a resize of a container that has yet to start"),
-        (472_557, "a raise as the agent resumes"),
-        (
-            479_098,
-            "the kubelet's write over a margin, under MemoryQoS",
-        ),
-        (507_783, "an exit 137 just after a sibling's kill"),
-        (509_152, "a raise that lands after its rollback"),
-        (520_981, "a short hold, and threads that sleep ever longer"),
-        (535_468, "a read that times out just after an outage"),
-        (547_532, "a lost reply, and no read that gets through"),
-        (548_405, "a burst while the reserve's refill is deferred"),
-        (571_229, "a lowering that frees no room"),
-        (588_641, "a repair that a restarted agent has begun"),
-        (
-            596_757,
-            "a kubelet that stops between admitting and writing",
-        ),
-    ] {
-        assert_eq!(judge(&generate(seed)).failures(), [], "{what}");
-    }
-}
-
 #[test]
 #[ignore = "takes minutes"]
 fn wide_range_of_histories_passes() {

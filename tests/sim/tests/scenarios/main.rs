@@ -1,19 +1,26 @@
 //! Named scenarios, one for each claim about the policy. Every one also checks all invariants.
 
 mod contention;
+mod crossed_resizes;
 mod early_raises;
 mod faults;
 mod foreign;
+mod full_node;
 mod giving_back;
 mod init_containers;
+mod margins;
 mod model;
+mod outages;
 mod overcommit;
+mod pending_lowerings;
 mod pod_level;
 mod preemption;
 mod raising;
 mod recovery;
+mod repairs;
 mod sabotage;
-mod margins;
+mod siblings;
+mod staging;
 mod step_sizes;
 
 use memlift_api::Reason;

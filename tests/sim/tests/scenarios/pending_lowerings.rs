@@ -1,0 +1,153 @@
+//! The time from a lowering's patch until it has landed, or can no longer land.
+
+use std::time::Duration;
+
+use memlift_invariants::Ceiling;
+use memlift_policy::{CallKind, ContainerKind};
+use memlift_sim::*;
+
+use crate::staging::*;
+use crate::{IDLE, LIMIT, alone, assert_saved, burst_to, play};
+
+/// The first burst takes it to its ceiling. Its lowering, due at 80 s, meets a frozen API server.
+fn lowering_that_is_never_served(workload: Workload) -> Scenario {
+    up_to_double(alone(160, workload)).with(secs(65), Incident::Api(ApiFault::Frozen, secs(45)))
+}
+
+#[track_caller]
+fn assert_lowering_was_lost(pod: &PodRecord) {
+    assert_within(calls(pod, CallKind::Resize)[1], 65..100);
+    assert_eq!(moves(&pod.containers[0]), [Move::Raise]);
+}
+
+#[test]
+fn lowering_that_never_reached_the_api_server_holds_no_later_burst() {
+    // With a CPU resize outstanding, the stopped kubelet cannot be seen to have caught up.
+    let scenario =
+        lowering_that_is_never_served(burst_to(400 * MIB).burst(secs(130), 450 * MIB, GIB))
+            .with(secs(100), Incident::KubeletStopped(secs(100)))
+            .with(secs(101), Incident::ResizeCpu { pod: 0 });
+    let verdict = play(&scenario);
+    assert_lowering_was_lost(&verdict.with.pods[0]);
+    assert_saved(&verdict, 0, 450 * MIB);
+    assert!(verdict.with.app(0).held < millis(500));
+}
+
+#[test]
+fn someone_elses_lowering_in_place_of_memlifts_leaves_no_line() {
+    let scenario = lowering_that_is_never_served(burst_to(400 * MIB))
+        .with(secs(60), Incident::DiskPressure(secs(200)))
+        .with(secs(100), resize(0, LIMIT));
+    let verdict = play(&scenario);
+    assert_lowering_was_lost(&verdict.with.pods[0]);
+    let app = verdict.with.app(0);
+    assert_eq!(app.spec.limit, LIMIT);
+    assert_eq!(
+        app.cgroup.map(|it| (it.own.max, it.own.high)),
+        Some((2 * LIMIT, None))
+    );
+}
+
+#[test]
+fn lowering_waits_out_a_peak_just_under_the_baseline_and_then_has_room_to_stop_a_burst() {
+    let workload = burst_to(400 * MIB).burst(secs(45), 250 * MIB, GIB);
+    let mut scenario = kubelet_taking(secs(2), up_to_double(alone(150, workload)));
+    scenario.pods[0].containers[0].workload.threads = 16;
+    let lowered = play(&scenario).with.app(0).moves(Move::Lowering)[0].at;
+
+    // After the kubelet has read the lowering, and before it writes.
+    let workload = &mut scenario.pods[0].containers[0].workload;
+    *workload = workload
+        .clone()
+        .burst(lowered + millis(1500), 450 * MIB, GIB);
+    let verdict = play(&scenario);
+    assert_saved(&verdict, 0, 450 * MIB);
+    let app = verdict.with.app(0);
+    assert_eq!(
+        moves(app)[..3],
+        [Move::Raise, Move::Lowering, Move::Rollback]
+    );
+    assert_within(app.resizes[1].at, 110..130);
+}
+
+/// The lowering is sent at 80 s to a kubelet that is stopped until 110 s, and is needed at 95 s.
+fn need_under_a_lowering(mut scenario: Scenario, hold: Duration) -> Scenario {
+    scenario.pods[0].hold = hold;
+    up_to_double(scenario).with(secs(72), Incident::KubeletStopped(secs(38)))
+}
+
+#[track_caller]
+fn assert_lowering_was_undone(app: &ContainerRecord) {
+    assert_eq!(moves(app), [Move::Raise, Move::Lowering, Move::Rollback]);
+    assert_within(app.resizes[1].at, 72..95);
+    assert_within(app.resizes[2].at, 95..100);
+    assert_eq!(deaths(app), []);
+}
+
+#[test]
+fn sibling_is_not_raised_for_what_an_undone_lowering_would_have_taken_from_the_pod() {
+    // With an init container's files, the sibling's growth overfills the pod only once lowered.
+    let mut init = ContainerPlan::new(LIMIT, Workload::steady(200 * MIB).then(secs(5), 0, GIB));
+    (init.kind, init.workload.tmpfs) = (ContainerKind::Init, 200 * MIB);
+    let app = ContainerPlan::new(
+        LIMIT,
+        Workload::steady(150 * MIB).burst(secs(10), 450 * MIB, GIB),
+    );
+    let sibling = ContainerPlan::new(GIB, Workload::steady(IDLE).then(secs(95), 1000 * MIB, GIB));
+    let pod = PodPlan::new(vec![init, app, sibling]);
+    let scenario = need_under_a_lowering(Scenario::new(secs(130), vec![pod]), secs(2));
+    let verdict = play(&scenario);
+    let containers = &verdict.with.pods[0].containers;
+    assert_lowering_was_undone(&containers[1]);
+    let sibling = &containers[2];
+    assert_eq!((sibling.peak, deaths(sibling)), (1000 * MIB, vec![]));
+    assert_eq!(sibling.resizes, []);
+}
+
+#[test]
+fn short_hold_under_a_lowering_ends_in_time_although_each_sleep_is_longer_than_the_last() {
+    // In so small a container, what the threads take between two sleeps is a large overage.
+    let hold = secs(2);
+    for peak in [54, 56, 58, 60, 62] {
+        let mut workload = Workload::steady(24 * MIB)
+            .burst(secs(10), 110 * MIB, GIB)
+            .then(secs(95), peak * MIB, 50 * MIB);
+        workload.threads = 16;
+        let pod = PodPlan::new(vec![ContainerPlan::new(64 * MIB, workload)]);
+        let scenario = need_under_a_lowering(Scenario::new(secs(130), vec![pod]), hold);
+        let verdict = play(&scenario);
+        let app = verdict.with.app(0);
+        assert_lowering_was_undone(app);
+        assert!((millis(50)..hold).contains(&app.held), "{:?}", app.held);
+        assert_eq!(app.cgroup.map(|it| it.own.pinned), Some(peak * MIB));
+    }
+}
+
+#[test]
+fn shared_limit_stays_for_a_container_that_restarts_with_it() {
+    // The second kill brings a back-off, in which the sibling's quiet time ends.
+    let mut scenario = siblings(200, [burst_to(400 * MIB), Workload::steady(IDLE)])
+        .with(secs(5), sigkill(0))
+        .with(secs(75), sigkill(0));
+    let pod = &mut scenario.pods[0];
+    (pod.pod_level, pod.ceiling) = (Some(PodLevel::SharedFrom(0)), Ceiling::Times(2.0));
+    scenario.cluster.version = 36;
+    let verdict = play(&scenario);
+    let app = verdict.with.app(0);
+    assert_eq!(
+        (app.peak, deaths(app)),
+        (400 * MIB, vec![Death::Sigkill; 2])
+    );
+    assert_eq!(verdict.with.pods[0].containers[1].deaths, []);
+    for container in verdict.with.containers() {
+        assert_eq!(moves(container), [Move::Raise]);
+        assert_eq!(limit_in_force(container), Some(2 * LIMIT));
+    }
+
+    // Without that kill, the limit goes back during the 10 s of the back-off.
+    scenario.incidents.pop();
+    assert_within(
+        play(&scenario).with.app(0).moves(Move::Lowering)[0].at,
+        76..85,
+    );
+}
