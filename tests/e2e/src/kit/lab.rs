@@ -123,6 +123,9 @@ impl Lab {
         if !(lifetime.reuse && lab.run(&["matches"]).is_ok()) {
             // A first start downloads Kubernetes and builds the node's file system.
             run(&mut lab.command(&["up"]), "", 1800, progress)?;
+            if let Ok(failures) = std::fs::read_to_string(lab.file("failed-boots.log")) {
+                eprint!("{failures}");
+            }
         }
         lab.keep = lifetime.keep;
         Ok(lab)
