@@ -19,6 +19,7 @@ test-long: need-lab build ## the wide simulator run, installs outside the checko
 	scripts/check-install
 	tests/lab/lab build
 	tests/lab/programs build
+	scripts/build-previous-release.sh
 	$(E2E) long::
 
 lint: ## check the Rust code, the scripts, the chart, the alerts and the workflows

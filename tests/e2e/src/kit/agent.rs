@@ -1,22 +1,19 @@
 //! The Helm release, and the agent's pod.
 
+use std::process::Command;
+
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
 use super::clock::{retry, wait_for, wait_until};
 use super::cluster::Cluster;
-use super::lab::Lab;
+use super::command::run;
+use super::lab::{Lab, repository};
 use super::pod::Pod;
 use super::pod_state::{items, text};
 
-const CHART: [&str; 6] = [
-    "memlift",
-    "deploy/helm/memlift",
-    "-n",
-    "memlift",
-    "--set",
-    "log.format=json",
-];
+const CHART: &str = "deploy/helm/memlift";
+const OPTIONS: [&str; 4] = ["-n", "memlift", "--set", "log.format=json"];
 
 /// Returns while its pods are still ending.
 pub fn uninstall_release(lab: &Lab) -> Result<()> {
@@ -37,18 +34,32 @@ pub struct Agent<'a>(pub &'a Cluster);
 impl<'a> Agent<'a> {
     /// Installs the chart afresh, with `values` as `--set` takes them.
     pub fn install(self, values: &[&str]) -> Result<()> {
+        self.install_chart(CHART, values)
+    }
+
+    /// Installs an earlier commit's own chart and image. Compiles them, unless that has been done.
+    pub fn install_previous_release(self) -> Result<()> {
+        let script = repository().join("scripts/build-previous-release.sh");
+        let release = run(&mut Command::new(script), "", 1800, &|_| ())?;
+        let release = release.trim();
+        let image = format!("{release}/memlift.tar");
+        self.0.lab.run(&["load", &image])?;
+        self.install_chart(&format!("{release}/chart"), &[])
+    }
+
+    fn install_chart(self, chart: &str, values: &[&str]) -> Result<()> {
         self.uninstall()?;
-        self.helm(&["install", "--create-namespace"], values)?;
+        self.helm(&["install", "--create-namespace"], chart, values)?;
         self.wait_until_ready().map(drop)
     }
 
     /// Returns at once, while the old pod is still being replaced.
     pub fn upgrade(self, values: &[&str]) -> Result<()> {
-        self.helm(&["upgrade"], values)
+        self.helm(&["upgrade"], CHART, values)
     }
 
-    fn helm(self, verb: &[&str], values: &[&str]) -> Result<()> {
-        let mut args = [&["helm"], verb, &CHART].concat();
+    fn helm(self, verb: &[&str], chart: &str, values: &[&str]) -> Result<()> {
+        let mut args = [&["helm"], verb, &["memlift", chart], &OPTIONS].concat();
         args.extend(values.iter().flat_map(|value| ["--set", value]));
         self.0.lab.run(&args).map(drop)
     }

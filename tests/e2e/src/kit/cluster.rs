@@ -16,7 +16,7 @@ use super::api::{Api, NODE};
 use super::background::RUNTIME;
 use super::clock::now;
 use super::lab::{Lab, Lifetime, Variant, repository};
-use super::pod_state::text;
+use super::pod_state::{PodState, text};
 use super::probe::Probe;
 use super::quantity::bytes;
 use super::record::{Record, SharedRecord};
@@ -88,9 +88,7 @@ impl Cluster {
         let allocatable = self.allocatable()?;
         let record = self.record.lock();
         let pods = record.live_pods().filter(|pod| !pod.has_ended());
-        let requested: u64 = pods
-            .flat_map(|pod| pod.container_names().map(|name| pod.request(name)))
-            .sum();
+        let requested: u64 = pods.map(PodState::booked).sum();
         allocatable
             .checked_sub(requested)
             .context("the node is overbooked")

@@ -23,6 +23,9 @@ pub const REASONS: [&str; 10] = [
     "NotProtected",
 ];
 
+/// What the keeper guarantees to a container within its limit, in seconds.
+pub const LONGEST_STALL: f64 = 3.0;
+
 /// The container finishes the step that starts with `step`, in its first run.
 pub fn reaches(pod: &Pod, container: &str, step: &str) -> Result<Report> {
     wait_for(
@@ -160,7 +163,6 @@ pub fn nothing_left(pod: &Pod) -> Result<()> {
 /// The container gets through `step` as its control does: never caught, and with no resize.
 /// Returns both times as text. They are noisy, so the bound is only what the keeper guarantees.
 pub fn unhindered(pod: &Pod, control: &Pod, container: &str, step: &str) -> Result<String> {
-    const LONGEST_STALL: f64 = 3.0;
     let [with, without] = [pod, control].map(|pod| reaches(pod, container, step));
     let (with, without) = (with?, without?);
     let number = |report: &Report, key| report.number(key).with_context(|| format!("{report:?}"));

@@ -94,6 +94,20 @@ impl PodState {
         bytes(&self.container(container)["resources"]["limits"]["memory"]).unwrap_or(0)
     }
 
+    /// What the scheduler counts: the most that the pod requests at any step of its life.
+    pub fn booked(&self) -> u64 {
+        let request = |container: &Value| self.request(text(&container["name"]));
+        let (mut sidecars, mut during_init) = (0, 0);
+        for init in items(&self.0["spec"]["initContainers"]) {
+            during_init = during_init.max(sidecars + request(init));
+            if init["restartPolicy"] == "Always" {
+                sidecars += request(init);
+            }
+        }
+        let running: u64 = items(&self.0["spec"]["containers"]).map(request).sum();
+        during_init.max(sidecars + running)
+    }
+
     pub fn status(&self, container: &str) -> &Value {
         let status = &self.0["status"];
         let mut all =

@@ -56,6 +56,7 @@ fn shared() -> Vec<Wave> {
                 busy_kubelet::burst_during_graceful_termination_is_saved,
                 busy_kubelet::burst_under_crun_is_saved_without_the_kubelet,
                 busy_kubelet::second_burst_straight_after_the_first_is_saved,
+                other_writers::burst_into_a_foreign_raise_is_saved_without_the_kubelet,
                 bursts::burst_beside_a_debug_container_is_saved,
             ],
         ),
@@ -222,6 +223,10 @@ fn faults() -> Vec<Wave> {
             ],
         ),
         wave(
+            "outage_siblings",
+            scenarios![siblings::sibling_of_a_held_container_is_neither_slowed_nor_killed],
+        ),
+        wave(
             "outage_429",
             scenarios![
                 outages::api_server_answering_429_slows_no_peak_and_holds_nothing_past_the_hold
@@ -244,6 +249,12 @@ fn faults() -> Vec<Wave> {
             scenarios![agent_faults::sigkill_of_the_keeper_and_an_upgrade_kill_nothing],
         ),
         wave(
+            "agent_succeeds",
+            scenarios![
+                agent_faults::upgrade_from_the_previous_release_during_an_early_raise_kills_nothing
+            ],
+        ),
+        wave(
             "agent_inherits",
             scenarios![agent_faults::upgrade_releases_what_the_first_brake_left],
         ),
@@ -254,6 +265,10 @@ fn faults() -> Vec<Wave> {
         wave(
             "agent_remembers",
             scenarios![giving_back::restarted_agent_gives_back_on_the_same_terms],
+        ),
+        wave(
+            "agent_stood_down",
+            scenarios![other_writers::reverted_early_raise_goes_after_a_stand_down_and_a_new_agent],
         ),
         wave(
             "agent_and_keeper",
@@ -303,6 +318,10 @@ fn small_node() -> Vec<Wave> {
         wave(
             "node_full",
             scenarios![packed::full_node_is_reported_and_holds_nothing],
+        ),
+        wave(
+            "node_booked",
+            scenarios![packed::burst_on_a_full_node_is_saved_by_what_its_init_container_booked],
         ),
         wave(
             "node_neighbour",

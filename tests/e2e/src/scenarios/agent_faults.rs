@@ -2,6 +2,7 @@
 
 use memlift_invariants::Agent;
 
+use super::busy_kubelet::limit_never_fell;
 use crate::kit::busy_worker;
 use crate::kit::faults::Processes;
 use crate::kit::prelude::*;
@@ -185,6 +186,66 @@ pub fn upgrade_releases_what_the_first_brake_left(cx: &Context) -> Result<()> {
     }
     expect::saved(cx, &pod, APP)?;
     expect::oom_killed(&control, APP)
+}
+
+fn agent_image(cx: &Context) -> Result<Value> {
+    Ok(cx.agent.pod()?.state().container("agent")["image"].clone())
+}
+
+pub fn upgrade_from_the_previous_release_during_an_early_raise_kills_nothing(
+    cx: &Context,
+) -> Result<()> {
+    let own = agent_image(cx)?;
+    // After a failure, the next wave must not meet the old agent.
+    let expected = own.clone();
+    cx.defer(move |cx| match agent_image(cx) {
+        Ok(image) if image == expected => Ok(()),
+        _ => faults::uninstall(cx),
+    });
+    cx.agent.install_previous_release()?;
+    ensure!(agent_image(cx)? != own, "both releases run {own}");
+
+    // With nothing going back there is no leap, so the first raise is too small for the second.
+    let workload = Workload::hog("upgraded", &format!("gate {BURST} gate anon:700"));
+    let [control, pod] = cx.start([
+        workload.control(),
+        busy_worker::with_sibling(workload)
+            .protect("8x")
+            .annotate("memlift.io/lower-after", "never"),
+    ])?;
+    expect::armed(&pod, APP)?;
+    busy_worker::stop_sibling(cx, &pod)?;
+    control.open_gate(1)?;
+    pod.open_gate(1)?;
+    expect::reaches(&pod, APP, BURST)?;
+    let first = expect::granted(&pod, APP)?;
+    ensure!(first < 1000 * MIB, "the first raise left nothing to test");
+    expect::oom_killed(&control, APP)?;
+
+    let old = cx.agent.pod()?;
+    cx.agent.upgrade(&[])?;
+    old.wait_until_gone()?;
+    cx.agent.wait_until_ready()?;
+    ensure!(agent_image(cx)? == own, "the upgrade kept the old image");
+    cx.agent.expect_state(&pod, APP, "baseline", 256 * MIB)?;
+    cx.agent.expect_state(&pod, APP, "ceiling", 2 * GIB)?;
+    observe_for(3)?;
+    expect::kernel(&pod, APP, "to keep its raise and its memory", 10, |it| {
+        it.own.is_granted(first) && it.own.current >= 300 * MIB
+    })?;
+
+    cx.mend()?;
+    expect::spec_equals_kernel(&pod)?;
+    ensure!(
+        pod.limits(APP) == [256 * MIB, first],
+        "the upgrade moved the limit: {}",
+        pod.story(APP)
+    );
+    expect::armed(&pod, APP)?;
+    pod.open_gate(2)?;
+    expect::saved(cx, &pod, APP)?;
+    cx.agent.expect_state(&pod, APP, "baseline", 256 * MIB)?;
+    limit_never_fell(&pod)
 }
 
 pub fn restarted_agent_keeps_the_ceiling_and_repeats_no_event(cx: &Context) -> Result<()> {

@@ -158,7 +158,7 @@ pub fn burst_is_saved_while_containerd_is_stopped(cx: &Context) -> Result<()> {
 }
 
 /// Neither the container's cgroup nor the pod's went back under a limit that it had been given.
-fn limit_never_fell(pod: &Pod) -> Result<()> {
+pub(super) fn limit_never_fell(pod: &Pod) -> Result<()> {
     pod.cluster.probe.catch_up()?;
     let (limits, mut floor) = (pod.limits(APP), 0);
     for sample in pod.samples(APP).iter().filter(|it| it.own.max.is_some()) {

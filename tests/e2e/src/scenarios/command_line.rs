@@ -9,6 +9,7 @@ use crate::kit::prelude::*;
 
 /// One story, because starting pods and installing cost more than all of its checks.
 pub fn commands_tell_the_truth_as_an_install_works_breaks_and_goes(cx: &Context) -> Result<()> {
+    new_install_has_room(cx).context("doctor before any pod has opted in")?;
     let [saved, killed] = cx.start([
         Workload::hog("saved", "gate anon:400").protect("2x"),
         Workload::hog("killed", "gate anon:1200").protect("2x"),
@@ -75,6 +76,17 @@ pub(super) fn memlift(cx: &Context, words: &str) -> Result<(String, String)> {
 
 pub(super) fn in_namespace(cx: &Context, words: &str) -> Result<String> {
     Ok(memlift(cx, &format!("{words} -n {}", cx.namespace))?.0)
+}
+
+fn new_install_has_room(cx: &Context) -> Result<()> {
+    // An agent that has seen an earlier wave's pods may remember the room that they had.
+    cx.agent.replace_pod()?;
+    expect_findings(cx, &[])?;
+    retry("the agent to report room", 10, || {
+        let state = cx.agent.state()?;
+        ensure!(state["room"].as_u64() > Some(GIB), "it reports {state}");
+        Ok(())
+    })
 }
 
 /// The row of the pod `saved`, by the table's headings.

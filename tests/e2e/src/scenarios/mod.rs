@@ -34,6 +34,7 @@ pub mod recovery;
 pub mod refusals;
 pub mod restraint;
 pub mod selftest;
+pub mod siblings;
 pub mod sidecar;
 pub mod suggest;
 pub mod sweep;

@@ -1,5 +1,7 @@
 //! Someone else changes what memlift changes.
 
+use super::busy_kubelet::limit_never_fell;
+use crate::kit::busy_worker;
 use crate::kit::clock::retry;
 use crate::kit::prelude::*;
 
@@ -78,6 +80,77 @@ pub fn two_reverts_make_memlift_stand_down(cx: &Context) -> Result<()> {
         "memlift braked the pod again"
     );
     Ok(())
+}
+
+/// The kubelet never writes the raise, so it has no reason to write the revert either.
+pub fn reverted_early_raise_goes_after_a_stand_down_and_a_new_agent(cx: &Context) -> Result<()> {
+    let workload = Workload::hog("reverted", &format!("gate {BURST} gate anon:20 gate free"));
+    let [control, pod] = cx.start([
+        workload.control(),
+        busy_worker::with_sibling(workload).protect("2x"),
+    ])?;
+    expect::armed(&pod, APP)?;
+    busy_worker::stop_sibling(cx, &pod)?;
+    control.open_gate(1)?;
+    for (round, step) in [(1, BURST), (2, "anon:20")] {
+        pod.open_gate(round)?;
+        expect::reaches(&pod, APP, step)?;
+        wait_until(&format!("raise {round}"), 60, || {
+            pod.state().limit(APP) > 256 * MIB
+        })?;
+        expect::granted(&pod, APP)?;
+        pod.resize(APP, memory("256Mi"))?;
+    }
+    expect::event(&pod, "NotProtected")?;
+    cx.agent.replace_pod()?;
+    observe_for(3)?;
+    let in_use = pod.kernel(APP).context("memory in use was taken back")?;
+
+    pod.open_gate(3)?;
+    expect::finishes(&pod, APP)?;
+    expect::nothing_left(&pod)
+        .with_context(|| format!("the unused raise stayed; before it was freed: {in_use}"))?;
+    ensure!(
+        in_use.own.marked && in_use.pod.marked,
+        "the raise had no mark while it was in use: {in_use}"
+    );
+    expect::oom_killed(&control, APP)
+}
+
+pub fn burst_into_a_foreign_raise_is_saved_without_the_kubelet(cx: &Context) -> Result<()> {
+    // Past the old limit, and under the new one's tripwire.
+    const BETWEEN: &str = "anon:265";
+    let container = Container::hog(APP, &format!("gate {BETWEEN}")).memory("250Mi", "250Mi");
+    let workload = busy_worker::with_sibling(Workload::new("resized", [container]));
+    let [control, pod] = cx.start([workload.control(), workload.protect("2x")])?;
+    expect::armed(&pod, APP)?;
+    let _turn = cx.turn()?;
+    for pod in [&control, &pod] {
+        busy_worker::stop_sibling(cx, pod)?;
+        pod.resize(APP, memory("314Mi"))?;
+    }
+    cx.agent.expect_state(&pod, APP, "baseline", 314 * MIB)?;
+    observe_for(2)?;
+    let waiting = pod.kernel(APP).context("it died before its burst")?;
+
+    control.open_gate(1)?;
+    pod.open_gate(1)?;
+    expect::finishes(&pod, APP).with_context(|| format!("before its burst: {waiting}"))?;
+    ensure!(
+        waiting.line().is_some() && waiting.own.has_limit(250 * MIB),
+        "it should wait for its burst with a line and the old limit: {waiting}"
+    );
+    expect::kernel(&pod, APP, "to be granted the raise", 30, |it| {
+        it.own.is_granted(314 * MIB)
+    })?;
+    wait_until("the control to die", 30, || control.kernel(APP).is_none())?;
+
+    cx.mend()?;
+    expect::oom_killed(&control, APP)?;
+    expect::spec_equals_kernel(&pod)?;
+    expect::finishes(&pod, APP)?;
+    limit_never_fell(&pod)?;
+    expect::never_resized(&pod)
 }
 
 pub fn foreign_memory_high_is_untouched(cx: &Context) -> Result<()> {

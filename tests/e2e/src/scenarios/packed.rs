@@ -26,6 +26,30 @@ pub fn full_node_is_reported_and_holds_nothing(cx: &Context) -> Result<()> {
     expect::never_resized(&pod)
 }
 
+/// The scheduler counts a pod's largest init container for as long as the pod lives.
+pub fn burst_on_a_full_node_is_saved_by_what_its_init_container_booked(cx: &Context) -> Result<()> {
+    let container = Container::hog_by_run(APP, &["gate anon:200", "gate"]);
+    let init = Container::hog("migrate", "exit").memory("384Mi", "384Mi");
+    let workload = Workload::small("migrated", container).set("initContainers", json!([init.0]));
+    let ballast = Workload::ballast(cx.cluster.unrequested()? - 2 * 384 * MIB);
+    // A pod that has ended books nothing, so the control's death must not end it.
+    let control = workload.control().set("restartPolicy", "Always");
+    let [_, control, pod] = cx.start([ballast, control, workload.protect("2x")])?;
+    ensure!(cx.cluster.unrequested()? == 0, "the node is not full");
+    cx.agent.expect_state(&pod, APP, "ceiling", 256 * MIB)?;
+    control.open_gate(1)?;
+    expect::oom_killed(&control, APP)?;
+    ensure!(cx.cluster.unrequested()? == 0, "the control has made room");
+    let before = cx.agent.state()?;
+    pod.open_gate(1)?;
+    expect::saved(cx, &pod, APP).with_context(|| format!("before its burst: {before}"))?;
+    ensure!(
+        pod.count("MemoryNodeFull") == 0,
+        "{pod} was told that it has no room"
+    );
+    Ok(())
+}
+
 pub fn reserve_saves_a_burst_on_a_full_node_and_refills(cx: &Context) -> Result<()> {
     let reserve = wait_for("the reserve's pod", 60, || {
         Ok(cx.agent.find_pod("memlift-reserve"))
