@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use memlift_policy::{ApiCall, Input};
 
-use crate::pod::{Slot, Target};
+use crate::pod::Slot;
 
 #[derive(Debug)]
 pub(crate) enum Event {
@@ -26,8 +26,8 @@ pub(crate) enum Event {
     Deliver(u64, Input),
     /// The kernel may signal this pod's `memory.events`.
     Signal(usize),
-    /// The engine's write to this cgroup may have returned.
-    WorkerEnds(Target),
+    /// The engine's job for this pod may have ended.
+    WorkerEnds(usize),
     /// The kubelet reads this pod's usage.
     Measure(usize),
     /// A pod's grace period is over.

@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use memlift_cgroup::Writers;
+use memlift_engine::Message;
 use memlift_invariants::Agent as Health;
 
 use crate::agenda::Event;
-use crate::engine::{Engine, Message};
+use crate::engine::Process;
 use crate::world::{Install, World};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,38 +15,43 @@ enum Schedule {
     Running,
     /// By SIGSTOP. Its news and its mail wait.
     Stopped,
+    ShuttingDown,
 }
 
 pub(crate) struct Agent {
     install: Install,
     /// `None` while there is no process.
-    pub(crate) engine: Option<Engine>,
+    pub(crate) process: Option<Process>,
     schedule: Schedule,
     /// Counts the agent's starts, so that nothing reaches a successor by mistake.
     pub(crate) incarnation: u64,
     down_until: Duration,
     pub(crate) writes_fail_until: Duration,
+    pub(crate) reads_fail_until: Duration,
+    pub(crate) node_reads_fail_until: Duration,
 }
 
 impl Agent {
     pub(crate) fn new(install: Install) -> Self {
         Self {
             install,
-            engine: None,
+            process: None,
             schedule: Schedule::Running,
             incarnation: 0,
             down_until: Duration::ZERO,
             writes_fail_until: Duration::ZERO,
+            reads_fail_until: Duration::ZERO,
+            node_reads_fail_until: Duration::ZERO,
         }
     }
 
     pub(crate) fn exists(&self) -> bool {
-        self.engine.is_some()
+        self.process.is_some()
     }
 
-    pub(crate) fn running(&self) -> Option<&Engine> {
-        let engine = self.engine.as_ref();
-        engine.filter(|_| self.schedule == Schedule::Running)
+    pub(crate) fn running(&self) -> Option<&Process> {
+        let process = self.process.as_ref();
+        process.filter(|_| self.schedule == Schedule::Running)
     }
 }
 
@@ -53,7 +60,7 @@ impl World<'_> {
         match self.agent.running() {
             Some(_) => Health::Running,
             None if self.now < self.keeper.down_until => Health::DownWithKeeper,
-            None if self.agent.exists() => Health::Stopped,
+            None if self.agent.exists() && self.agent.schedule == Schedule::Stopped => Health::Stopped,
             None => Health::Down,
         }
     }
@@ -68,25 +75,23 @@ impl World<'_> {
         self.agent.schedule = Schedule::Running;
         if !self.agent.exists() {
             self.note(None, || "the agent starts".into());
-            self.release_all();
+            self.release_all(Writers::Alone);
             self.agent.incarnation += 1;
-            self.agent.engine = Some(Engine::new(self.cluster, saboteur));
+            self.agent.process = Some(Process::new(self.scenario.seed, self.cluster, saboteur));
             self.relist();
         }
         self.observe_all();
     }
 
     fn take_agent_down(&mut self, span: Duration) {
-        if self.agent.running().is_some() {
-            self.await_lease();
-        }
+        self.await_lease();
         self.agent.down_until = self.agent.down_until.max(self.now + span);
         self.after(span, Event::AgentReturns);
     }
 
     pub(crate) fn kill_agent(&mut self, span: Duration) {
         self.take_agent_down(span);
-        self.agent.engine = None;
+        self.agent.process = None;
     }
 
     pub(crate) fn stop_agent(&mut self, span: Duration) {
@@ -95,19 +100,18 @@ impl World<'_> {
     }
 
     pub(crate) fn shut_agent_down(&mut self, span: Duration) {
-        let orderly = self.agent.running().is_some();
-        self.kill_agent(span);
-        if orderly {
-            self.release_all();
-            self.keeper.lease = Duration::ZERO;
+        if self.agent.running().is_some() {
+            self.agent.schedule = Schedule::ShuttingDown;
+            self.shut_engine_down();
         }
+        self.kill_agent(span);
     }
 
     pub(crate) fn deliver(&mut self, incarnation: u64, message: Message) {
-        if let Some(engine) = &mut self.agent.engine
+        if let Some(process) = &mut self.agent.process
             && incarnation == self.agent.incarnation
         {
-            engine.post(self.now, message);
+            process.post(self.now, message);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use memlift_cgroup::{Bytes, Limit, Limits, Mark};
 use memlift_policy::{Occupancy, RunId};
 
 use crate::units::{MIB, PAGE, amount, millis, time_for};
@@ -41,7 +42,7 @@ pub(crate) struct Controls {
     pub(crate) high: Option<u64>,
     /// What the kubelet sets `high` to, under MemoryQoS.
     pub(crate) kubelets_high: Option<u64>,
-    pub(crate) marked: bool,
+    pub(crate) mark: Option<Mark>,
 }
 
 impl Controls {
@@ -52,8 +53,22 @@ impl Controls {
             by_kubelet: max,
             high,
             kubelets_high: high,
-            marked: false,
+            mark: None,
         }
+    }
+
+    pub(crate) fn high_file(self) -> Limit {
+        self.high.map_or(Limit::Max, |high| Limit::Bytes(Bytes(high)))
+    }
+
+    pub(crate) fn read(self) -> Limits {
+        Limits::new(Limit::Bytes(Bytes(self.max)), self.high_file(), self.mark)
+    }
+
+    /// Brings `limit` up to date with a write by memlift.
+    pub(crate) fn with_limit(self) -> Self {
+        let limit = self.read().limit.bytes().unwrap_or_default().0;
+        Self { limit, ..self }
     }
 
     /// memlift's `memory.high`.

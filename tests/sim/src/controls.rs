@@ -3,7 +3,7 @@
 use memlift_api::Bytes;
 
 use crate::cgroup::Controls;
-use crate::pod::Target;
+use crate::pod::{Slot, Target};
 use crate::record::Death;
 use crate::scenario::Driver;
 use crate::units::whole_pages;
@@ -25,31 +25,43 @@ impl World<'_> {
         }
     }
 
-    /// A `memory.max` below pinned memory kills, with this `death`. The writer announces the write.
-    pub(crate) fn set_controls(
-        &mut self,
-        target: Target,
-        to: Controls,
-        writer: &str,
-        death: Death,
-    ) {
-        let Some((before, pinned, _)) = self.look(target) else {
+    /// All are of one pod, and change at once. A `memory.max` below pinned memory kills, with the
+    /// death beside it. The writer announces the writes.
+    pub(crate) fn set_controls(&mut self, changes: &[(Target, Controls, Death)], writer: &str) {
+        let Some(index) = changes.first().map(|(target, ..)| target.pod()) else {
             return;
         };
+        let mut falls = Vec::new();
+        for &(target, to, death) in changes {
+            let before = self.replace_controls(target, to, writer);
+            falls.extend(before.filter(|it| to.max < it.max).map(|_| (target, death)));
+        }
+        self.observe_pod(index);
+        for (target, death) in falls {
+            match target {
+                _ if (self.look(target)).is_none_or(|(it, pinned, _)| pinned <= it.max) => {}
+                Target::Pod(_) => _ = self.kill_largest(index, death),
+                Target::Container(slot) => self.oom_kill(slot, death),
+            }
+        }
+        self.slots_of(index).for_each(|slot| self.step(slot));
+    }
+
+    fn replace_controls(&mut self, target: Target, to: Controls, writer: &str) -> Option<Controls> {
+        let (before, pinned, _) = self.look(target)?;
         let (now, index) = (self.now, target.pod());
         let (pod, record) = (&mut self.pods[index], &mut self.record.pods[index]);
         let (controls, container) = match target {
-            Target::Pod(_) => (Some(&mut pod.controls), 0),
-            Target::Container(slot) => {
-                let cgroup = pod.containers[slot.container].cgroup.as_mut();
-                (cgroup.map(|it| &mut it.controls), slot.container)
+            Target::Pod(_) => (&mut pod.controls, 0),
+            Target::Container(Slot { container, .. }) => {
+                (&mut pod.containers[container].cgroup.as_mut()?.controls, container)
             }
         };
-        controls.into_iter().for_each(|controls| *controls = to);
-        let is_released = before.marked && !to.marked;
-        record.containers[container]
-            .releases
-            .extend(is_released.then_some(now));
+        *controls = to;
+        let is_braked = |it: Controls| it.own_line().is_some() || it.max > it.limit;
+        let is_released = is_braked(before) && !is_braked(to) && writer != "systemd";
+        let releases = &mut record.containers[container].releases;
+        releases.extend(is_released.then_some(now));
         pod.reclaim_at_limit();
         self.note(Some(index), || {
             let name = match target {
@@ -58,17 +70,12 @@ impl World<'_> {
             };
             let [max, limit, pinned] = [to.max, to.limit, pinned].map(Bytes);
             let high = to.high.map(Bytes);
+            let mark = to.mark.map_or("", |_| ", marked");
             format!(
-                "{name} max {max:?}, limit {limit:?}, high {high:?} by {writer}; pinned {pinned:?}"
+                "{name} max {max:?}, limit {limit:?}, high {high:?}{mark} by {writer}; pinned {pinned:?}"
             )
         });
-        self.observe_pod(index);
-        match target {
-            _ if pinned <= to.max || to.max >= before.max => {}
-            Target::Pod(_) => _ = self.kill_largest(index, death),
-            Target::Container(slot) => self.oom_kill(slot, death),
-        }
-        self.slots_of(index).for_each(|slot| self.step(slot));
+        Some(before)
     }
 
     /// A write by anyone but memlift. No mark claims its value, so it is the plain limit.
@@ -79,19 +86,15 @@ impl World<'_> {
                 Target::Pod(_) => None,
                 Target::Container(slot) => self.container(slot).plan.kubelets_high(max),
             };
-            self.set_controls(
-                target,
-                Controls {
+            let to = Controls {
                     max,
                     limit: max,
                     by_kubelet: max,
                     high: kubelets_high.or(before.high),
                     kubelets_high,
                     ..before
-                },
-                "the node",
-                death,
-            );
+                };
+            self.set_controls(&[(target, to, death)], "the node");
             self.announce_write(target);
         }
     }
@@ -133,18 +136,12 @@ impl World<'_> {
 
     pub(crate) fn reset_high(&mut self, target: Target) {
         if let Some((before, ..)) = self.look(target)
-            && before.marked
+            && before.mark.is_some()
             && self.cluster.driver == Driver::Systemd
         {
-            self.set_controls(
-                target,
-                Controls {
-                    high: before.kubelets_high,
-                    ..before
-                },
-                "systemd",
-                Death::WrittenBack,
-            );
+            let high = before.kubelets_high;
+            let to = Controls { high, ..before };
+            self.set_controls(&[(target, to, Death::WrittenBack)], "systemd");
             self.announce_write(target);
         }
     }

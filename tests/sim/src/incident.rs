@@ -26,8 +26,12 @@ pub enum Incident {
     AgentShutDown(Duration),
     /// The keeper is back after the first span, the agent after the second.
     AgentAndKeeperKilled(Duration, Duration),
-    /// Every write that sets a line or raises a limit fails. Releases still work.
+    /// No mark can be set, so every write fails. Releases still work.
     WritesFail(Duration),
+    /// No cgroup's counters can be read.
+    ReadsFail(Duration),
+    /// Nor can the node's free memory.
+    NodeReadsFail(Duration),
     Api(ApiFault, Duration),
     /// The agent's watch delivers nothing, and reports no error until the end.
     WatchDead(Duration),
@@ -116,6 +120,8 @@ impl World<'_> {
                 self.kill_agent(agent);
             }
             Incident::WritesFail(span) => self.agent.writes_fail_until = now + span,
+            Incident::ReadsFail(span) => self.agent.reads_fail_until = now + span,
+            Incident::NodeReadsFail(span) => self.agent.node_reads_fail_until = now + span,
             Incident::Api(fault, span) => self.break_api(fault, span),
             Incident::WatchDead(span) => self.break_watch(span),
             Incident::KubeletStopped(span) => {

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use memlift_cgroup::Writers;
 use memlift_invariants::Agent;
 
 use crate::agenda::Event;
-use crate::pod::Target;
 use crate::units::millis;
 use crate::world::World;
 
@@ -40,20 +40,13 @@ impl World<'_> {
     }
 
     pub(crate) fn keeper_looks(&mut self) {
-        if matches!(self.agent_health(), Agent::Stopped | Agent::Down)
-            && self.now >= self.keeper.lease
-        {
-            self.record.keeper_releases += self.release_all();
+        let writers = match self.agent_health() {
+            Agent::Stopped => Writers::BesideTheAgent,
+            Agent::Down => Writers::Alone,
+            Agent::Running | Agent::DownWithKeeper => return,
+        };
+        if self.now >= self.keeper.lease {
+            self.record.keeper_releases += self.release_all(writers);
         }
-    }
-
-    /// Returns how many brakes there were.
-    pub(crate) fn release_all(&mut self) -> u64 {
-        let all: Vec<Target> = (0..self.pods.len())
-            .flat_map(|pod| self.targets_of(pod))
-            .collect();
-        all.into_iter()
-            .map(|target| u64::from(self.unmark(target)))
-            .sum()
     }
 }

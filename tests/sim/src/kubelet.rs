@@ -8,7 +8,7 @@
 use std::time::Duration;
 
 use memlift_api::Bytes;
-use memlift_policy::{
+use memlift_policy::{RunState, 
     ContainerKind, Features, Input, NodeView, Pending, PodCgroupUpdate, Readiness, Resizable,
     Version,
 };
@@ -296,6 +296,11 @@ impl World<'_> {
         let pod = &mut self.pods[index];
         for (status, container) in pod.status.containers.iter_mut().zip(&pod.containers) {
             status.allocated = Some(Bytes(container.allocated.request));
+            // Only for a running container does the kubelet ask the runtime.
+            status.limit = Some(Bytes(match status.state {
+                RunState::Running(_) => container.actuated.limit,
+                _ => container.allocated.limit,
+            }));
         }
         pod.status.is_resizing = pod.actuation != Actuation::Idle
             || pod.containers.iter().any(|it| it.allocated != it.actuated);

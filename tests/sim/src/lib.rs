@@ -1,4 +1,4 @@
-//! Drives the real policy, in virtual time, against a model of one node.
+//! Drives the real engine and policy, in virtual time, against a model of one node.
 //!
 //! ```text
 //! Scenario ─▶ World ─▶ Record
@@ -24,7 +24,9 @@ mod cgroup;
 mod checks;
 mod controls;
 mod engine;
+mod files;
 mod generate;
+mod host;
 mod incident;
 mod judge;
 mod keeper;
@@ -35,14 +37,12 @@ mod news;
 mod observer;
 mod pod;
 mod record;
-mod sampling;
 mod scenario;
 mod survey;
 mod units;
 mod view;
 mod workload;
 mod world;
-mod writing;
 
 pub use checks::{Check, Failure};
 pub use engine::Saboteur;

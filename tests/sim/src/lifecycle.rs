@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use memlift_api::{Bytes, Switch};
+use memlift_engine::Notification;
 use memlift_policy::{
     ContainerKind, Exit, ExitKind, Input, Occupancy, Pending, Role, RunId, RunState,
 };
 
 use crate::agenda::{Chore, Event};
 use crate::cgroup::{Cgroup, Controls, Motion};
-use crate::news::News;
 use crate::pod::{Leftovers, Pod, Presence, Slot, Stage};
 use crate::record::Death;
 use crate::scenario::Restarts;
@@ -91,7 +91,7 @@ impl World<'_> {
         self.note(Some(slot.pod), || {
             format!("c{} starts with {}", slot.container, Bytes(max))
         });
-        self.announce(slot.pod, News::Changed);
+        self.announce(slot.pod, Notification::Subdirectories);
         self.observe_pod(slot.pod);
         let delay = self.delay("populate", slot.pod, self.cluster.start_delay.clone());
         self.after(delay, Event::Populate(slot, serial));
@@ -234,7 +234,7 @@ impl World<'_> {
         let cgroup = &mut pod.containers[slot.container].cgroup;
         if let Some(cgroup) = cgroup.take_if(|cgroup| cgroup.serial == serial) {
             pod.past_events += cgroup.events;
-            self.announce(slot.pod, News::Changed);
+            self.announce(slot.pod, Notification::Subdirectories);
         }
     }
 
@@ -281,7 +281,7 @@ impl World<'_> {
         self.pods[index].presence = Presence::Deleted;
         self.pods[index].left = Leftovers::default();
         if was_present {
-            self.announce(index, News::Changed);
+            self.announce(index, Notification::Subdirectories);
             self.broadcast(Input::PodDeleted(self.pods[index].id.uid.clone()));
             self.retry_deferred();
             self.review_books();

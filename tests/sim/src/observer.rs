@@ -10,7 +10,7 @@ use memlift_invariants::{
 use memlift_policy::{CallKind, Owner, Pending, Place, Role, Step};
 
 use crate::cgroup::{Cgroup, Controls, Motion};
-use crate::engine::Engine;
+use crate::engine::Process;
 use crate::kernel::EVICTION_THRESHOLD;
 use crate::pod::{Actuation, Container, Pod, Presence, Slot};
 use crate::record::{Death, Move, Resize, Victim};
@@ -186,6 +186,7 @@ impl World<'_> {
     fn lacks_brakes(&self, pod: &Pod) -> bool {
         let failed_at = pod.write_failed_at;
         failed_at.is_some_and(|at| self.now <= at + UNBRAKED_FOR + CALM_AFTER)
+            || (pod.unreadable_at).is_some_and(|at| self.now <= at + CALM_AFTER)
     }
 
     fn kubelet_progress(&self, index: usize) -> Kubelet {
@@ -436,7 +437,7 @@ impl World<'_> {
     }
 
     pub(crate) fn close_record(&mut self) {
-        self.record.snapshot = self.agent.running().map(Engine::snapshot);
+        self.record.snapshot = self.agent.running().map(Process::snapshot);
         self.observe_all();
         for slot in self.slots() {
             let pod = &self.pods[slot.pod];
@@ -507,7 +508,7 @@ fn reading(pod: &Pod, cgroup: &Cgroup) -> invariants::Cgroup {
                       by_kubelet,
                       high,
                       kubelets_high,
-                      marked,
+                      mark,
                   }: Controls,
                   pinned: u64| Limits {
         max,
@@ -515,7 +516,7 @@ fn reading(pod: &Pod, cgroup: &Cgroup) -> invariants::Cgroup {
         by_kubelet,
         high,
         foreign_high: kubelets_high,
-        marked,
+        marked: mark.is_some(),
         pinned,
         asleep_past: None,
     };

@@ -93,6 +93,7 @@ pub(crate) struct Pod<'a> {
     /// Whether the kubelet has someone's change of CPU to apply, which writes every limit anew.
     pub(crate) cpu_resized: bool,
     pub(crate) write_failed_at: Option<Duration>,
+    pub(crate) unreadable_at: Option<Duration>,
     /// When the agent learns what came of its latest call.
     pub(crate) answered_at: Duration,
     pub(crate) last_call_failed: bool,
@@ -180,6 +181,7 @@ impl<'a> Pod<'a> {
             actuated: 0,
             cpu_resized: false,
             write_failed_at: None,
+            unreadable_at: None,
             answered_at: Duration::ZERO,
             last_call_failed: false,
             was_refused: false,
@@ -292,6 +294,10 @@ impl<'a> Pod<'a> {
         self.left.tmpfs + self.containers.iter().map(Container::pinned).sum::<u64>()
     }
 
+    pub(crate) fn shmem(&self) -> u64 {
+        self.left.tmpfs + self.containers.iter().map(Container::shmem).sum::<u64>()
+    }
+
     fn cgroups(&self) -> impl Iterator<Item = &Cgroup> {
         self.containers.iter().filter_map(|it| it.cgroup.as_ref())
     }
@@ -367,6 +373,11 @@ impl<'a> Container<'a> {
 
     pub(crate) fn pinned(&self) -> u64 {
         self.cgroup.as_ref().map_or(0, |cgroup| cgroup.pinned)
+    }
+
+    /// The first memory that a run pins is its files.
+    pub(crate) fn shmem(&self) -> u64 {
+        (self.plan.workload.tmpfs - self.left_tmpfs).min(self.pinned())
     }
 
     /// Brings the cgroup's counters up to `now`.

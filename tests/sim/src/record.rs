@@ -19,6 +19,7 @@ pub struct Record {
     pub lost_replies: u64,
     pub keeper_releases: u64,
     pub failed_writes: u64,
+    pub failed_reads: u64,
     /// Raises that memlift wrote ahead of the kubelet, and those that it took back.
     pub early_raises: u64,
     pub raises_taken_back: u64,

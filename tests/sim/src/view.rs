@@ -87,9 +87,9 @@ fn memory_spec(spec: Resources, request_owner: Owner, limit_owner: Owner) -> Mem
     }
 }
 
-/// No resize moves the ownership of `spec.resources`.
+/// `managedFields` name no author of a resize of `spec.resources`.
 fn pod_memory_spec(spec: Resources) -> MemorySpec {
-    memory_spec(spec, Owner::Other, Owner::Other)
+    memory_spec(spec, Owner::Nobody, Owner::Nobody)
 }
 
 impl Pod<'_> {
@@ -161,6 +161,11 @@ impl Pod<'_> {
                 .shares_pod_limit(index)
                 .then_some(ContainerTrait::SharesPodLimit),
         ];
+        let mut status = self.object.status.containers[index].clone();
+        if self.plan.shares_pod_limit(index) {
+            let Resources { request, limit } = container.spec;
+            status.limit = status.allocated.map(|it| Bytes(limit) + it - Bytes(request));
+        }
         ContainerView {
             name: container.name.clone(),
             kind: container.plan.kind,
@@ -177,7 +182,7 @@ impl Pod<'_> {
                 )
             }),
             traits: traits.into_iter().flatten().collect(),
-            status: self.object.status.containers[index].clone(),
+            status,
         }
     }
 }

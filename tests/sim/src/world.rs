@@ -4,13 +4,14 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use memlift_engine::Message;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
 use crate::agenda::{Agenda, Event};
 use crate::agent::Agent;
 use crate::api::Api;
-use crate::engine::{Engine, Message, Saboteur};
+use crate::engine::{Process, Saboteur};
 use crate::keeper::Keeper;
 use crate::kubelet::Kubelet;
 use crate::observer::Observer;
@@ -87,7 +88,7 @@ impl<'a> World<'a> {
             let timer = self
                 .agent
                 .running()
-                .map_or(Duration::MAX, Engine::next_turn);
+                .map_or(Duration::MAX, Process::next_turn);
             if event.min(timer) > self.scenario.length {
                 break;
             }
@@ -126,7 +127,7 @@ impl<'a> World<'a> {
             Event::Relist => self.relist(),
             Event::Deliver(incarnation, input) => self.deliver(incarnation, Message::Input(input)),
             Event::Signal(pod) => self.send_signal(pod),
-            Event::WorkerEnds(target) => self.end_worker(target),
+            Event::WorkerEnds(pod) => self.end_worker(pod),
             Event::Measure(pod) => self.measure_usage(pod),
             Event::Delete(pod) => self.delete_pod(pod),
             Event::Kill(slot, serial) => self.finish_stop(slot, serial),

@@ -194,10 +194,10 @@ impl Harness {
                     outcome: self.serve(call),
                 });
             }
-            Action::Write(uid, write)
-                if self.has_run() && self.run().limits.limit == write.from =>
+            Action::Write(uid, writes)
+                if self.has_run() && self.run().limits.by_kubelet == writes[0].from =>
             {
-                self.run().limits = write.to;
+                self.run().limits = writes[0].to;
                 return Some(Input::PodSampled(uid, self.reading.clone()));
             }
             Action::Count(.., count) => self.counts.push(count),

@@ -26,11 +26,18 @@ impl Draw {
         for (at, incident) in &mut scenario.incidents {
             self.add_grace_period(at, incident);
         }
-        if self.mishap(0.1) {
-            let pod = self.rng.random_range(0..scenario.pods.len());
-            let at = self.moment_for(&scenario.pods[pod], 0);
-            let span = self.up_to_one_of(&[2, 15, 90]);
-            scenario.incidents.push((at, Incident::WritesFail(span)));
+        let faults: [(f64, fn(Duration) -> Incident); 3] = [
+            (0.1, Incident::WritesFail),
+            (0.05, Incident::ReadsFail),
+            (0.05, Incident::NodeReadsFail),
+        ];
+        for (chance, fault) in faults {
+            if self.mishap(chance) {
+                let pod = self.rng.random_range(0..scenario.pods.len());
+                let at = self.moment_for(&scenario.pods[pod], 0);
+                let span = self.up_to_one_of(&[2, 15, 90]);
+                scenario.incidents.push((at, fault(span)));
+            }
         }
     }
 

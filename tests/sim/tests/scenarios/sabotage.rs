@@ -2,7 +2,7 @@
 
 use memlift_api::Bytes;
 use memlift_invariants::{Ceiling, Invariant};
-use memlift_policy::{Action, ApiCall, BrakeReading, Input, Outcome, PodView, RunSample, Step};
+use memlift_policy::{Action, ApiCall, BrakeReading, CgroupId, Fall, Input, Limits, Outcome, PodView, RunSample, Step, Write};
 use memlift_sim::*;
 
 use crate::{IDLE, KILL_APP, LIMIT, alone, burst_to, play, rise_to};
@@ -72,13 +72,20 @@ fn lower_to(action: Action, limit: u64) -> Option<Action> {
     })
 }
 
-fn never_release(action: Action) -> Option<Action> {
-    (!matches!(&action, Action::Write(_, write) if write.to.line().is_none())).then_some(action)
+fn drop_writes(mut action: Action, is_dropped: fn(&Limits) -> bool) -> Option<Action> {
+    if let Action::Write(_, writes) = &mut action {
+        writes.retain(|write| !is_dropped(&write.to));
+    }
+    Some(action)
 }
 
-fn edit_writes(mut action: Action, edit: impl Fn(&mut memlift_policy::Limits)) -> Option<Action> {
-    if let Action::Write(_, write) = &mut action {
-        edit(&mut write.to);
+fn never_release(action: Action) -> Option<Action> {
+    drop_writes(action, |to| to.line().is_none())
+}
+
+fn edit_writes(mut action: Action, edit: impl Fn(&mut Write)) -> Option<Action> {
+    if let Action::Write(_, writes) = &mut action {
+        writes.iter_mut().for_each(edit);
     }
     Some(action)
 }
@@ -99,10 +106,7 @@ fn brake_that_is_never_released_breaks_the_hold() {
 fn tripwire_that_stays_breaks_not_held_within_limit_and_survival() {
     let mut scenario = alone(60, rise_to(250 * MIB));
     scenario.pods[0].containers[0].probe_tolerance = Some(secs(5));
-    let saboteur = meddling(|action| {
-        (!matches!(&action, Action::Write(_, write) if write.to.max > write.to.limit))
-            .then_some(action)
-    });
+    let saboteur = meddling(|action| drop_writes(action, |to| to.max > to.limit));
     for invariant in [
         Invariant::NotHeldWithinLimit,
         Invariant::NoDisruption,
@@ -288,21 +292,24 @@ fn taking_back_a_raise_that_is_in_use_breaks_lowering_never_kills() {
             }
         });
     });
+    let saboteur = Saboteur {
+        // Or the write itself would see that the container does not fit.
+        action: |action| edit_writes(action, |write| write.fall = Fall::EndsHold),
+        ..saboteur
+    };
     let scenario = alone(100, rise_to(400 * MIB)).with(secs(5), Incident::DiskPressure(secs(100)));
     assert_breaks(&scenario, saboteur, Invariant::LoweringNeverKills);
 }
 
 #[test]
 fn exact_early_write_to_the_pod_leaves_systemd_behind_and_breaks_no_drift() {
-    let saboteur = meddling(|mut action| {
-        if let Action::Write(_, write) = &mut action
-            && write.cgroup == memlift_policy::CgroupId::Pod
-            && write.to.limit > write.from
-        {
-            write.to.limit = write.to.limit.nearest_mib();
-            write.to.max = write.to.limit;
-        }
-        Some(action)
+    let saboteur = meddling(|action| {
+        edit_writes(action, |Write { cgroup, to, from, .. }| {
+            if *cgroup == CgroupId::Pod && to.limit > *from {
+                to.limit = to.limit.nearest_mib();
+                to.max = to.limit;
+            }
+        })
     });
     assert_breaks(
         &alone(300, rise_to(1800 * MIB)),
@@ -314,7 +321,7 @@ fn exact_early_write_to_the_pod_leaves_systemd_behind_and_breaks_no_drift() {
 #[test]
 fn margin_without_a_line_breaks_within_accepted_spec() {
     let saboteur = meddling(|action| {
-        edit_writes(action, |to| {
+        edit_writes(action, |Write { to, .. }| {
             if to.max > to.limit {
                 to.brake = BrakeReading::Armed(to.max);
             }
