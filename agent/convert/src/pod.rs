@@ -5,7 +5,8 @@ use kube::ResourceExt;
 use memlift_api::{Bytes, LONGEST_BASELINE, Resources, is_memlift_key};
 use memlift_policy::{
     ContainerKind, ContainerStatus, ContainerTrait, ContainerView, Exit, ExitKind, KubeletProgress,
-    MemorySpec, Owner, Pending, Phase, PodRef, PodTrait, PodUid, PodView, QosClass, Role, RunId, RunState,
+    MemorySpec, Owner, Pending, Phase, PodRef, PodTrait, PodUid, PodView, QosClass, Role, RunId,
+    RunState,
 };
 
 use crate::memory::{has_limit, memory_bytes, memory_spec, memory_volumes};

@@ -2,7 +2,7 @@
 
 use memlift_api::*;
 use memlift_convert::pod_view;
-use memlift_mock_api::pods::{cart, container};
+use memlift_mock_api::pods::{cart, container, created_by};
 use memlift_policy::*;
 use serde_json::{Value, json};
 
@@ -78,6 +78,21 @@ fn each_memory_field_has_its_own_owner() {
         ),
         (Owner::Other, Owner::Memlift, Owner::Nobody)
     );
+}
+
+#[test]
+fn the_pods_creator_does_not_pass_for_the_author_of_its_pod_level_memory() {
+    let mut pod = cart();
+    let resources = container("app", "256Mi")["resources"].take();
+    pod["spec"] = json!({"resources": resources, "containers": [{"name": "app"}]});
+    let view = view(&created_by("kubectl", pod));
+    for memory in [&view.memory, &view.containers[0].memory] {
+        let memory = memory.as_ref().unwrap();
+        assert_eq!(
+            [memory.request_owner, memory.limit_owner],
+            [Owner::Nobody; 2]
+        );
+    }
 }
 
 #[test]

@@ -121,7 +121,9 @@ impl<P: Policy> Engine<P> {
                 last_note = None;
             }
         }
-        last_note.into_iter().for_each(|note| host.send(FromEngine::Note(note)));
+        last_note
+            .into_iter()
+            .for_each(|note| host.send(FromEngine::Note(note)));
         host.write_lease(Moment::default(), Stage::Starting)
     }
 

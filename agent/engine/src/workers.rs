@@ -52,7 +52,9 @@ impl Workers {
         {
             host.interrupt_worker(pod);
         }
-        worker.written.extend(writes.into_iter().map(|it| it.cgroup));
+        worker
+            .written
+            .extend(writes.into_iter().map(|it| it.cgroup));
         Ok(())
     }
 
@@ -96,7 +98,10 @@ impl Workers {
                     let lowest = to.line().unwrap_or(to.max).min(to.max);
                     !host.read_current(pod, cgroup).is_ok_and(|it| it <= lowest)
                 });
-                (reclaims, writes.iter().map(|it| it.cgroup.clone()).collect())
+                (
+                    reclaims,
+                    writes.iter().map(|it| it.cgroup.clone()).collect(),
+                )
             }
             Job::Release(cgroups) => {
                 let has_margin = |id| host.read_limits(pod, id).is_ok_and(|it| it.max > it.limit);
@@ -109,7 +114,8 @@ impl Workers {
         (host.start_worker(pod, job.clone()))
             .map_err(|error| format!("cannot start a thread: {error}"))?;
         let next = None;
-        self.by_pod.insert(pod.clone(), Worker { job, written, next });
+        self.by_pod
+            .insert(pod.clone(), Worker { job, written, next });
         Ok(())
     }
 

@@ -44,7 +44,10 @@ pub struct Container {
 impl Container {
     pub fn new(watched: Watched) -> Self {
         let nested_oom = 0;
-        Self { watched, nested_oom }
+        Self {
+            watched,
+            nested_oom,
+        }
     }
 
     pub fn read_settings(&self) -> Result<(Swap, KillScope), Error> {

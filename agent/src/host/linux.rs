@@ -28,7 +28,12 @@ pub struct Linux {
 impl Linux {
     pub fn new(tracker: Tracker, channels: Channels, clock: fn() -> Moment) -> Self {
         let workers = BTreeMap::new();
-        Self { tracker, channels, clock, workers }
+        Self {
+            tracker,
+            channels,
+            clock,
+            workers,
+        }
     }
 
     fn pod(&mut self, uid: &PodUid) -> Result<&mut Pod> {
@@ -148,6 +153,9 @@ impl Host for Linux {
     }
 
     fn interrupt_worker(&mut self, pod: &PodUid) {
-        self.workers.get(pod).into_iter().for_each(Worker::interrupt);
+        self.workers
+            .get(pod)
+            .into_iter()
+            .for_each(Worker::interrupt);
     }
 }

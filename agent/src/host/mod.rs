@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use memlift_cgroup::{Access, Watcher, Writers};
-use memlift_engine::{Engine, FromEngine, Host, MESSAGES_PER_TURN, Note};
+use memlift_engine::{Engine, FromEngine, Host, MESSAGES_PER_TURN, Note, Policy};
 use memlift_policy::{Moment, Node};
 
 use crate::heartbeat;
@@ -44,14 +44,14 @@ impl Machine {
     }
 }
 
-pub struct EngineThread {
-    engine: Engine,
+pub struct EngineThread<P = Node> {
+    engine: Engine<P>,
     host: Linux,
 }
 
-impl EngineThread {
+impl<P: Policy> EngineThread<P> {
     pub fn new(
-        policy: Node,
+        policy: P,
         source: CgroupSource,
         watcher: Watcher,
         machine: Machine,
@@ -108,7 +108,10 @@ impl EngineThread {
         };
         let sweep = tree.release_all(Writers::Alone);
         let count = sweep.released.len();
-        let failures = sweep.failed.iter().map(|it| Note::CgroupError(it.to_string()));
+        let failures = sweep
+            .failed
+            .iter()
+            .map(|it| Note::CgroupError(it.to_string()));
         for note in failures.chain((count > 0).then_some(Note::ReleasedLeftovers(count))) {
             self.host.send(FromEngine::Note(note));
         }

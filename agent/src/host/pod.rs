@@ -39,7 +39,11 @@ impl Pod {
             // The pod's counters include its containers', and the kernel signals both.
             watcher.watch_events(&watched.cgroup, tokens.of(Token::MemoryEvents))?,
         ];
-        Ok(Self::new(Own::Tree { dir, watched, _watches }))
+        Ok(Self::new(Own::Tree {
+            dir,
+            watched,
+            _watches,
+        }))
     }
 
     pub fn neighbours() -> Self {
@@ -59,7 +63,11 @@ impl Pod {
     /// Whether the pod's own cgroup has been removed. A sidecar's lasts as long as the sidecar.
     pub fn is_gone(&self) -> bool {
         let own = self.get(&CgroupId::Pod);
-        own.is_some_and(|it| it.cgroup.read_memory_max().is_err_and(|error| error.is_gone()))
+        own.is_some_and(|it| {
+            it.cgroup
+                .read_memory_max()
+                .is_err_and(|error| error.is_gone())
+        })
     }
 
     pub fn get(&self, id: &CgroupId) -> Option<&Watched> {

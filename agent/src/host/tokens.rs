@@ -63,8 +63,8 @@ mod tests {
 
     #[test]
     fn every_token_decodes_to_its_pod_and_its_notification() {
-        let written = [CgroupIndex::POD, CgroupIndex(1), CgroupIndex(u16::MAX)]
-            .map(Token::LimitWritten);
+        let written =
+            [CgroupIndex::POD, CgroupIndex(1), CgroupIndex(u16::MAX)].map(Token::LimitWritten);
         for pod in [Tokens::default().next(), Tokens(1 << 40)] {
             for notification in [Token::MemoryEvents, Token::Subdirectories]
                 .into_iter()

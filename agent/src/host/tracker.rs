@@ -69,7 +69,8 @@ impl Tracker {
             if token == POD_PARENTS {
                 self.watch_parents();
                 let awaited = self.pods.iter().filter(|(_, it)| it.is_awaited());
-                notified.extend(awaited.map(|(uid, _)| (uid.clone(), Notification::Subdirectories)));
+                notified
+                    .extend(awaited.map(|(uid, _)| (uid.clone(), Notification::Subdirectories)));
             }
             let (tokens, token) = Tokens::decode(token);
             let Some(uid) = self.by_token.get(&tokens) else {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use memlift_options::{LogFormat, LogOptions};
 use memlift_engine::Note;
+use memlift_options::{LogFormat, LogOptions};
 use memlift_policy::{LogLine, Moment, Subject};
 use tracing::{Dispatch, Level, dispatcher, error, info, warn};
 use tracing_subscriber::filter::{LevelFilter, Targets};

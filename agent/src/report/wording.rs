@@ -12,7 +12,6 @@ use memlift_policy::{
     SILENCE_TOLERATED, Trigger,
 };
 
-
 /// The API server's limit for an Event's message is 1024 bytes.
 const LONGEST_MESSAGE: usize = 1000;
 

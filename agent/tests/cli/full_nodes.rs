@@ -95,14 +95,17 @@ fn status_reads_what_is_overcommitted_off_the_pod() {
 }
 
 #[test]
-fn node_whose_agent_has_no_pod_to_look_after_is_judged_by_its_requests() {
-    let with = |size| {
-        room(
-            healthy()
-                .body(STATE, state().with("room", 0))
-                .pods([pod("other", size)]),
-        )
-    };
+fn an_agent_with_no_pod_to_look_after_is_asked_for_its_room_too() {
+    let with = |left: u64| room(healthy().body(STATE, state().with("room", left * MIB)));
+    assert_has(&with(1024), "there is room");
+    assert_has(&with(0), "no room for a raise");
+}
+
+#[test]
+fn a_node_whose_agent_cannot_work_is_judged_by_its_requests() {
+    let standing_by = memlift_api::Snapshot::standing_by();
+    let state = serde_json::to_value(standing_by).unwrap();
+    let with = |size| room(healthy().body(STATE, &state).pods([pod("other", size)]));
     assert_has(&with("1Gi"), "there is room");
     assert_has(&with("4Gi"), "no room for a raise");
 }

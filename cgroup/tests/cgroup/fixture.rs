@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-pub use crate::node::{Line, Node, id};
+pub use crate::node::{Brake, Line, Node, id, plain};
 
 /// What the prose in the other data files means, in a form that a test can check.
 #[derive(Deserialize)]

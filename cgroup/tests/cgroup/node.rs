@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use memlift_cgroup::{Brake, Bytes, Cgroup, Error, Setting, Tree};
+use memlift_cgroup::{self as cgroup, Bytes, Cgroup, Error, Limits, Setting, Tree, write_pod};
 use tempfile::TempDir;
 
 pub struct Node(TempDir);
@@ -40,6 +40,15 @@ impl Node {
     }
 }
 
+/// The crate's own `Brake`, with a mark that is left over told apart from none.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Brake {
+    Off,
+    Marked,
+    Armed(Bytes),
+    Foreign(Bytes),
+}
+
 /// For tests of the line alone.
 pub trait Line {
     fn arm(&self, line: Bytes) -> Result<(), Error>;
@@ -49,18 +58,36 @@ pub trait Line {
 impl Line for Cgroup {
     /// A cgroup with no limit is given one first.
     fn arm(&self, line: Bytes) -> Result<(), Error> {
-        let limit = self.read_limits()?.limit.bytes().unwrap_or(Bytes(1 << 30));
+        let limit = Limits::read(self)?.limit.bytes().unwrap_or(Bytes(1 << 30));
         fs::write(self.path().join("memory.max"), format!("{limit}\n")).unwrap();
+        let line = Some(line);
         let to = Setting {
-            limit,
-            max: limit,
-            line: Some(line),
+            line,
+            ..plain(limit)
         };
-        self.write_limits(limit, to, || true)
+        write_pod(&[(self, to)], &|| true)
     }
 
     fn read_brake(&self) -> Result<Brake, Error> {
-        Ok(self.read_limits()?.brake)
+        let limits = Limits::read(self)?;
+        Ok(match limits.brake {
+            cgroup::Brake::Off if limits.is_marked => Brake::Marked,
+            cgroup::Brake::Off => Brake::Off,
+            cgroup::Brake::Armed(line) => Brake::Armed(line),
+            cgroup::Brake::Foreign(line) => Brake::Foreign(line),
+        })
+    }
+}
+
+/// The kubelet's `limit`, with nothing of memlift's.
+pub fn plain(limit: Bytes) -> Setting {
+    Setting {
+        from: limit,
+        by_kubelet: limit,
+        limit,
+        max: limit,
+        line: None,
+        may_kill: false,
     }
 }
 

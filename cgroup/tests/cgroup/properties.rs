@@ -5,14 +5,14 @@ use std::env;
 use std::path::Path;
 use std::time::Duration;
 
-use memlift_cgroup::{Brake, Bytes, Error, Limit, MemoryEvents, MemoryStat, Pressure, Tree};
+use memlift_cgroup::{Bytes, Error, Limit, MemoryEvents, MemoryStat, Pressure, Tree};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
-use crate::brake::{set_high, set_mark};
-use crate::fixture::{Line, Node};
+use crate::brake::{release, set_high, set_mark};
+use crate::fixture::{Brake, Line, Node};
 
 fn config() -> ProptestConfig {
     // The default has read both variables already.
@@ -81,7 +81,7 @@ proptest! {
         let cgroup = node.cgroup("c");
         set_mark(&cgroup, &value);
         prop_assert_eq!(cgroup.read_brake()?, Brake::Marked);
-        cgroup.release()?;
+        release(&cgroup);
         prop_assert_eq!(cgroup.read_brake()?, Brake::Off);
     }
 

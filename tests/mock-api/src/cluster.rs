@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use hyper::{Method, Uri};
 use serde_json::{Value, json};
 
+use crate::managed_fields;
 use crate::resize::Gates;
 
 /// Gives the message of a 403, for an object that is not to be stored.
@@ -165,7 +166,7 @@ impl Cluster {
             self.answers.get(&segments.join("/"))
         };
         Some(match self.answers.get(path).or_else(any_namespace) {
-            Some(Answer::Body(_)) if method == Method::PATCH => self.patch(path, uri, body),
+            Some(Answer::Body(_)) if method == Method::PATCH => self.patch(path, uri, &query, body),
             Some(Answer::List(_)) if method == Method::POST => {
                 assert!(is_dry_run(uri), "lists do not grow");
                 (self.denial(uri, body)).unwrap_or_else(|| Reply::new(201, body.to_string()))
@@ -180,7 +181,7 @@ impl Cluster {
         })
     }
 
-    fn patch(&mut self, path: &str, uri: &Uri, patch: &Value) -> Reply {
+    fn patch(&mut self, path: &str, uri: &Uri, query: &Query, patch: &Value) -> Reply {
         let mut object = self.object(path);
         if patch.is_array() {
             let operations: json_patch::Patch = serde_json::from_value(patch.clone()).unwrap();
@@ -197,6 +198,10 @@ impl Cluster {
             return denial;
         } else if is_dry_run(uri) {
             return Reply::new(200, object.to_string());
+        }
+        if let Some(manager) = query.get("fieldManager") {
+            let subresource = uri.path().ends_with("/resize").then_some("resize");
+            managed_fields::record(&self.object(path), &mut object, manager, subresource);
         }
         let version = &mut object["metadata"]["resourceVersion"];
         let next = version.as_str().unwrap().parse::<u64>().unwrap() + 1;

@@ -3,6 +3,7 @@
 //! Describe a [`Cluster`], start a [`MockApi`] on it, and point a client at its `url`.
 
 mod cluster;
+mod managed_fields;
 pub mod pods;
 mod resize;
 mod server;

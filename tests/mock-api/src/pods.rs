@@ -2,6 +2,8 @@
 
 use serde_json::{Value, json};
 
+use crate::managed_fields;
+
 /// A running pod, `shop/cart`, whose container `app` has 256 MiB and a ceiling of 2 GiB.
 pub fn cart() -> Value {
     json!({
@@ -20,6 +22,12 @@ pub fn cart() -> Value {
             }],
         },
     })
+}
+
+/// With the `managedFields` that its creation leaves.
+pub fn created_by(manager: &str, mut pod: Value) -> Value {
+    managed_fields::record(&Value::Null, &mut pod, manager, None);
+    pod
 }
 
 pub fn container(name: &str, memory: &str) -> Value {

@@ -1,6 +1,6 @@
 //! Finds the nodes on which no raise fits, and sizes both cures from the pods that run there.
 
-use memlift_api::{Bytes, Quantity, Snapshot};
+use memlift_api::{Bytes, Quantity};
 use memlift_policy::Config;
 
 use super::findings::{Check, Findings, Verdict};
@@ -62,12 +62,9 @@ pub fn check(nodes: &[LinuxNode], survey: &Survey, findings: &mut Findings) {
 }
 
 fn room<'a>(node: &LinuxNode, survey: &'a Survey) -> Result<Room, &'a Failure> {
-    // An agent also knows how much memory is really free, but looks only while it has work.
-    let has_looked = |state: &&Snapshot| {
-        state.unsupported.is_none() && (!state.pods.is_empty() || state.reserve.is_some())
-    };
+    // An agent also knows how much memory is really free.
     let state = survey.state(&node.name);
-    let (room, to_overcommit) = match state.filter(has_looked) {
+    let (room, to_overcommit) = match state.filter(|it| it.unsupported.is_none()) {
         Some(state) => (state.room, state.overcommit.room),
         None => (
             survey

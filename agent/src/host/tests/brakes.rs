@@ -1,9 +1,8 @@
 //! The policy's writes, on their way to `memory.high`, `memory.max` and the mark.
 
-use memlift_cgroup::Brake;
-
 use super::harness::{Harness, Sent};
 use super::kernel::{IDLE, LIMIT, mib};
+use super::node::Brake;
 
 #[test]
 fn a_deleted_pod_loses_its_line_and_its_mark() {
@@ -18,12 +17,7 @@ fn a_hold_that_runs_out_takes_off_the_margins_the_lines_and_the_marks() {
     let mut node = Harness::with_pod(1);
     let limits = |node: &Harness| {
         let both = [node.kernel.container(1), node.kernel.pod()];
-        both.map(|dir| {
-            dir.cgroup()
-                .read_limits()
-                .map(|it| (it.max > it.limit, it.brake))
-                .unwrap()
-        })
+        both.map(|dir| (dir.has_margin(), dir.brake()))
     };
     node.kernel.container(1).set_usage(LIMIT - 2, 0);
     node.pass_seconds(1);
@@ -34,7 +28,27 @@ fn a_hold_that_runs_out_takes_off_the_margins_the_lines_and_the_marks() {
     // An ordinary file kills nothing, and is empty in the middle of a write.
     node.pass_until_a_worker_starts(2);
     node.finish_worker();
-    assert_eq!(limits(&node), [(false, Brake::Off); 2]);
+    assert_eq!(limits(&node), [(false, Brake::Off), (true, Brake::Marked)]);
+
+    // The pod's margin waits for the container to die, or its fall could kill a sibling.
+    node.kernel.container(1).remove();
+    node.pass_seconds(2);
+    let pod = node.kernel.pod();
+    assert_eq!((pod.has_margin(), pod.brake()), (false, Brake::Off));
+}
+
+/// Taking a margin off reclaims inside the write.
+#[test]
+fn a_release_of_a_margin_runs_on_a_worker() {
+    let mut node = Harness::with_pod(1);
+    node.kernel.container(1).set_usage(LIMIT - 2, 0);
+    node.pass_seconds(1);
+    assert!(node.kernel.container(1).has_margin());
+    node.delete_pod_in_one_turn();
+    node.finish_worker();
+    for dir in [node.kernel.container(1), node.kernel.pod()] {
+        assert_eq!((dir.has_margin(), dir.brake()), (false, Brake::Off));
+    }
 }
 
 #[test]

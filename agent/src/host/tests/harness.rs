@@ -1,16 +1,19 @@
 //! Drives an engine turn by turn, and plays the API server. No other file here names a type of the
 //! policy's.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
 use memlift_api::{BASELINE_KEY, Bytes, Resources};
 use memlift_cgroup::{Watcher, page_size};
+use memlift_engine::{FromEngine, Message, Note, Policy, Stage};
 use memlift_policy::{
-    ApiCall, ApiServer, CallKind, CgroupId, Config, ContainerStatus, ContainerView, Input,
-    KillScope, Limits, LogLine, MemorySpec, MetricEvent, Moment, Node, NodeView, Outcome, Owner,
-    PodRef, PodSample, PodUid, PodView, Readiness, Reading, RunId, RunState, Version, Write,
+    Action, ApiCall, ApiServer, BrakeReading, CallKind, CgroupId, Config, ContainerStatus,
+    ContainerView, Fall, Input, KillScope, Limits, LogLine, MemorySpec, MetricEvent, Moment, Node,
+    NodeView, Outcome, Owner, PodRef, PodSample, PodUid, PodView, Readiness, Reading, RunId,
+    RunState, Version, Write,
 };
 use nix::sys::signal::SigSet;
 use nix::sys::stat::Mode;
@@ -21,9 +24,9 @@ use tokio::sync::watch;
 
 use super::kernel::{Kernel, LIMIT, POD_UID};
 use super::node::id;
-use crate::engine::{CgroupSource, Channels, Engine, Host, INTERRUPT};
 use crate::heartbeat::Heartbeat;
-use crate::mailbox::{FromEngine, Mailbox, Note, Pulse, Stage, ToEngine};
+use crate::host::{CgroupSource, EngineThread, INTERRUPT, Machine};
+use crate::mailbox::{Channels, Mailbox, Pulse, ToEngine};
 
 const NAMESPACE: &str = "shop";
 /// Enough for the engine to see its own writes, and the replies to its calls.
@@ -69,10 +72,37 @@ pub enum NoSample {
     Unreadable,
 }
 
+/// What a test asks of the engine in the policy's name, and the latest answer.
+#[derive(Default)]
+struct Aside {
+    action: Option<Action>,
+    reading: Option<Reading>,
+}
+
+struct Overheard(Node, Rc<RefCell<Aside>>);
+
+impl Policy for Overheard {
+    fn node(&self) -> &Node {
+        &self.0
+    }
+
+    fn handle(&mut self, now: Moment, input: Input) {
+        if let Input::PodSampled(_, reading) = &input {
+            self.1.borrow_mut().reading = Some(reading.clone());
+        }
+        self.0.handle(now, input);
+    }
+
+    fn poll_action(&mut self) -> Option<Action> {
+        (self.1.borrow_mut().action.take()).or_else(|| self.0.poll_action())
+    }
+}
+
 pub struct Harness {
     pub kernel: Kernel,
     pub sent: Vec<Sent>,
-    engine: Engine,
+    engine: EngineThread<Overheard>,
+    aside: Rc<RefCell<Aside>>,
     inbox: Sender<ToEngine>,
     outbox: UnboundedReceiver<FromEngine>,
     /// Kept from the engine until [`Self::finish_worker`], so that a test can tell who wrote.
@@ -108,13 +138,16 @@ impl Harness {
             page_size: Bytes(page_size().0),
             ..Config::default()
         });
-        let host = Host {
+        let aside = Rc::default();
+        let policy = Overheard(policy, Rc::clone(&aside));
+        let machine = Machine {
             clock: || NOW.get(),
             meminfo: kernel.meminfo(),
         };
         let source = CgroupSource::Tree(kernel.tree());
         let mut harness = Self {
-            engine: Engine::new(policy, source, watcher, host, channels),
+            engine: EngineThread::new(policy, source, watcher, machine, channels),
+            aside,
             keeper: heartbeat(),
             kernel,
             sent: Vec::new(),
@@ -157,18 +190,24 @@ impl Harness {
         harness
     }
 
-    /// Tells the engine of a running, opted-in pod. No turn is taken.
+    /// Tells the engine of a running, opted-in pod, in one turn.
     pub fn try_add_pod(&mut self, containers: u32) -> anyhow::Result<()> {
         self.pod = pod_view(containers);
-        self.engine.handle(Input::Pod(Box::new(self.pod.clone())))
+        self.send(Input::Pod(Box::new(self.pod.clone())));
+        self.engine.turn(Duration::ZERO).map(drop)
     }
 
     pub fn add_pod(&mut self, containers: u32) {
         self.try_add_pod(containers).unwrap();
     }
 
-    pub fn delete_pod(&mut self) {
+    pub fn delete_pod_in_one_turn(&mut self) {
         self.send(Input::PodDeleted(uid()));
+        self.turn();
+    }
+
+    pub fn delete_pod(&mut self) {
+        self.delete_pod_in_one_turn();
         self.settle();
     }
 
@@ -229,17 +268,22 @@ impl Harness {
     pub fn break_heartbeat(&mut self) {
         let fifo = self.heartbeat_dir.path().join("fifo");
         mkfifo(&fifo, Mode::S_IRWXU).unwrap();
-        self.engine.channels.heartbeat = Some(Heartbeat::open(&fifo).unwrap());
+        self.engine.host.channels.heartbeat = Some(Heartbeat::open(&fifo).unwrap());
+    }
+
+    /// What `/state` says that a container could be granted.
+    pub fn room(&self) -> u64 {
+        self.engine.engine.policy().snapshot().room.0 >> 20
     }
 
     pub fn count(&self, kind: Sent) -> usize {
         self.sent.iter().filter(|sent| **sent == kind).count()
     }
 
-    /// Samples the pod as the engine would, but leaves the policy out.
+    /// Has the engine sample the pod, though the policy has not asked.
     pub fn read(&mut self) -> Result<Sample, NoSample> {
-        self.engine.tracker.wait(Duration::ZERO).unwrap();
-        match self.engine.tracker.sample(NOW.get(), &uid()).0 {
+        self.ask(Action::SamplePod(uid()));
+        match self.aside.take().reading.unwrap() {
             Reading::Sample(sample) => Ok(in_mib(sample)),
             Reading::NoCgroup => Err(NoSample::NoCgroup),
             Reading::Unreadable => Err(NoSample::Unreadable),
@@ -250,19 +294,35 @@ impl Harness {
         self.read().unwrap()
     }
 
-    /// Whether a write to this container would be carried out.
+    /// Whether a write to this container is carried out. It is undone afterwards.
     pub fn may_write(&mut self, number: u32) -> bool {
-        let write = Write {
-            cgroup: CgroupId::Run(RunId(id(number).into())),
-            from: Bytes::ZERO,
-            to: Limits::default(),
-        };
-        let tracker = &mut self.engine.tracker;
-        tracker.limits_for_write(&uid(), &write).is_some()
+        let from = Bytes::mib(LIMIT);
+        let [is_armed, _] = [BrakeReading::Armed(from), BrakeReading::Off].map(|brake| {
+            let write = Write {
+                cgroup: CgroupId::Run(RunId(id(number).into())),
+                from,
+                to: Limits {
+                    brake,
+                    ..Limits::plain(from)
+                },
+                fall: Fall::IfItFits,
+            };
+            self.ask(Action::Write(uid(), vec![write]));
+            self.kernel.container(number).is_armed()
+        });
+        is_armed
+    }
+
+    fn ask(&mut self, action: Action) {
+        self.aside.borrow_mut().action = Some(action);
+        // The engine takes actions only after an input.
+        self.send(Input::Timeout);
+        self.turn();
     }
 
     fn send(&self, input: Input) {
-        self.inbox.send(ToEngine::Input(input)).unwrap();
+        let message = ToEngine::Message(Message::Input(input));
+        self.inbox.send(message).unwrap();
     }
 
     fn drain_outbox(&mut self) {

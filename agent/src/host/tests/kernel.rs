@@ -6,11 +6,11 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 
-use memlift_cgroup::{Brake, Bytes, Cgroup, Tree};
+use memlift_cgroup::{Bytes, Cgroup, Limits, Tree};
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
-use super::node::{Line, Node, id};
+use super::node::{Brake, Line, Node, id};
 
 pub const POD_UID: &str = "0a1b";
 /// Every container's memory limit.
@@ -125,6 +125,11 @@ impl CgroupDir<'_> {
 
     pub fn brake(&self) -> Brake {
         self.cgroup().read_brake().unwrap()
+    }
+
+    pub fn has_margin(&self) -> bool {
+        let limits = Limits::read(&self.cgroup()).unwrap();
+        limits.max > limits.limit
     }
 
     /// Whether `memory.high` is set, and under memlift's mark.

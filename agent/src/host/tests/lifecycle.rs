@@ -1,10 +1,8 @@
 //! The start and the end of the engine, of a pod and of a container.
 
-use memlift_cgroup::Brake;
-
 use super::harness::{Harness, Sent};
 use super::kernel::mib;
-use super::node::Line;
+use super::node::{Brake, Line};
 
 #[test]
 fn an_earlier_agents_brakes_are_released_at_start() {
@@ -17,6 +15,12 @@ fn an_earlier_agents_brakes_are_released_at_start() {
     node.start_and_shut_down();
     assert_eq!(node.kernel.container(1).brake(), Brake::Off);
     assert_eq!(node.kernel.container(2).brake(), Brake::Foreign(line));
+}
+
+/// `doctor` goes by it on a new install.
+#[test]
+fn an_agent_with_no_pods_reports_its_room() {
+    assert!(Harness::new().room() > 10_000);
 }
 
 #[test]

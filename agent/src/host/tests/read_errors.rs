@@ -2,10 +2,9 @@
 
 use std::fs;
 
-use memlift_cgroup::Brake;
-
 use super::harness::{Harness, NoSample, Sent};
 use super::kernel::IDLE;
+use super::node::Brake;
 
 fn spoil_reads(node: &Harness) {
     node.kernel.container(1).write("memory.current", "junk");
@@ -42,6 +41,21 @@ fn an_unreadable_pod_loses_every_brake_until_it_can_be_read() {
     node.pass_seconds(2);
     assert!(node.kernel.container(1).is_armed());
     assert!(node.kernel.container(2).is_armed());
+}
+
+#[test]
+fn a_failed_read_of_the_nodes_memory_is_reported_once_and_stops_nothing() {
+    let mut node = Harness::with_pod(1);
+    let meminfo = fs::read(node.kernel.meminfo()).unwrap();
+    fs::remove_file(node.kernel.meminfo()).unwrap();
+    node.pass_seconds(30);
+    assert_eq!(node.count(Sent::Failure), 1);
+    assert!(!node.lease_left().is_zero());
+    assert_eq!(node.kernel.pod().brake(), Brake::Off);
+
+    fs::write(node.kernel.meminfo(), meminfo).unwrap();
+    node.pass_seconds(10);
+    assert!(node.kernel.pod().is_armed());
 }
 
 #[test]

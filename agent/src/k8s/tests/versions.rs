@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use memlift_api::*;
 use memlift_convert::{node_view, pod_view};
-use memlift_mock_api::pods::{cart, container};
+use memlift_mock_api::pods::{cart, container, created_by};
 use memlift_mock_api::{Gates, MockApi, RESIZE_GATES};
 use memlift_policy::*;
 use serde_json::{Value, json};
@@ -243,6 +243,55 @@ async fn pod_level_memory_moves_with_the_raise_in_one_valid_patch() {
             with_pod_level(after.0, after.1)["spec"]
         );
     }
+}
+
+#[tokio::test]
+async fn its_own_pod_level_raise_is_not_taken_for_someone_elses() {
+    for of_container in [json!({}), sizes("256Mi", "256Mi")] {
+        let pod = with_pod_level(sizes("256Mi", "256Mi"), of_container);
+        let pod = created_by("kubectl", pod);
+        let (cluster, server) = start(release(36), &pod);
+        assert_eq!(burst(&cluster, &pod, release(36)).await, []);
+
+        let raised = server.object(CART);
+        assert_eq!(raised["spec"]["resources"], sizes("512Mi", "512Mi"));
+        let entries = raised["metadata"]["managedFields"].as_array().unwrap();
+        let owns_it = |entry: &&Value| {
+            entry["fieldsV1"]["f:spec"]["f:resources"]["f:limits"]["f:memory"].is_object()
+        };
+        let owners = entries.iter().filter(owns_it).map(|it| &it["manager"]);
+        assert_eq!(Vec::from_iter(owners), ["kubectl"]);
+
+        let stored = Baselines::parse(&view(&raised).annotations[BASELINE_KEY]).unwrap();
+        assert_eq!(stored.pod.unwrap().limit, Bytes::mib(256));
+        // As the next agent finds it.
+        let app = &appraise(view(&raised), Config::default())
+            .unwrap()
+            .containers[0];
+        assert_eq!(
+            (app.baseline, app.ceiling),
+            (Bytes::mib(256), Some(Bytes::mib(512)))
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_resize_takes_over_a_containers_memory_fields() {
+    let pod = created_by("kubectl", cart());
+    let (cluster, server) = start(release(35), &pod);
+    burst(&cluster, &pod, release(35)).await;
+    let owners = [pod, server.object(CART)].map(|pod| {
+        let view = view(&pod);
+        let memory = view.containers[0].memory.as_ref().unwrap();
+        (memory.limit_owner, view.baseline_owner)
+    });
+    assert_eq!(
+        owners,
+        [
+            (Owner::Other, Owner::Nobody),
+            (Owner::Memlift, Owner::Memlift)
+        ]
+    );
 }
 
 #[tokio::test]
