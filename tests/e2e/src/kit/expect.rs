@@ -7,7 +7,7 @@ use super::context::Context;
 use super::pod::Pod;
 use super::quantity::whole_pages;
 use super::record::{Cgroup, Event, Report};
-use super::sample::Sample;
+use super::sample::{Level, Sample};
 
 /// The reasons of all Events that memlift records.
 pub const REASONS: [&str; 10] = [
@@ -136,28 +136,46 @@ pub fn released(pod: &Pod, container: &str) -> Result<Sample> {
 
 /// No cgroup of the pod has a line, a mark, or more than its spec allows.
 pub fn nothing_left(pod: &Pod) -> Result<()> {
+    left(pod, "no margin, line or mark", |it| !it.has_brake_or_mark())
+}
+
+/// The same, but for raises that the kubelet has yet to apply, and their marks.
+pub fn only_raises_left(pod: &Pod) -> Result<()> {
+    let is_bare = |it: Level| {
+        it.high.is_none() && it.max == it.limit && it.marked == (it.max != it.by_kubelet)
+    };
+    left(pod, "no margin or line, and marks only on raises", |it| {
+        is_bare(it.own) && is_bare(it.pod)
+    })
+}
+
+/// Beside an agent that may go on at any moment, the keeper leaves the marks and the pod's margin.
+pub fn only_marks_and_the_pods_margin_left(pod: &Pod) -> Result<()> {
+    left(pod, "no line, and no margin on a container", |it| {
+        it.own.high.or(it.pod.high).is_none() && it.own.max == it.own.limit
+    })
+}
+
+/// Every living cgroup is as `holds` says, and no limit is above the spec.
+fn left(pod: &Pod, what: &str, holds: impl Fn(Sample) -> bool) -> Result<()> {
     pod.cluster.probe.catch_up()?;
-    wait_until(
-        &format!("{pod} to have no margin, line or mark"),
-        60,
-        || {
-            let state = pod.state();
-            let total: u64 = state.container_names().map(|name| state.limit(name)).sum();
-            let living: Vec<_> = pod
-                .cgroups()
-                .into_iter()
-                .filter(|it| it.gone.is_none())
-                .collect();
-            let plain = |it: Sample| !it.has_brake_or_mark() && it.pod.max <= Some(total);
-            let bounded = |name| {
-                pod.kernel(name)
-                    .is_none_or(|it| it.own.max <= Some(state.limit(name)))
-            };
-            !living.is_empty()
-                && living.iter().all(|it| plain(it.latest()))
-                && state.container_names().all(bounded)
-        },
-    )
+    wait_until(&format!("{pod} to have {what}"), 60, || {
+        let state = pod.state();
+        let total: u64 = state.container_names().map(|name| state.limit(name)).sum();
+        let living: Vec<_> = pod
+            .cgroups()
+            .into_iter()
+            .filter(|it| it.gone.is_none())
+            .collect();
+        let plain = |it: Sample| holds(it) && it.pod.limit <= Some(total);
+        let bounded = |name| {
+            pod.kernel(name)
+                .is_none_or(|it| it.own.max <= Some(state.limit(name)))
+        };
+        !living.is_empty()
+            && living.iter().all(|it| plain(it.latest()))
+            && state.container_names().all(bounded)
+    })
 }
 
 /// The container gets through `step` as its control does: never caught, and with no resize.

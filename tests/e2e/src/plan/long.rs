@@ -242,7 +242,7 @@ fn faults() -> Vec<Wave> {
         ),
         wave(
             "agent_stopped",
-            scenarios![agent_faults::sigstop_of_the_agent_at_any_step_leaves_nothing],
+            scenarios![agent_faults::sigstop_of_the_agent_at_any_step_leaves_no_brake],
         ),
         wave(
             "agent_upgraded",

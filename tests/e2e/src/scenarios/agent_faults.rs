@@ -6,6 +6,7 @@ use super::busy_kubelet::limit_never_fell;
 use crate::kit::busy_worker;
 use crate::kit::faults::Processes;
 use crate::kit::prelude::*;
+use crate::kit::quantity::PAGE;
 
 /// One pod at each step of the brake, so that a single fault meets them all.
 struct Cast<'a> {
@@ -64,9 +65,13 @@ impl<'a> Cast<'a> {
 
     /// All are as without memlift, but for the raise, which stays.
     fn is_let_go(&self) -> Result<()> {
-        for pod in [&self.watched, &self.braking, &self.granted] {
-            expect::nothing_left(pod)?;
-        }
+        expect::nothing_left(&self.watched)?;
+        expect::nothing_left(&self.braking)?;
+        expect::only_raises_left(&self.granted)?;
+        self.runs_on()
+    }
+
+    fn runs_on(&self) -> Result<()> {
         expect::granted(&self.granted, APP)?;
         self.watched.open_gate(1)?;
         expect::reaches(&self.watched, APP, PEAK)?;
@@ -97,11 +102,14 @@ fn dies_promptly(cx: &Context, held: &Pod) -> Result<()> {
     Ok(())
 }
 
-pub fn sigstop_of_the_agent_at_any_step_leaves_nothing(cx: &Context) -> Result<()> {
+pub fn sigstop_of_the_agent_at_any_step_leaves_no_brake(cx: &Context) -> Result<()> {
     let (cast, held) = Cast::hold_one(cx)?;
     cast.processes.stop_agent(cx)?;
     dies_promptly(cx, &held)?;
-    cast.is_let_go()?;
+    for pod in [&cast.watched, &cast.braking, &cast.granted] {
+        expect::only_marks_and_the_pods_margin_left(pod)?;
+    }
+    cast.runs_on()?;
     cx.mend()?;
     expect::oom_killed(&held, APP)?;
     cast.is_protected_again(cx)
@@ -221,6 +229,14 @@ pub fn upgrade_from_the_previous_release_during_an_early_raise_kills_nothing(
     let first = expect::granted(&pod, APP)?;
     ensure!(first < 1000 * MIB, "the first raise left nothing to test");
     expect::oom_killed(&control, APP)?;
+    // That release records nowhere what its raise was written over, and marks it only with a line.
+    cx.declare_always(&pod, move |seen| {
+        let own = seen.cgroup.as_mut().map(|it| &mut it.own);
+        if let Some(own) = own.filter(|it| it.by_kubelet == first - PAGE) {
+            own.by_kubelet = 256 * MIB;
+            own.marked |= own.high.is_none() && own.max == own.limit;
+        }
+    });
 
     let old = cx.agent.pod()?;
     cx.agent.upgrade(&[])?;
