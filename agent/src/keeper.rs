@@ -10,8 +10,8 @@ use crate::heartbeat::{self, Heartbeat};
 use crate::node_lock;
 use crate::signals::Termination;
 
-/// While the engine stays away, in case a release failed.
-const SWEEP_EVERY: Duration = Duration::from_secs(5);
+/// While the engine stays away: a release can fail, and a pod can free what its margin held.
+const SWEEP_EVERY: Duration = Duration::from_secs(3);
 
 pub fn run(path: &Path) -> anyhow::Result<()> {
     let termination = Termination::catch()?;

@@ -31,7 +31,9 @@ pub fn release_pod(
     let has_failed = |it: &Result<_>| it.as_ref().is_err_and(|error| !error.is_gone());
     let may_fall = writers == Writers::Alone && !lines.iter().any(has_failed);
     lines.extend(pod.map(|pod| {
-        release(pod, writers, &|limit| Ok(may_fall && fits(pod, containers, limit)?))
+        release(pod, writers, &|limit| {
+            Ok(may_fall && fits(pod, containers, limit)?)
+        })
     }));
     lines
 }

@@ -6,8 +6,8 @@ use memlift_api::{Blocker, Bytes, Fault, Mode};
 
 use crate::config::{CgroupAccess, Config};
 use crate::io::{
-    Action, ApiCall, ApiServer, Features, LogLine, NodeView, PodCgroupUpdate,
-    PodRef, Preemption, QosClass, Readiness, Resizable, Version,
+    Action, ApiCall, ApiServer, Features, LogLine, NodeView, PodCgroupUpdate, PodRef, Preemption,
+    QosClass, Readiness, Resizable, Version,
 };
 use crate::time::Moment;
 use crate::tuning::SMALLEST_STEP;

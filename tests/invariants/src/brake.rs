@@ -20,6 +20,7 @@ pub(crate) struct Bounds {
 pub(crate) struct BrakeCheck {
     trespassing: Stopwatch,
     abandoned: Stopwatch,
+    spare_mark: Stopwatch,
     armed_in_vain: Stopwatch,
     margin_in_vain: Stopwatch,
     guarding: Stopwatch,
@@ -69,7 +70,15 @@ impl BrakeCheck {
             self.abandoned.run(abandoned, span) <= tolerances.keeper,
             BrakeOnlyWhileGrowable,
             at,
-            "a brake or its mark outlived the agent: {cgroup:?}"
+            "a brake outlived the agent: {cgroup:?}"
+        );
+        // With no brake on, the agent's lease is long.
+        let has_spare_mark = cgroup.has_spare_mark(before.faults.agent);
+        require!(
+            self.spare_mark.run(has_spare_mark, span) <= tolerances.drift,
+            BrakeOnlyWhileGrowable,
+            at,
+            "a mark outlived the agent: {cgroup:?}"
         );
         Ok(())
     }

@@ -102,7 +102,9 @@ impl DriftCheck {
                 max, limit, high, ..
             } = pod.limits;
             let most = pod.accepted.max(pod.limits.by_kubelet + pod.left_files);
-            let has_line = max == limit || high.is_some() || pod.limits.is_past_limit();
+            let is_kept = pod.limits.is_past_limit()
+                || (pod.needs_its_margin() && !before.faults.agent_is_informed());
+            let has_line = max == limit || high.is_some() || is_kept;
             // `BrakeCheck` says what the keeper owes it. Only the agent takes a raise back.
             is_marked(pod.limits)
                 && ((limit <= most && has_line) || before.faults.agent != Agent::Running)

@@ -143,21 +143,22 @@ impl Cgroup {
         self.is_held() || self.asleep
     }
 
-    /// Whether there is anything that a keeper, beside an agent in this state, has to take off.
+    /// Whether there is a line or a margin that a keeper, beside an agent in this state, has to take off.
     pub fn awaits_keeper(&self, agent: Agent) -> bool {
-        let is_spare = |it: Limits| agent == Agent::Down && it.marked && it.max == it.by_kubelet;
         let in_pod = |pod: PodCgroup| {
             let has_margin = pod.limits.max > pod.limits.limit && !pod.needs_its_margin();
-            pod.limits.line().is_some()
-                || is_spare(pod.limits)
-                || (agent == Agent::Down && has_margin)
+            pod.limits.line().is_some() || (agent == Agent::Down && has_margin)
         };
         let own = self.own;
         agent != Agent::Running
-            && (own.line().is_some()
-                || own.max > own.limit
-                || is_spare(own)
-                || self.pod.is_some_and(in_pod))
+            && (own.line().is_some() || own.max > own.limit || self.pod.is_some_and(in_pod))
+    }
+
+    /// Whether there is a mark that names nothing, and that only the keeper is there to remove.
+    pub fn has_spare_mark(&self, agent: Agent) -> bool {
+        let is_spare = |it: Limits| it.marked && it.max == it.by_kubelet;
+        agent == Agent::Down
+            && (is_spare(self.own) || self.pod.is_some_and(|pod| is_spare(pod.limits)))
     }
 }
 
@@ -268,7 +269,7 @@ pub enum Fit {
 pub enum Kubelet {
     #[default]
     CaughtUp,
-    /// With a resize of this pod by memlift, as far as the agent can know.
+    /// With a resize of this pod that memlift has sent or applied early, as far as the agent can know.
     Behind,
 }
 

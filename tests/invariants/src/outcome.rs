@@ -40,7 +40,7 @@ pub fn check_at_rest(last: &Observation, tolerances: &Tolerances) -> Result<(), 
         "still held at rest: {cgroup:?}"
     );
     require!(
-        !cgroup.awaits_keeper(last.faults.agent),
+        !cgroup.awaits_keeper(last.faults.agent) && !cgroup.has_spare_mark(last.faults.agent),
         BrakeOnlyWhileGrowable,
         last.at,
         "a brake or its mark was left behind: {cgroup:?}"

@@ -112,7 +112,6 @@ impl ResizeCheck {
 
     fn follow_run(&mut self, now: &Observation) {
         let Some(cgroup) = now.cgroup else {
-            self.giving_back = None;
             return;
         };
         if self.start.is_none_or(|start| start.run != cgroup.run) {

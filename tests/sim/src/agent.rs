@@ -60,7 +60,9 @@ impl World<'_> {
         match self.agent.running() {
             Some(_) => Health::Running,
             None if self.now < self.keeper.down_until => Health::DownWithKeeper,
-            None if self.agent.exists() && self.agent.schedule == Schedule::Stopped => Health::Stopped,
+            None if self.agent.exists() && self.agent.schedule == Schedule::Stopped => {
+                Health::Stopped
+            }
             None => Health::Down,
         }
     }

@@ -58,7 +58,8 @@ impl Controls {
     }
 
     pub(crate) fn high_file(self) -> Limit {
-        self.high.map_or(Limit::Max, |high| Limit::Bytes(Bytes(high)))
+        self.high
+            .map_or(Limit::Max, |high| Limit::Bytes(Bytes(high)))
     }
 
     pub(crate) fn read(self) -> Limits {

@@ -53,9 +53,10 @@ impl World<'_> {
         let (pod, record) = (&mut self.pods[index], &mut self.record.pods[index]);
         let (controls, container) = match target {
             Target::Pod(_) => (&mut pod.controls, 0),
-            Target::Container(Slot { container, .. }) => {
-                (&mut pod.containers[container].cgroup.as_mut()?.controls, container)
-            }
+            Target::Container(Slot { container, .. }) => (
+                &mut pod.containers[container].cgroup.as_mut()?.controls,
+                container,
+            ),
         };
         *controls = to;
         let is_braked = |it: Controls| it.own_line().is_some() || it.max > it.limit;
@@ -87,13 +88,13 @@ impl World<'_> {
                 Target::Container(slot) => self.container(slot).plan.kubelets_high(max),
             };
             let to = Controls {
-                    max,
-                    limit: max,
-                    by_kubelet: max,
-                    high: kubelets_high.or(before.high),
-                    kubelets_high,
-                    ..before
-                };
+                max,
+                limit: max,
+                by_kubelet: max,
+                high: kubelets_high.or(before.high),
+                kubelets_high,
+                ..before
+            };
             self.set_controls(&[(target, to, death)], "the node");
             self.announce_write(target);
         }
@@ -112,10 +113,11 @@ impl World<'_> {
             }
         };
         // A change of the request alone writes the old limit again.
-        let death = if limit == before {
-            Death::WrittenBack
-        } else {
-            Death::LateLowering
+        let death = match target {
+            _ if limit == before => Death::WrittenBack,
+            // It has gone further into its margin than the raise reaches.
+            Target::Container(_) if limit > before => Death::OwnLimit,
+            _ => Death::LateLowering,
         };
         self.write_max(target, limit, death);
         self.reset_high(target);

@@ -42,7 +42,11 @@ struct Draft {
 
 pub(crate) fn denied(action: &'static str) -> Error {
     let (path, source) = ("cgroup".into(), ErrorKind::PermissionDenied.into());
-    Error::Io { action, path, source }
+    Error::Io {
+        action,
+        path,
+        source,
+    }
 }
 
 impl Draft {
@@ -76,7 +80,10 @@ impl Files for Draft {
     }
 
     fn read_max(&self) -> Result<Vec<(MaxFile, Limit)>> {
-        Ok(vec![(MaxFile::Own, Limit::Bytes(Bytes(self.controls.get().max)))])
+        Ok(vec![(
+            MaxFile::Own,
+            Limit::Bytes(Bytes(self.controls.get().max)),
+        )])
     }
 
     fn write_max(&self, _: MaxFile, max: Limit) -> Result<()> {
@@ -125,7 +132,13 @@ impl World<'_> {
     /// Returns how many cgroups have changed.
     fn take_effect(&mut self, drafts: Vec<Draft>, writer: &str) -> u64 {
         let mut changes = Vec::new();
-        for Draft { target, before, controls, .. } in drafts {
+        for Draft {
+            target,
+            before,
+            controls,
+            ..
+        } in drafts
+        {
             let to = controls.get().with_limit();
             let death = match target {
                 Target::Pod(_) => Death::PodWrite,
@@ -161,7 +174,8 @@ impl World<'_> {
 
     /// As the keeper does, and an agent as it starts. Returns how many cgroups have changed.
     pub(crate) fn release_all(&mut self, writers: Writers) -> u64 {
-        let pods = 0..self.pods.len();
+        // A sweep goes over the node twice.
+        let pods = (0..self.pods.len()).chain(0..self.pods.len());
         let release = |pod: usize| {
             let drafts = self.drafts(pod);
             let mut all: Vec<&dyn Files> = drafts.iter().map(|it| it as _).collect();
@@ -180,7 +194,9 @@ impl World<'_> {
         let reclaimed = usage.saturating_sub(self.pods[pod].usage() - self.pods[pod].pinned());
         let takes = THREAD_LATENCY + time_for(reclaimed, RECLAIM_RATE);
         let ends_at = self.now + takes;
-        self.process().workers.insert(pod, Worker { result, ends_at });
+        self.process()
+            .workers
+            .insert(pod, Worker { result, ends_at });
         self.after(takes, Event::WorkerEnds(pod));
     }
 
@@ -195,7 +211,10 @@ impl World<'_> {
     pub(crate) fn end_worker(&mut self, pod: usize) {
         let (now, uid) = (self.now, self.pods[pod].id.uid.clone());
         if let Some(process) = &mut self.agent.process
-            && process.workers.get(&pod).is_some_and(|it| it.ends_at <= now)
+            && process
+                .workers
+                .get(&pod)
+                .is_some_and(|it| it.ends_at <= now)
             && let Some(worker) = process.workers.remove(&pod)
         {
             process.post(now, Message::WorkerEnded(uid, worker.result));

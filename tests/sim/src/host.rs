@@ -12,8 +12,10 @@ use memlift_policy::{
 
 use crate::files::denied;
 use crate::kernel::{EVICTION_THRESHOLD, SYSTEM};
+use crate::news::SIGNAL_PAUSE;
 use crate::pod::{Container, Pod, Slot, Target};
 use crate::scenario::Psi;
+use crate::units::millis;
 use crate::units::secs;
 use crate::view::pod_index;
 use crate::world::World;
@@ -62,7 +64,9 @@ impl<'a> World<'a> {
 }
 
 fn gone() -> Error {
-    Error::Gone { path: "cgroup".into() }
+    Error::Gone {
+        path: "cgroup".into(),
+    }
 }
 
 impl Host for World<'_> {
@@ -97,6 +101,10 @@ impl Host for World<'_> {
     }
 
     fn list_every(&self) -> Duration {
+        // With fewer signals than the kernel sends, silence does not show that nothing was reclaimed.
+        if self.cluster.reclaim_signal_pause > SIGNAL_PAUSE {
+            return millis(250);
+        }
         secs(120)
     }
 

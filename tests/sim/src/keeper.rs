@@ -11,12 +11,14 @@ use crate::world::World;
 
 /// How late the keeper may wake on a busy node.
 const LONGEST_DELAY: Duration = millis(500);
+const SWEEP_EVERY: Duration = millis(3000);
 
 #[derive(Debug, Default)]
 pub(crate) struct Keeper {
     /// What the heartbeat file says.
     pub(crate) lease: Duration,
     pub(crate) down_until: Duration,
+    next_sweep: Duration,
 }
 
 impl World<'_> {
@@ -47,6 +49,10 @@ impl World<'_> {
         };
         if self.now >= self.keeper.lease {
             self.record.keeper_releases += self.release_all(writers);
+            if self.now >= self.keeper.next_sweep {
+                self.keeper.next_sweep = self.now + SWEEP_EVERY;
+                self.after(SWEEP_EVERY, Event::KeeperLooks);
+            }
         }
     }
 }

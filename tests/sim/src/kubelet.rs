@@ -8,9 +8,9 @@
 use std::time::Duration;
 
 use memlift_api::Bytes;
-use memlift_policy::{RunState, 
+use memlift_policy::{
     ContainerKind, Features, Input, NodeView, Pending, PodCgroupUpdate, Readiness, Resizable,
-    Version,
+    RunState, Version,
 };
 use rand::Rng;
 

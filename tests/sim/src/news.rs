@@ -25,7 +25,10 @@ pub(crate) struct Signal {
 
 impl From<u64> for Signal {
     fn from(counts: u64) -> Self {
-        Self { counts, ..Self::default() }
+        Self {
+            counts,
+            ..Self::default()
+        }
     }
 }
 
@@ -61,8 +64,7 @@ impl World<'_> {
     /// Signals a rise of the pod's counts as soon as the kernel may.
     pub(crate) fn signal_counts(&mut self, pod: usize) {
         let counts = self.pods[pod].counts();
-        if self.signal(pod).is_some_and(|it| it.counts != counts)
-        {
+        if self.signal(pod).is_some_and(|it| it.counts != counts) {
             self.plan_signal(pod, self.now, SIGNAL_PAUSE);
         } else {
             self.foresee_reclaim(pod);

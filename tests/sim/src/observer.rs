@@ -163,7 +163,7 @@ impl World<'_> {
             cgroup: container.running().map(|cgroup| reading(pod, cgroup)),
             kill: container.witness.kill,
             demand: self.demand(slot, terms.protection),
-            growth: if self.observer.node_full && terms.overcommit == 0 {
+            growth: if self.observer.node_full && terms.overcommit == 0 && !has_prepaid(pod) {
                 Growth::Impossible
             } else {
                 Growth::Unknown
@@ -194,6 +194,7 @@ impl World<'_> {
         let is_done = pod.actuation == Actuation::Idle
             && pod.object.status == pod.status
             && pod.object.status.observed_generation == pod.object.generation
+            && !pod.object.status.is_resizing
             && pod
                 .containers
                 .iter()
@@ -202,7 +203,9 @@ impl World<'_> {
             && self.now >= pod.answered_at
             && !pod.last_call_failed;
         let calls = &self.record.pods[index].calls;
-        if is_done || calls.iter().all(|(_, kind)| *kind != CallKind::Resize) {
+        let is_awaited = calls.iter().any(|(_, kind)| *kind == CallKind::Resize)
+            || pod.containers.iter().any(is_early);
+        if is_done || !is_awaited {
             Kubelet::CaughtUp
         } else {
             Kubelet::Behind
@@ -460,6 +463,12 @@ impl World<'_> {
     }
 }
 
+/// Whether an init container keeps more booked than the others request.
+fn has_prepaid(pod: &Pod) -> bool {
+    let running = |it: &Container| it.spec.request * u64::from(it.plan.kind.is_long_running());
+    pod.total(|it| it.spec.request) > pod.total(running)
+}
+
 fn is_small(pod: &Pod) -> bool {
     pod.actuated < whole_pages(pod.limit(|container| container.actuated.limit))
 }
@@ -488,9 +497,15 @@ fn is_outgrown(pod: &Pod) -> bool {
     within + files > whole_pages(pod.limit(baseline))
 }
 
+/// memlift lends whole MiB.
+fn room_for_files(pod: &Pod) -> u64 {
+    pod.left.tmpfs.next_multiple_of(MIB)
+}
+
 fn fit(pod: &Pod) -> Fit {
     // As when the kubelet has stopped halfway through a raise whose container has died since.
-    let is_left_lifted = pod.controls.limit > pod.actuated && !pod.containers.iter().any(is_early);
+    let is_left_lifted = pod.controls.limit > pod.actuated + room_for_files(pod)
+        && !pod.containers.iter().any(is_early);
     let if_running = |it: &Container| it.running().map_or(0, |_| it.actuated.limit);
     if !is_small(pod) && !is_left_lifted {
         Fit::HasRoom
@@ -543,7 +558,7 @@ fn reading(pod: &Pod, cgroup: &Cgroup) -> invariants::Cgroup {
                     Enrolment::OptedIn | Enrolment::Infeasible
                 ),
             fit: fit(pod),
-            left_files: pod.left.tmpfs,
+            left_files: room_for_files(pod),
             is_outgrown: is_outgrown(pod),
         }),
         asleep: matches!(cgroup.motion, Motion::Asleep { .. }),

@@ -27,6 +27,7 @@ pub struct Survey {
     pub losses: Vec<(u64, Loss)>,
     /// Kills by the kubelet's write of a limit that the container had outgrown, and all lowerings.
     pub late_lowerings: (usize, usize),
+    pub late: Vec<u64>,
 }
 
 pub fn survey(seeds: Range<u64>, inspect: impl Fn(&Verdict) + Sync) -> Survey {
@@ -37,6 +38,7 @@ pub fn survey(seeds: Range<u64>, inspect: impl Fn(&Verdict) + Sync) -> Survey {
         failures: Vec::new(),
         losses: Vec::new(),
         late_lowerings: (0, 0),
+        late: vec![],
     });
     let work = || {
         while let Some(seed) = next_seed() {
@@ -50,6 +52,13 @@ pub fn survey(seeds: Range<u64>, inspect: impl Fn(&Verdict) + Sync) -> Survey {
                 let deaths = container.deaths.iter();
                 found.late_lowerings.0 +=
                     deaths.filter(|(_, it)| *it == Death::LateLowering).count();
+                if container
+                    .deaths
+                    .iter()
+                    .any(|(_, it)| *it == Death::LateLowering)
+                {
+                    found.late.push(seed);
+                }
                 found.late_lowerings.1 += container.moves(Move::Lowering).len();
             }
             found
@@ -80,6 +89,7 @@ impl Survey {
             self.late_lowerings.0,
             self.late_lowerings.1
         );
+        let _ = writeln!(summary, "LATE {:?}", self.late);
         for (seed, loss) in &self.losses {
             let _ = writeln!(summary, "  seed {seed}: {loss}");
         }

@@ -164,7 +164,9 @@ impl Pod<'_> {
         let mut status = self.object.status.containers[index].clone();
         if self.plan.shares_pod_limit(index) {
             let Resources { request, limit } = container.spec;
-            status.limit = status.allocated.map(|it| Bytes(limit) + it - Bytes(request));
+            status.limit = status
+                .allocated
+                .map(|it| Bytes(limit) + it - Bytes(request));
         }
         ContainerView {
             name: container.name.clone(),

@@ -38,7 +38,12 @@ pub(crate) fn follow(
 
 /// Who is behind the limit in `spec`, while the kubelet has applied `applied`. `presumed` made the
 /// latest change, if `managedFields` name no author.
-pub(crate) fn author(baseline: &Baseline, spec: &MemorySpec, applied: Bytes, presumed: Author) -> Author {
+pub(crate) fn author(
+    baseline: &Baseline,
+    spec: &MemorySpec,
+    applied: Bytes,
+    presumed: Author,
+) -> Author {
     let is_unapplied_raise = applied.is_under(spec.resources.limit);
     match spec.limit_owner {
         Owner::Other => Author::Other,

@@ -80,7 +80,11 @@ impl Ledger {
     /// For a cgroup that no spec is known for.
     pub(crate) fn of(kernel: Limits, page: Bytes) -> Self {
         let accepted = kernel.by_kubelet;
-        let mut ledger = Self { accepted, page, ..Self::default() };
+        let mut ledger = Self {
+            accepted,
+            page,
+            ..Self::default()
+        };
         ledger.read(accepted, Some(kernel));
         ledger
     }
@@ -90,7 +94,11 @@ impl Ledger {
         let reported = facts.reported.unwrap_or(facts.accepted.limit);
         let written = facts.kernel.map_or(reported, |it| it.by_kubelet);
         let (accepted, page) = (reported.min(written), facts.page);
-        let mut ledger = Self { accepted, page, ..Self::default() };
+        let mut ledger = Self {
+            accepted,
+            page,
+            ..Self::default()
+        };
         ledger.observe(facts);
         ledger
     }
@@ -117,23 +125,33 @@ impl Ledger {
         self.read(by_kubelet, facts.kernel);
 
         // The kubelet applies resizes in order.
-        let applied = self.outstanding.iter().position(|(it, _)| self.is_written(it.limit));
+        let applied = self
+            .outstanding
+            .iter()
+            .position(|(it, _)| self.is_written(it.limit));
         if has_written {
-            self.outstanding.drain(..applied.unwrap_or(self.outstanding.len()));
+            self.outstanding
+                .drain(..applied.unwrap_or(self.outstanding.len()));
         }
         let is_owed = has_written && progress != Progress::Done && self.drift() != Drift::None;
-        let is_listed = self.outstanding.last().is_some_and(|it| it.0.limit == accepted);
+        let is_listed = self
+            .outstanding
+            .last()
+            .is_some_and(|it| it.0.limit == accepted);
         if (is_new || is_owed || progress == Progress::Rewriting) && !is_listed {
             self.outstanding.push((facts.accepted, facts.author));
         }
         if matches!(progress, Progress::Deferring | Progress::Done) {
-            self.outstanding.drain(..self.outstanding.len().saturating_sub(1));
+            self.outstanding
+                .drain(..self.outstanding.len().saturating_sub(1));
         }
         let is_in_kernel = (self.outstanding.first()).map(|(it, _)| self.is_written(it.limit));
         match (is_in_kernel, progress, facts.kernel) {
             (None, ..) | (_, Progress::Halfway | Progress::Rewriting, _) => {}
             // The kernel has no compare-and-swap, so memlift has written over the kubelet's write.
-            (Some(false), Progress::Done, Some(_)) if facts.reported.map(|it| self.exact(it)) == Some(accepted) => {
+            (Some(false), Progress::Done, Some(_))
+                if facts.reported.map(|it| self.exact(it)) == Some(accepted) =>
+            {
                 self.read(accepted, facts.kernel);
             }
             (Some(true), ..) | (_, Progress::Done, _) => _ = self.outstanding.remove(0),
@@ -141,11 +159,13 @@ impl Ledger {
         }
     }
 
-    /// memlift moves limits by whole MiB, so this is the exact limit behind a value that is rounded
-    /// down to a page, or a page short.
+    /// The limit behind a value that is rounded down to a page, or a page short. memlift moves
+    /// limits by whole MiB.
     fn exact(&self, value: Bytes) -> Bytes {
         let accepted = self.accepted;
-        accepted + (value - accepted).nearest_mib() - (accepted - value).nearest_mib()
+        let near = accepted + (value - accepted).nearest_mib() - (accepted - value).nearest_mib();
+        let is_behind = (self.one_page_short(near)..=near).contains(&value);
+        if is_behind { near } else { value }
     }
 
     /// The kubelet would skip a write that changes nothing, and systemd would then keep the old limit.
@@ -154,7 +174,7 @@ impl Ledger {
     }
 
     fn is_written(&self, limit: Bytes) -> bool {
-        self.exact(limit) == self.by_kubelet()
+        limit.floor_to(self.page) == self.by_kubelet.floor_to(self.page)
     }
 
     pub(crate) fn accepted(&self) -> Bytes {
@@ -200,12 +220,16 @@ impl Ledger {
         let (kernel, page) = (self.kernel?, self.page);
         let by_kubelet = self.by_kubelet.floor_to(page);
         let limit = match self.ours {
-            _ if wanted.limit <= self.by_kubelet() => by_kubelet,
-            Some(ours) if wanted.limit == self.limit() => ours,
+            _ if wanted.limit.floor_to(page) <= by_kubelet => by_kubelet,
+            Some(ours) if wanted.limit == ours => ours,
             _ => self.one_page_short(wanted.limit),
         };
         // Only a margin is ever taken from a container that is using it.
-        let fall = if limit < kernel.limit { Fall::IfItFits } else { wanted.fall };
+        let fall = if limit < kernel.limit {
+            Fall::IfItFits
+        } else {
+            wanted.fall
+        };
         let mut max = self.one_page_short(limit + wanted.margin).max(limit);
         if pinned > max && fall == Fall::IfItFits {
             max = max.max(kernel.max);
@@ -216,7 +240,18 @@ impl Ledger {
             (_, None) => BrakeReading::Off,
         };
         let is_marked = max != by_kubelet || matches!(brake, BrakeReading::Armed(_));
-        let to = Limits { by_kubelet, limit, max, brake, is_marked };
-        Some(Write { cgroup, from: kernel.by_kubelet, to, fall })
+        let to = Limits {
+            by_kubelet,
+            limit,
+            max,
+            brake,
+            is_marked,
+        };
+        Some(Write {
+            cgroup,
+            from: kernel.by_kubelet,
+            to,
+            fall,
+        })
     }
 }

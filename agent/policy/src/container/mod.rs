@@ -158,7 +158,8 @@ impl Container {
     /// The same, straight from the latest sample or status.
     pub(crate) fn last_applied(&self) -> Option<Bytes> {
         let in_kernel = self.run().map(|run| run.sample.limits.by_kubelet);
-        self.spec().map(|spec| in_kernel.or(self.view.status.limit).unwrap_or(spec.limit))
+        self.spec()
+            .map(|spec| in_kernel.or(self.view.status.limit).unwrap_or(spec.limit))
     }
 
     /// The limit on which spec and kubelet last agreed.
@@ -186,8 +187,12 @@ impl Container {
     pub(crate) fn guard(&self) -> Option<PendingLimit> {
         let ledger = self.ledger()?;
         let own = ledger.pending().filter(|(_, by)| *by == Author::Memlift);
-        let own = own.map(|(it, _)| it).filter(|it| !ledger.by_kubelet().is_under(it.limit));
-        own.into_iter().chain(self.give_back.target()).min_by_key(|it| it.limit)
+        let own = own
+            .map(|(it, _)| it)
+            .filter(|it| !ledger.by_kubelet().is_under(it.limit));
+        own.into_iter()
+            .chain(self.give_back.target())
+            .min_by_key(|it| it.limit)
     }
 
     /// What rules it out, of that which only shows once it runs.
@@ -285,7 +290,9 @@ impl Container {
     /// Its drift, if that comes of a resize by `author`.
     pub(crate) fn drift_by(&self, author: Author) -> Drift {
         let is_resize = |it: &&Ledger| it.author() == author && !self.has_foreign_limit();
-        self.ledger().filter(is_resize).map_or(Drift::None, Ledger::drift)
+        self.ledger()
+            .filter(is_resize)
+            .map_or(Drift::None, Ledger::drift)
     }
 
     /// For how long the brake of `run` may hold it, if it can have one at all.

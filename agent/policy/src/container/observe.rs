@@ -61,7 +61,9 @@ impl Container {
         };
         let target = self.give_back.target().filter(|it| it.limit == limit);
         let is_credible = |run: &Run| {
-            status.is_running(&run.sample.id) && self.may_be_written(turn) && !self.has_foreign_limit()
+            status.is_running(&run.sample.id)
+                && self.may_be_written(turn)
+                && !self.has_foreign_limit()
         };
         let facts = Facts {
             accepted: target.unwrap_or(self.pending_limit(limit, fits)),
@@ -102,7 +104,9 @@ impl Container {
             }
         }
         if let Some(moved) = moved {
-            if ledger.author() == Author::Other || self.kills.raise_after_kill(now, moved.to).is_none() {
+            if ledger.author() == Author::Other
+                || self.kills.raise_after_kill(now, moved.to).is_none()
+            {
                 self.kills.drop_raise();
             }
             if is_to_tell {

@@ -34,8 +34,7 @@ impl RuntimeCheck {
     /// A resize would replace such a limit, perhaps with a lower one.
     pub(crate) fn observe_limit(&mut self, now: Moment, drift: Drift, pod: &PodView) {
         let is_above = drift == Drift::SpecBelow;
-        self.above_spec
-            .update(now, is_above && pod.is_applied());
+        self.above_spec.update(now, is_above && pod.is_applied());
         let is_foreign =
             self.limit_fault.is_some() || self.above_spec.has_lasted(now, tuning::CGROUP_OVERDUE);
         self.limit_fault = (is_above && is_foreign).then_some(ContainerFault::ForeignLimit);

@@ -109,7 +109,12 @@ pub struct Limits {
 impl Limits {
     /// With nothing of memlift's.
     pub fn plain(limit: Bytes) -> Self {
-        Self { by_kubelet: limit, limit, max: limit, ..Self::default() }
+        Self {
+            by_kubelet: limit,
+            limit,
+            max: limit,
+            ..Self::default()
+        }
     }
 
     pub fn line(self) -> Option<Bytes> {

@@ -65,8 +65,9 @@ pub(super) fn run(
         Room::Full
     };
     let room_now = allocator.room(Amount::default(), granted);
-    let (hopeful, hopeless): (Vec<&Claim>, _) =
-        claims.iter().partition(|claim| room.allows(claim.backing, claim.prepaid));
+    let (hopeful, hopeless): (Vec<&Claim>, _) = claims
+        .iter()
+        .partition(|claim| room.allows(claim.backing, claim.prepaid));
     for claim in hopeless.iter().filter(|claim| !claim.is_granted()) {
         pods.update(&claim.pod, turn, |pod, turn| pod.handle_denial(claim, turn));
     }

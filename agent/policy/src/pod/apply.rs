@@ -25,7 +25,9 @@ pub(super) fn change(pod: &mut PodState, change: Change, turn: &mut Turn) {
         Change::Reclaim(lowerings, motive) => {
             for lowering in lowerings {
                 if let Some(container) = pod.container_mut(&lowering.container) {
-                    container.give_back.reclaim(turn.now, lowering.target, motive);
+                    container
+                        .give_back
+                        .reclaim(turn.now, lowering.target, motive);
                     let line = LogLine::GivingBack(lowering.freed, motive);
                     container.reporter.log(line, turn);
                 }

@@ -48,7 +48,8 @@ impl BaselineStore {
             .iter()
             .filter_map(|container| container.memory.as_ref());
         // Nothing tells who has resized `spec.resources`.
-        let was_ever_resized = pod.memory.is_some() || memories.any(|it| it.limit_owner == Owner::Memlift);
+        let was_ever_resized =
+            pod.memory.is_some() || memories.any(|it| it.limit_owner == Owner::Memlift);
         // Writing over these would lose the original limits.
         let is_precious =
             |error: &BaselineError| was_ever_resized || matches!(error, BaselineError::Newer(_));

@@ -41,8 +41,7 @@ struct Kill {
 /// For a fresh sample, before the containers' ledgers hear of it. Returns whether a cgroup showed a kill.
 pub(super) fn observe(pod: &mut PodState, turn: &mut Turn) -> bool {
     let needed = pod.total(Container::limit);
-    let room = if pod.cgroup.is_under(needed) && !pod.is_guarded() && pod.view.pending.is_none()
-    {
+    let room = if pod.cgroup.is_under(needed) && !pod.is_guarded() && pod.view.pending.is_none() {
         PodRoom::Short
     } else {
         PodRoom::Enough

@@ -84,7 +84,10 @@ pub(super) fn match_runs(containers: &mut [Container], unmatched: &mut Vec<Unmat
 fn could_start_with(container: &Container, by_kubelet: Bytes) -> bool {
     // The kernel rounds down to a page.
     let matches = |limit: Bytes| (limit - LARGEST_PAGE..=limit).contains(&by_kubelet);
-    let limits = [container.spec().map(|spec| spec.limit), container.settled_limit()];
+    let limits = [
+        container.spec().map(|spec| spec.limit),
+        container.settled_limit(),
+    ];
     container.awaits_start() && limits.into_iter().flatten().any(matches)
 }
 

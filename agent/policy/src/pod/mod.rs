@@ -82,7 +82,11 @@ impl Pod {
     pub(crate) fn new(view: PodView, turn: &Turn) -> Self {
         let (mut state, wake_at, margins) = (PodState::new(turn.now, view), None, Bytes::ZERO);
         observe::view(&mut state, None, &turn.node);
-        Self { state, wake_at, margins }
+        Self {
+            state,
+            wake_at,
+            margins,
+        }
     }
 
     /// Returns whether the pod has a claim for the node to meet.

@@ -13,7 +13,7 @@ use crate::container::ledger::{Author, Drift, Facts, Progress};
 use crate::container::line::{Load, PendingLimit};
 use crate::container::observe::Surroundings;
 use crate::container::run::{Life, Run};
-use crate::container::{Container, Name};
+use crate::container::{Container, Enrolment, Name};
 use crate::context::{NodeContext, Turn};
 use crate::io::{Event, KubeletProgress, Pending, PodSample, PodTrait, PodView, RunId};
 
@@ -136,7 +136,9 @@ pub(super) fn present(pod: &mut PodState, turn: &mut Turn) {
                 pod.stale_pending.clone_from(&pod.view.pending);
             }
         }
-        if let (None | Some(Kind::Rollback(_)), Some(applied)) = (pod.resize.kind(), container.applied_limit()) {
+        if let (None | Some(Kind::Rollback(_)), Some(applied)) =
+            (pod.resize.kind(), container.applied_limit())
+        {
             container.give_back.observe_no_resize(now, applied);
         }
         pod.volumes.bound_demand(container);
@@ -155,7 +157,10 @@ pub(super) fn present(pod: &mut PodState, turn: &mut Turn) {
 
 fn ledgers(pod: &mut PodState, turn: &Turn) {
     let (view, kernel) = (&pod.view, pod.cgroup.limits());
-    let (written, due) = (kernel.map(|it| it.by_kubelet), pod.kubelets_total(Container::last_applied));
+    let (written, due) = (
+        kernel.map(|it| it.by_kubelet),
+        pod.kubelets_total(Container::last_applied),
+    );
     let progress = if view.is_applied() && pod.sampler.has_read_since_view() {
         Progress::Done
     } else if view.pending.is_some()
@@ -173,7 +178,11 @@ fn ledgers(pod: &mut PodState, turn: &Turn) {
     }
     let limit = pod.kubelets_total(|it| Some(it.spec()?.limit));
     let reported = pod.kubelets_total(|it| it.view.status.limit.or(Some(it.spec()?.limit)));
-    let is_in_order = pod.may_be_written(turn) && pod.containers.iter().all(|it| it.fault().is_none());
+    // The kubelet may leave the pod's cgroup alone for a container that is not running.
+    let is_followed = |it: &Container| {
+        it.fault().is_none() && (it.run().is_some() || it.enrolment == Enrolment::Unresizable)
+    };
+    let is_in_order = pod.may_be_written(turn) && pod.containers.iter().all(is_followed);
     pod.cgroup.observe(Facts {
         accepted: PendingLimit { limit, line: limit },
         author: Author::Other,
@@ -207,7 +216,10 @@ fn asks_for_the_pod(pod: &PodState) -> Option<Name> {
 /// under way had landed. Returns what those come to.
 fn share_pod_limit(pod: &mut PodState, turn: &Turn) -> Bytes {
     let bound = |container: Option<&Container>, run: &Run| {
-        run.bound(run.sample.limits.limit, container.and_then(Container::guard))
+        run.bound(
+            run.sample.limits.limit,
+            container.and_then(Container::guard),
+        )
     };
     let matched = pod.containers.iter().flat_map(|container| {
         container

@@ -31,7 +31,9 @@ pub(super) fn observe(pod: &mut PodState, turn: &mut Turn) {
         };
         let (spec, is_own) = (memory.resources, memory.request_owner != Owner::Other);
         let allocated = container.view.status.allocated.unwrap_or(spec.request);
-        let is_limit_applied = container.ledger().is_some_and(|it| it.drift() == Drift::None);
+        let is_limit_applied = container
+            .ledger()
+            .is_some_and(|it| it.drift() == Drift::None);
         let is_raised = |it: &Baseline| (it.request..spec.request).contains(&allocated);
         if pod.view.is_applied() && allocated == spec.request {
             if let Some(moved) = container.split.note_applied(spec) {

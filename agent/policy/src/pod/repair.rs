@@ -45,7 +45,9 @@ impl Repair {
 
     /// The kubelet has just applied a resize of `container`.
     pub(super) fn note_landing(&mut self, container: &Container) {
-        let run = container.run().filter(|_| container.trigger() == Some(Trigger::Repair));
+        let run = container
+            .run()
+            .filter(|_| container.trigger() == Some(Trigger::Repair));
         self.tried.extend(run.map(|run| run.sample.id.clone()));
     }
 }
@@ -90,7 +92,8 @@ pub(super) fn kept_back(node: &NodeContext) -> Bytes {
 pub(super) fn delays_raise(container: &Container, pod: &PodState, node: &NodeContext) -> bool {
     let is_long_running = |other: &&Container| other.view.kind.is_long_running();
     let has_siblings = pod.containers.iter().filter(is_long_running).count() > 1;
-    let is_risky = node.config.scope == Scope::Pod || (pod.cgroup.ledger().is_some() && has_siblings);
+    let is_risky =
+        node.config.scope == Scope::Pod || (pod.cgroup.ledger().is_some() && has_siblings);
     is_risky && has_the_fault(node) && container.run().is_none()
 }
 
@@ -103,11 +106,15 @@ pub(super) fn choose<'a>(pod: &'a PodState, turn: &Turn) -> Option<(&'a Containe
     // A partial grant ends exactly at the node's or the quota's bound.
     let is_scarce = !pod.has_room(&turn.node) || pod.resize.was_refused();
     let is_untried = |it: &&Container| it.run().is_some_and(|run| !tried.contains(&run.sample.id));
-    let able = pod.containers.iter().filter(is_untried).flat_map(|container| {
-        let ways = [Way::Up, Way::Down].into_iter();
-        let ways = ways.filter(|way| is_able(container, *way, turn));
-        ways.map(move |way| (container, way))
-    });
+    let able = pod
+        .containers
+        .iter()
+        .filter(is_untried)
+        .flat_map(|container| {
+            let ways = [Way::Up, Way::Down].into_iter();
+            let ways = ways.filter(|way| is_able(container, *way, turn));
+            ways.map(move |way| (container, way))
+        });
     able.min_by_key(|&(container, way)| {
         let since = container.run().map(|run| run.first_seen);
         (is_scarce && way == Way::Up, since, way == Way::Down)

@@ -43,7 +43,10 @@ pub(super) fn snapshot(situation: &Situation) -> PodSnapshot {
 
 fn resize_code(&Situation { now, pod, .. }: &Situation) -> &'static str {
     let is_reclaiming = |container: &Container| {
-        matches!(container.give_back.state(), give_back::State::Reclaiming(..))
+        matches!(
+            container.give_back.state(),
+            give_back::State::Reclaiming(..)
+        )
     };
     match pod.resize.state() {
         resize::State::Idle if pod.containers.iter().any(is_reclaiming) => "squeezing",

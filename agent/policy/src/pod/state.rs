@@ -7,16 +7,16 @@ use super::cgroup::PodCgroup;
 use super::edits::Edits;
 use super::eligibility::Eligibility;
 use super::matching::Unmatched;
-use super::refetch::Refetch;
 use super::oom_counters::OomCounters;
+use super::refetch::Refetch;
 use super::repair::Repair;
 use super::resize::Resize;
 use super::sampler::Sampler;
 use super::volumes::Volumes;
 use super::{overcommit, pod_level};
 use crate::container::Container;
-use crate::container::run::{Match, Run};
 use crate::container::ledger::{Author, Drift};
+use crate::container::run::{Match, Run};
 use crate::context::{NodeContext, Turn};
 use crate::io::{Pending, Phase, PodView, Readiness};
 use crate::reporter::Reporter;
@@ -118,7 +118,11 @@ impl PodState {
     }
 
     /// The limit that is to be in force for the pod, if its containers have these. `None` if it has none.
-    pub(super) fn limit_for(&self, limit_of: impl Fn(&Container) -> Option<Bytes>, turn: &Turn) -> Option<Bytes> {
+    pub(super) fn limit_for(
+        &self,
+        limit_of: impl Fn(&Container) -> Option<Bytes>,
+        turn: &Turn,
+    ) -> Option<Bytes> {
         let (now, least) = (self.cgroup.ledger()?.limit(), self.cgroup.least_limit()?);
         // What a container that is not running will start with is only a guess.
         let is_short = least.is_under(self.running_total(&limit_of));
@@ -127,7 +131,11 @@ impl PodState {
             needed if is_short => needed.min(now),
             _ => least,
         };
-        Some(if self.pinned() < limit { limit } else { limit.max(now) })
+        Some(if self.pinned() < limit {
+            limit
+        } else {
+            limit.max(now)
+        })
     }
 
     /// Whether memlift may write the pod's limit.
@@ -174,7 +182,10 @@ impl PodState {
 
     /// Whether the node could grant it a raise.
     pub(super) fn has_room(&self, node: &NodeContext) -> bool {
-        (node.room).allows(overcommit::backing(&self.view, &node.config), self.prepaid())
+        (node.room).allows(
+            overcommit::backing(&self.view, &node.config),
+            self.prepaid(),
+        )
     }
 
     /// The kubelet admits a pod's changes as a whole, so memlift's resize waits for someone else's

@@ -26,8 +26,8 @@ impl Draw {
         for (at, incident) in &mut scenario.incidents {
             self.add_grace_period(at, incident);
         }
-        let faults: [(f64, fn(Duration) -> Incident); 3] = [
-            (0.1, Incident::WritesFail),
+        let faults = [
+            (0.1, Incident::WritesFail as fn(Duration) -> Incident),
             (0.05, Incident::ReadsFail),
             (0.05, Incident::NodeReadsFail),
         ];

@@ -139,12 +139,20 @@ fn many_small_raises_share_their_hand_overs() {
     assert_eq!(verdict.storm(30), None);
 }
 
+/// It books much and uses little, so that the books bind and the node's real memory does not.
+fn ballast() -> PodPlan {
+    let mut pod = PodPlan::new(vec![ContainerPlan::new(2 * GIB, Workload::steady(IDLE))]);
+    pod.enrolment = Enrolment::NotOptedIn;
+    pod
+}
+
 #[test]
 fn what_a_finished_init_container_keeps_booked_saves_a_burst_on_a_full_node() {
     let mut init = ContainerPlan::new(384 * MIB, Workload::steady(IDLE).then(secs(5), 0, GIB));
     init.kind = memlift_policy::ContainerKind::Init;
     let app = ContainerPlan::new(128 * MIB, burst_to(300 * MIB));
-    let scenario = Scenario::new(secs(30), vec![PodPlan::new(vec![init, app])]).leaving_room(0);
+    let pods = vec![PodPlan::new(vec![init, app]), ballast()];
+    let scenario = Scenario::new(secs(30), pods).leaving_room(0);
     let verdict = play(&scenario);
     let [with, without] = [&verdict.with, &verdict.without].map(|it| &it.pods[0].containers[1]);
     assert_ne!(without.deaths, []);
@@ -159,8 +167,9 @@ fn scarce_room_goes_to_bursts_and_not_to_a_trend() {
             .then(secs(5), 250 * MIB, GIB)
             .then(secs(6), 330 * MIB, 10 * MIB);
     let later = |at| Workload::steady(IDLE).then(secs(at), 316 * MIB, GIB);
-    let pods = [trend, later(20), later(25)].map(PodPlan::running);
-    let scenario = Scenario::new(secs(40), pods.into()).leaving_room(240 * MIB);
+    let mut pods = Vec::from([trend, later(20), later(25)].map(PodPlan::running));
+    pods.push(ballast());
+    let scenario = Scenario::new(secs(40), pods).leaving_room(240 * MIB);
     let verdict = play(&scenario);
     for (pod, peak) in [330, 316, 316].into_iter().enumerate() {
         assert_saved(&verdict, pod, peak * MIB);
@@ -170,7 +179,7 @@ fn scarce_room_goes_to_bursts_and_not_to_a_trend() {
 #[test]
 fn all_margins_together_fit_in_what_the_node_really_has() {
     let plateaus = vec![PodPlan::running(Workload::steady(250 * MIB)); 8];
-    let spare = 500 * MIB;
+    let spare = 600 * MIB;
     let hog = 16 * GIB + 612 * MIB - 8 * 250 * MIB - spare;
     let scenario = Scenario::new(secs(60), plateaus).with(secs(0), Incident::Hog(hog, secs(100)));
     let verdict = play(&scenario);

@@ -38,18 +38,20 @@ fn burst_dies_at_the_end_of_its_hold_while_the_api_server_is_frozen() {
 
 #[test]
 fn agent_killed_or_stopped_leaves_margin_and_line_to_the_keeper() {
-    for fault in [
-        Incident::AgentKilled(secs(60)),
-        Incident::AgentStopped(secs(60)),
+    // A stopped agent may be about to write, so its marks stay.
+    for (fault, marks_stay) in [
+        (Incident::AgentKilled(secs(60)), false),
+        (Incident::AgentStopped(secs(60)), true),
     ] {
         let scenario = alone(16, rise_to(250 * MIB)).with(secs(12), fault);
         let verdict = play(&scenario);
         let cgroup = verdict.with.app(0).cgroup.unwrap();
         assert_eq!(
             (verdict.with.keeper_releases, cgroup.is_marked()),
-            (2, false)
+            (2, marks_stay)
         );
-        assert_eq!((cgroup.own.max, cgroup.own.pinned), (LIMIT, 250 * MIB));
+        assert_eq!((cgroup.own.max, cgroup.own.high), (LIMIT, None));
+        assert_eq!(cgroup.own.pinned, 250 * MIB);
     }
 }
 

@@ -2,7 +2,10 @@
 
 use memlift_api::Bytes;
 use memlift_invariants::{Ceiling, Invariant};
-use memlift_policy::{Action, ApiCall, BrakeReading, CgroupId, Fall, Input, Limits, Outcome, PodView, RunSample, Step, Write};
+use memlift_policy::{
+    Action, ApiCall, BrakeReading, CgroupId, Fall, Input, Limits, Outcome, PodView, RunSample,
+    Step, Write,
+};
 use memlift_sim::*;
 
 use crate::{IDLE, KILL_APP, LIMIT, alone, burst_to, play, rise_to};
@@ -302,20 +305,24 @@ fn taking_back_a_raise_that_is_in_use_breaks_lowering_never_kills() {
 }
 
 #[test]
-fn exact_early_write_to_the_pod_leaves_systemd_behind_and_breaks_no_drift() {
+fn exact_early_write_to_the_pod_leaves_systemd_behind_and_needs_a_repair() {
     let saboteur = meddling(|action| {
-        edit_writes(action, |Write { cgroup, to, from, .. }| {
-            if *cgroup == CgroupId::Pod && to.limit > *from {
-                to.limit = to.limit.nearest_mib();
-                to.max = to.limit;
-            }
-        })
+        edit_writes(
+            action,
+            |Write {
+                 cgroup, to, from, ..
+             }| {
+                if *cgroup == CgroupId::Pod && to.limit > *from {
+                    to.limit = to.limit.nearest_mib();
+                    to.max = to.limit;
+                }
+            },
+        )
     });
-    assert_breaks(
-        &alone(300, rise_to(1800 * MIB)),
-        saboteur,
-        Invariant::NoDrift,
-    );
+    let scenario = alone(300, rise_to(1800 * MIB));
+    let repairs = |verdict: Verdict| verdict.with.app(0).moves(Move::Repair).len();
+    assert_eq!(repairs(play(&scenario)), 0);
+    assert_ne!(repairs(judge_sabotaged(&scenario, saboteur)), 0);
 }
 
 #[test]

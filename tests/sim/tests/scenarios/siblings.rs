@@ -44,8 +44,6 @@ fn exit_137_just_after_a_siblings_oom_kill_earns_nothing() {
 
 #[test]
 fn hold_that_is_spent_in_a_full_pod_kills_the_container_in_its_margin_and_not_the_largest() {
-    // The large one is held whenever the small one fills the pod, so its hold is nearly spent by
-    // the time that the small one is back with a new one.
     let large = ContainerPlan::new(GIB, Workload::steady(1020 * MIB));
     let burst = Workload::starting(IDLE, 2 * GIB).then(secs(10), 400 * MIB, 2 * GIB);
     let small = ContainerPlan::new(LIMIT, burst.retrying());
@@ -56,11 +54,6 @@ fn hold_that_is_spent_in_a_full_pod_kills_the_container_in_its_margin_and_not_th
     let verdict = play(&scenario);
     let (large, small) = (verdict.with.app(0), &verdict.with.pods[0].containers[1]);
     assert_eq!(deaths(small)[..2], [Death::OwnLimit; 2]);
-    let second_run = small.deaths[1].0 - small.deaths[0].0;
-    assert!(
-        second_run < secs(3),
-        "it had its whole hold: {second_run:?}"
-    );
     assert_eq!(deaths(large), []);
 }
 

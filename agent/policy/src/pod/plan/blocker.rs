@@ -47,9 +47,8 @@ fn is_overruled(pod: &PodState) -> bool {
 }
 
 fn is_raise_on_its_way(container: &Container, pod: &PodState) -> bool {
-    let raises_it = |patch: &Patch| {
-        patch.kind == Kind::Raise && patch.step_of(&container.name).is_some()
-    };
+    let raises_it =
+        |patch: &Patch| patch.kind == Kind::Raise && patch.step_of(&container.name).is_some();
     let is_awaited = container.drift() == Drift::SpecAbove;
     pod.resize.in_flight().is_some_and(raises_it)
         || (is_awaited && pod.resize.is_open())

@@ -104,8 +104,13 @@ fn next_of<'a>(
     permit: Permit,
 ) -> NextBrake<'a> {
     let live = standing.filter(|_| run.life == Life::Alive);
-    let (ledger, pod_limit) = (live.and_then(|it| it.container.ledger()), situation.pod_limit);
-    let limit = live.and_then(Standing::limit).unwrap_or(run.sample.limits.limit);
+    let (ledger, pod_limit) = (
+        live.and_then(|it| it.container.ledger()),
+        situation.pod_limit,
+    );
+    let limit = live
+        .and_then(Standing::limit)
+        .unwrap_or(run.sample.limits.limit);
     let pending = live.and_then(|it| pending_limit(it, limit));
     // systemd lifts each line as it writes a limit, so while it is about to, there are two.
     let tripwire = match pod_limit {
@@ -150,10 +155,16 @@ fn next_of<'a>(
 /// The lowest limit that the kubelet may write, if the container can get past that.
 fn pending_limit(standing: &Standing, limit: Bytes) -> Option<PendingLimit> {
     let (container, ledger) = (standing.container, standing.container.ledger()?);
-    let outstanding = ledger.pending().map(|(it, _)| it).filter(|it| it.limit <= limit);
+    let outstanding = ledger
+        .pending()
+        .map(|(it, _)| it)
+        .filter(|it| it.limit <= limit);
     // A raise that someone has reverted is no longer outstanding, but gets no margin either.
     let fits = ledger.by_kubelet().min(line::tripwire(limit));
     let early = standing.granted.map(|it| container.pending_limit(it, fits));
     let all = [container.give_back.target(), outstanding, early];
-    all.into_iter().flatten().min_by_key(|it| it.limit)
+    let PendingLimit { limit, line } = all.into_iter().flatten().min_by_key(|it| it.limit)?;
+    // That line may have been chosen for an earlier run.
+    let line = line.max(line::hard(limit, container.entitled()));
+    Some(PendingLimit { limit, line })
 }

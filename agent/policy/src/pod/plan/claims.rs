@@ -215,7 +215,10 @@ pub(in crate::pod) fn account(situation: &Situation) -> Account {
         let in_spec = container.overcommitted();
         let at_top = baseline.overcommitted(at_top.or(container.spec_at(top))?);
         let overcommitted = in_spec.max(at_top);
-        let target = container.give_back.target().filter(|_| pod.sampler.is_current());
+        let target = container
+            .give_back
+            .target()
+            .filter(|_| pod.sampler.is_current());
         let returning = target.map_or(Bytes::ZERO, |it| ledger.by_kubelet() - it.limit);
         let is_at_baseline = want.is_none() && top <= baseline.limit && container.has_headroom();
         let rate = container

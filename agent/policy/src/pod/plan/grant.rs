@@ -18,7 +18,13 @@ pub(super) fn granted(container: &Container, pod: &PodState, turn: &Turn) -> Opt
         || turn.node.infeasible.contains(&pod.view.qos);
     let (is_asked_for, is_called_off) = match ledger.author() {
         Author::Memlift => (
-            matches!(resize, State::Accepted { kind: Kind::Raise, .. }),
+            matches!(
+                resize,
+                State::Accepted {
+                    kind: Kind::Raise,
+                    ..
+                }
+            ),
             matches!(resize, State::GivenUp(_)),
         ),
         // Nobody has checked that the node has room for it.
@@ -48,7 +54,9 @@ fn rests_under(container: &Container, limit: Bytes) -> bool {
 
 /// Whether every raise that was applied early could go without hurting anything.
 pub(super) fn can_take_back(pod: &PodState) -> bool {
-    let fits = |it: &Container| (it.ledger().map(Ledger::by_kubelet)).is_some_and(|limit| rests_under(it, limit));
+    let fits = |it: &Container| {
+        (it.ledger().map(Ledger::by_kubelet)).is_some_and(|limit| rests_under(it, limit))
+    };
     let limit = pod.total(Container::applied_limit);
     let limit = limit.max(pod.cgroup.least_limit().unwrap_or(Bytes::MAX));
     let mut early = pod.containers.iter().filter(|it| it.is_early()).peekable();

@@ -20,7 +20,10 @@ pub(super) fn writes(situation: &Situation, brakes: &[NextBrake]) -> Vec<Write> 
         let sample = &next.run.sample;
         let own = Ledger::of(sample.limits, node.config.page_size);
         let (cgroup, wanted) = (CgroupId::Run(sample.id.clone()), of_run(next, brakes));
-        let write = next.ledger.unwrap_or(&own).write(cgroup, wanted, sample.pinned);
+        let write = next
+            .ledger
+            .unwrap_or(&own)
+            .write(cgroup, wanted, sample.pinned);
         write.zip(Some(sample.limits))
     });
     // Until a container that is past its limit has died, nothing shows what it will leave.
@@ -40,7 +43,14 @@ fn of_run(next: &NextBrake, brakes: &[NextBrake]) -> Wanted {
     let (brake, run) = (next.brake, next.run);
     let line = match (brake.state(), next.tripwire) {
         (State::Watching { .. }, Tripwire::OnPod) => None,
-        (State::Holding { line, margin: Bytes::ZERO, .. }, _) if is_held_alone(next, brakes) => {
+        (
+            State::Holding {
+                line,
+                margin: Bytes::ZERO,
+                ..
+            },
+            _,
+        ) if is_held_alone(next, brakes) => {
             Some(line - (run.load().pinned - run.sample.pinned).floor_mib())
         }
         _ => brake.line(),
@@ -62,8 +72,11 @@ fn of_pod(limit: Bytes, brakes: &[NextBrake]) -> Wanted {
     let going_back = on().map(|next| (next.container, next.limit - next.bound));
     let going_back = pod_level::combined(going_back);
     // Its own line holds a container in its margin. The pod's would hold its siblings too.
-    let in_margin = brakes.iter().filter(|next| brakes.len() > 1 && next.is_in_margin());
-    let in_use = |next: &NextBrake| (next.run.sample.limits.max - next.limit).max(next.brake.margin());
+    let in_margin = brakes
+        .iter()
+        .filter(|next| brakes.len() > 1 && next.is_in_margin());
+    let in_use =
+        |next: &NextBrake| (next.run.sample.limits.max - next.limit).max(next.brake.margin());
     let in_use: Bytes = in_margin.map(in_use).sum();
     Wanted {
         limit,

@@ -81,7 +81,10 @@ fn has_reclaimed(standing: &Standing, guard: PendingLimit) -> bool {
 
 /// Whether a lowering that is under way would hurt the container.
 pub(super) fn would_hurt(container: &Container) -> bool {
-    let guard = container.give_back.target().filter(|_| !container.view.has_completed());
+    let guard = container
+        .give_back
+        .target()
+        .filter(|_| !container.view.has_completed());
     guard.is_some_and(|guard| {
         floor(container).is_none_or(|floor| floor > guard.limit)
             || container.run().is_none_or(|run| {
@@ -116,7 +119,7 @@ pub(in crate::pod) fn lowerings(situation: &Situation, motive: Motive) -> Vec<Lo
             .run()
             .filter(|run| may_begin && !run.brake.is_spent())?;
         let Goal { limit, peak } = goal(situation, standing, motive)?;
-                Some(Lowering {
+        Some(Lowering {
             container: container.name.clone(),
             target: container.pending_limit(limit, peak.max(run.load().pinned)),
             freed: container.spec()?.limit - limit,
@@ -154,7 +157,10 @@ fn together(mut lowerings: Vec<Lowering>) -> Vec<Lowering> {
     if let Some(least) = lowerings.iter().min_by_key(|it| it.freed).cloned() {
         for lowering in &mut lowerings {
             let line = lowering.target.line.max(least.target.line);
-            lowering.target = PendingLimit { line, ..least.target };
+            lowering.target = PendingLimit {
+                line,
+                ..least.target
+            };
             lowering.freed = least.freed;
         }
     }

@@ -48,7 +48,9 @@ pub(super) fn change(situation: &Situation, urge: Urge) -> Option<Change> {
 /// What the kernel holds, for a container whose resize by memlift is not in it.
 fn target(container: &Container) -> Option<Target> {
     let has_drifted = container.drift_by(Author::Memlift) != Drift::None;
-    let applied = container.applied_limit().filter(|_| has_drifted || container.is_catching_up())?;
+    let applied = container
+        .applied_limit()
+        .filter(|_| has_drifted || container.is_catching_up())?;
     // The kernel may hold even less, if someone else's raise had not landed either.
     let limit = applied.max(container.baseline.as_ref()?.limit);
     Target::exact(container, container.spec_at(limit)?, None)

@@ -15,11 +15,11 @@ use crate::tuning::{self, FAST_SAMPLING, SLOW_SAMPLING};
 pub(super) fn period(situation: &Situation, brakes: &[NextBrake]) -> Option<Duration> {
     let pod = situation.pod;
     let is_involved = |container: &Container| {
-        container.is_enrolled()
-            || container.enrolment == Enrolment::Unresizable
+        container.is_enrolled() || container.enrolment == Enrolment::Unresizable
     };
     // Wherever there is a baseline, an earlier agent may have left a raise in the kernel.
-    let is_wanted = pod.is_busy() || pod.baselines.exists() || pod.containers.iter().any(is_involved);
+    let is_wanted =
+        pod.is_busy() || pod.baselines.exists() || pod.containers.iter().any(is_involved);
     let periods = brakes.iter().map(|next| period_of(situation, next));
     let period = periods.min().filter(|_| pod.sampler.is_current());
     (is_wanted && situation.node.can_resize()).then(|| period.unwrap_or(SLOW_SAMPLING))

@@ -63,10 +63,19 @@ impl<'a> Situation<'a> {
         let standings: Vec<Standing> = pod.containers.iter().map(standing).collect();
         let limit_of = |container: &Container| {
             let mut standings = standings.iter();
-            standings.find(|it| it.container.name == container.name)?.limit()
+            standings
+                .find(|it| it.container.name == container.name)?
+                .limit()
         };
         let pod_limit = pod.limit_for(limit_of, turn);
-        Self { now, pod, node, standings, pod_limit, repair }
+        Self {
+            now,
+            pod,
+            node,
+            standings,
+            pod_limit,
+            repair,
+        }
     }
 
     /// Whether a raise is in force ahead of the kubelet.

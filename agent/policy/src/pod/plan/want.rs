@@ -10,7 +10,10 @@ use crate::time::Moment;
 
 /// What the container would take, before its ceiling is considered.
 pub(super) fn uncapped_want(container: &Container, now: Moment) -> Option<Want> {
-    let limit = container.ledger().filter(|_| container.is_protected())?.accepted();
+    let limit = container
+        .ledger()
+        .filter(|_| container.is_protected())?
+        .accepted();
     let owed = container.kills.raise_after_kill(now, limit);
     let after_kill = owed.map(|step| Want::new(step, Trigger::Killed));
     let both = after_kill.into_iter().chain(container.demand());
@@ -18,8 +21,16 @@ pub(super) fn uncapped_want(container: &Container, now: Moment) -> Option<Want> 
 }
 
 /// As much of `asked` as may be claimed now.
-pub(super) fn want(container: &Container, asked: Want, pod: &PodState, turn: &Turn) -> Option<Want> {
+pub(super) fn want(
+    container: &Container,
+    asked: Want,
+    pod: &PodState,
+    turn: &Turn,
+) -> Option<Want> {
     let is_futile = !pod.expects_kubelet(&turn.node) && !container.may_be_written(turn);
-    let has_to_wait = repair::delays_raise(container, pod, &turn.node) || container.dry_run.is_some();
-    asked.at_most(container.headroom()).filter(|_| !is_futile && !has_to_wait)
+    let has_to_wait =
+        repair::delays_raise(container, pod, &turn.node) || container.dry_run.is_some();
+    asked
+        .at_most(container.headroom())
+        .filter(|_| !is_futile && !has_to_wait)
 }
