@@ -10,7 +10,7 @@
 //! | `pod` | Who is protected; which cgroup is whose; the baseline; the one resize; in `pod::plan`, what to do next |
 //! | `container` | The ledger of a limit, the brake, the demand for memory, giving back, and what a kill earns |
 //! | `reporter`, `call`, `context` | Events that do not repeat; API calls that back off; the turn, and what holds for the whole node |
-//! | `io`, `config`, `time`, `tuning` | Inputs and actions; the install's settings; instants; every constant |
+//! | `io`, `config`, `time`, `tuning` | Inputs and actions; the install's settings; instants; the constants |
 
 mod advice;
 mod call;

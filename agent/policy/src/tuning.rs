@@ -167,13 +167,6 @@ pub(crate) const EARLY_WANT_FROM: Ratio = Ratio(1, 2);
 pub(crate) const LIMIT_AFTER_KILL: Ratio = Ratio(2, 1);
 /// Twice the longest crash-loop back-off.
 pub(crate) const RAISE_AFTER_KILL_LAPSES: Duration = seconds(600);
-/// Where a resize of a container that is not running leaves the pod's cgroup too small, it takes
-/// another to repair that. A raise after a kill stops this far short of the ceiling there.
-pub(crate) const KEPT_FOR_REPAIRS: Bytes = Bytes::mib(4);
-/// A repair takes one MiB off only if usage is this far under the limit.
-pub(crate) const CLEAR_FOR_REPAIR: Bytes = Bytes::mib(2);
-/// Even a slow kubelet has acted on a resize that it admitted this long ago.
-pub(crate) const SHORTFALL_LASTS: Duration = seconds(20);
 /// How long the pod's status may take to name the victim.
 pub(crate) const STATUS_LAG: Duration = seconds(60);
 /// Kills counted this close together share their cause.

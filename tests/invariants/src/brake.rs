@@ -7,6 +7,8 @@ use crate::violation::require;
 use crate::{Cgroup, Growth, Limits, Observation, Protection, Tolerances, Violation};
 
 const MIB: u64 = 1 << 20;
+/// How long the keeper waits for an agent that had no brake on.
+const IDLE_LEASE: Duration = Duration::from_secs(15);
 
 /// Where the limit may go from here.
 #[derive(Clone, Copy, Debug)]
@@ -72,10 +74,9 @@ impl BrakeCheck {
             at,
             "a brake outlived the agent: {cgroup:?}"
         );
-        // With no brake on, the agent's lease is long.
         let has_spare_mark = cgroup.has_spare_mark(before.faults.agent);
         require!(
-            self.spare_mark.run(has_spare_mark, span) <= tolerances.drift,
+            self.spare_mark.run(has_spare_mark, span) <= IDLE_LEASE + tolerances.keeper,
             BrakeOnlyWhileGrowable,
             at,
             "a mark outlived the agent: {cgroup:?}"

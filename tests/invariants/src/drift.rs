@@ -4,9 +4,7 @@ use std::time::Duration;
 
 use crate::stopwatch::Stopwatch;
 use crate::violation::require;
-use crate::{
-    Agent, Cgroup, Fit, Limits, Observation, PodCgroup, Rollback, Tolerances, Violation, Writer,
-};
+use crate::{Cgroup, Fit, Limits, Observation, PodCgroup, Rollback, Tolerances, Violation, Writer};
 
 const MIB: u64 = 1 << 20;
 
@@ -107,7 +105,7 @@ impl DriftCheck {
             let has_line = max == limit || high.is_some() || is_kept;
             // `BrakeCheck` says what the keeper owes it. Only the agent takes a raise back.
             is_marked(pod.limits)
-                && ((limit <= most && has_line) || before.faults.agent != Agent::Running)
+                && ((limit <= most && has_line) || !before.faults.agent_can_write())
         };
         let is_accepted = is_the_kubelets
             && (own.limit == own.by_kubelet || is_early)
@@ -173,5 +171,6 @@ impl DriftCheck {
 
 fn can_take_back(seen: &Observation, own: Limits) -> bool {
     let is_in_use = own.limit > own.by_kubelet && own.pinned + MIB >= own.by_kubelet;
-    !is_in_use && seen.rollback == Rollback::Possible
+    let is_stuck = own.limit > own.by_kubelet && seen.faults.cgroups_unusable;
+    !is_in_use && !is_stuck && seen.rollback == Rollback::Possible
 }

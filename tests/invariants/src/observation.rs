@@ -328,6 +328,8 @@ pub struct Faults {
     pub fully_booked: bool,
     /// A write to the pod's cgroups has failed in the last minute.
     pub writes_fail: bool,
+    /// At this moment, every read of them or every write would.
+    pub cgroups_unusable: bool,
     /// Kubernetes 1.33, where no limit can be lowered.
     pub cannot_lower: bool,
 }
@@ -335,6 +337,11 @@ pub struct Faults {
 impl Faults {
     pub(crate) fn rules_out_repair(&self) -> bool {
         self.repair_blocked || self.fully_booked
+    }
+
+    /// Whether the agent could take a raise out of the kernel.
+    pub(crate) fn agent_can_write(&self) -> bool {
+        self.agent == Agent::Running && !self.cgroups_unusable
     }
 
     pub(crate) fn agent_is_informed(&self) -> bool {

@@ -176,6 +176,11 @@ impl World<'_> {
                     || pod.containers.iter().any(has_foreign_resize),
                 fully_booked: self.observer.fully_booked,
                 writes_fail: self.lacks_brakes(pod),
+                cgroups_unusable: self.now
+                    < self
+                        .agent
+                        .writes_fail_until
+                        .max(self.agent.reads_fail_until),
                 agent: self.agent_health(),
                 api_unusable: self.api.is_unusable(),
                 cannot_lower: self.cluster.version < 34,

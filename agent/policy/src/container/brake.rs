@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use memlift_api::{BrakeOff, Bytes};
 
+use super::allowance::Permit;
 use super::line::{self, Load, PendingLimit};
 use crate::time::{Moment, Streak};
 use crate::tuning::{self, LONGEST_SLEEP};
@@ -171,13 +172,7 @@ impl Brake {
         Some(self.updated_at + left)
     }
 
-    /// `permit` is for how long the brake may hold, or why it must be off.
-    pub(crate) fn next(
-        self,
-        now: Moment,
-        at: Position,
-        permit: Result<Duration, BrakeOff>,
-    ) -> Self {
+    pub(crate) fn next(self, now: Moment, at: Position, permit: Permit) -> Self {
         let held_at = self.held_at(at);
         let mut next = Self {
             episode: self.next_episode(now, at, held_at.is_some()),
@@ -210,9 +205,7 @@ impl Brake {
                 State::Off(why)
             }
             _ if held >= next.allowance => {
-                next.episode
-                    .iter_mut()
-                    .for_each(|episode| episode.held = Duration::MAX);
+                (next.episode.iter_mut()).for_each(|it| it.held = Duration::MAX);
                 State::Off(BrakeOff::HoldSpent)
             }
             (_, Some(line), _) => State::Holding {

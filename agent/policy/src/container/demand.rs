@@ -105,15 +105,7 @@ impl Demand {
     }
 
     pub(crate) fn observe(&mut self, trend: &Trend, load: Load, terms: Terms) {
-        let (
-            Terms {
-                limit,
-                baseline,
-                sensing,
-                throttle,
-            },
-            pinned,
-        ) = (terms, load.pinned);
+        let (limit, sensing, pinned) = (terms.limit, terms.sensing, load.pinned);
         let (threshold, proof_seconds) = match sensing {
             Sensing::Brake => (limit, tuning::PROOF_WITH_BRAKE),
             Sensing::SamplesOnly => (
@@ -131,9 +123,9 @@ impl Demand {
         };
         // No trend tells a burst from a peak that will fit. A brake leaves time to find out, so a
         // forecast counts only for a container that has outgrown its baseline anyway.
-        let may_foresee = sensing == Sensing::SamplesOnly || pinned.min(limit) > baseline;
+        let may_foresee = sensing == Sensing::SamplesOnly || pinned.min(limit) > terms.baseline;
         let has_arrived = match sensing {
-            _ if throttle == Throttle::Reached => true,
+            _ if terms.throttle == Throttle::Reached => true,
             Sensing::Brake => load.is_past(limit),
             Sensing::SamplesOnly => line::catches(threshold, pinned),
         };

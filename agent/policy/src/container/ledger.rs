@@ -255,3 +255,6 @@ impl Ledger {
         })
     }
 }
+
+#[cfg(test)]
+mod tests;

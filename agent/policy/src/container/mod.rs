@@ -2,7 +2,7 @@
 //! Each of its parts decides one thing. This file answers questions about them, and `observe` hands
 //! them their facts.
 
-mod allowance;
+pub(crate) mod allowance;
 pub(crate) mod arming_gate;
 pub(crate) mod baseline;
 pub(crate) mod brake;
@@ -26,8 +26,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use memlift_api::{
-    Baseline, Blocker, Bound, BrakeOff, Bytes, ContainerFault, LowerAfter, Resources, Settings,
-    Start,
+    Baseline, Bound, BrakeOff, Bytes, ContainerFault, LowerAfter, Resources, Settings, Start,
 };
 
 use crate::config::Config;
@@ -295,25 +294,6 @@ impl Container {
             .map_or(Drift::None, Ledger::drift)
     }
 
-    /// For how long the brake of `run` may hold it, if it can have one at all.
-    pub(crate) fn allowance(
-        &self,
-        now: Moment,
-        run: Option<&Run>,
-        config: &Config,
-    ) -> Result<Duration, BrakeOff> {
-        let settings = self.settings().ok_or(Blocker::NotProtected)?;
-        allowance::allowance(now, settings, run, config)
-    }
-
-    /// Whether it runs, and memlift may write its `memory.max`.
-    pub(crate) fn may_be_written(&self, turn: &Turn) -> bool {
-        let allowance = self.allowance(turn.now, self.run(), &turn.node.config);
-        self.run().is_some()
-            && turn.node.writes_cgroups()
-            && matches!(allowance, Ok(_) | Err(BrakeOff::ForeignMemoryHigh))
-    }
-
     /// Whether the kernel holds a raise that the kubelet has not applied.
     pub(crate) fn is_early(&self) -> bool {
         self.ledger().is_some_and(Ledger::is_early)
@@ -325,11 +305,8 @@ impl Container {
         both.is_some_and(|(run, limit)| run.trend.recent_rate() < tuning::RESTING_RATE.of(limit))
     }
 
-    pub(crate) fn sensing(&self, turn: &Turn) -> Sensing {
-        match self.allowance(turn.now, self.run(), &turn.node.config) {
-            Ok(_) | Err(BrakeOff::Observing) => Sensing::Brake,
-            Err(_) => Sensing::SamplesOnly,
-        }
+    pub(crate) fn is_at_tripwire(&self) -> bool {
+        self.run().is_some_and(|run| run.distance() == Bytes::ZERO)
     }
 
     /// `None` if its memory never goes back.

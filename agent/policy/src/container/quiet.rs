@@ -124,16 +124,11 @@ impl Quiet {
     ) {
         self.restart(now);
         if std::mem::take(&mut baseline.last_move) == LastMove::Down {
-            let away = now.since(self.lowered_at);
-            let too_soon = quiet_time.is_none_or(|quiet| {
-                away <= quiet
-                    .saturating_mul(tuning::FLAPPING_QUIET_TIMES)
-                    .max(tuning::FLAPPING_WITHIN)
-            });
-            baseline.doublings =
-                baseline
-                    .doublings
-                    .saturating_add_signed(if too_soon { 1 } else { -1 });
+            let quiet = quiet_time.unwrap_or(Duration::MAX);
+            let soon = quiet.saturating_mul(tuning::FLAPPING_QUIET_TIMES);
+            let too_soon = now.since(self.lowered_at) <= soon.max(tuning::FLAPPING_WITHIN);
+            let change = if too_soon { 1 } else { -1 };
+            baseline.doublings = baseline.doublings.saturating_add_signed(change);
         }
     }
 

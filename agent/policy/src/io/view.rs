@@ -263,6 +263,13 @@ pub struct ContainerStatus {
 }
 
 impl ContainerStatus {
+    pub(crate) fn latest_exit(&self) -> Option<&Exit> {
+        match &self.state {
+            RunState::Exited(exit) => Some(exit),
+            _ => self.last_exit.as_ref(),
+        }
+    }
+
     pub(crate) fn is_running(&self, run: &RunId) -> bool {
         matches!(&self.state, RunState::Running(running) if running == run)
     }

@@ -48,8 +48,8 @@ pub struct Node {
     turn: Turn,
     cluster: Cluster,
     api_health: ApiHealth,
-    /// Whether the last reading of its memory failed.
-    is_unreadable: bool,
+    /// Set while its memory cannot be read.
+    unreadable: Option<Blocker>,
     pods: Pods,
     reserve: Option<Reserve>,
     next_round: NextRound,
@@ -65,7 +65,7 @@ impl Node {
             turn: Turn::new(config, Support::Unknown),
             cluster: Cluster::default(),
             api_health: ApiHealth::default(),
-            is_unreadable: false,
+            unreadable: None,
             pods: Pods::default(),
             reserve: None,
             next_round: NextRound::Due(Moment::default()),
@@ -95,11 +95,11 @@ impl Node {
                 pods.update(&uid, turn, |pod, turn| pod.handle_reading(reading, turn));
             }
             Input::NodeSampled(memory) => {
-                self.is_unreadable = false;
+                self.unreadable = None;
                 self.run_round(memory);
             }
             Input::NodeUnreadable => {
-                self.is_unreadable = true;
+                self.unreadable = Some(Blocker::CgroupUnreadable);
                 self.next_round = NextRound::Due(now + ROUND_PERIOD_WHEN_FULL);
                 self.waiting.clone_from(&pods.claimants);
             }
@@ -257,7 +257,7 @@ impl Node {
         let turn = &mut self.turn;
         let support = Support::of(&turn.node.config.cgroups, api_server, view);
         let outage = self.api_health.is_down().then_some(Blocker::ApiUnreachable);
-        let outage = outage.or(self.is_unreadable.then_some(Blocker::CgroupUnreadable));
+        let outage = outage.or(self.unreadable);
         turn.node.readiness = view.readiness;
         let features = Features::of(api_server, view);
         let is_as_capable = (&support, features) == (&turn.node.support, turn.node.features);
@@ -310,9 +310,12 @@ impl Node {
         }
     }
 
+    /// With no pod to protect, a round only keeps the reported room fresh, and is not worth a wake-up.
     fn round_at(&self) -> Option<Moment> {
+        let is_needed = self.pods.wake_at().is_some() || self.reserve.is_some();
         match self.next_round {
-            NextRound::Due(at) if self.turn.node.can_resize() => Some(at),
+            _ if !self.turn.node.can_resize() => None,
+            NextRound::Due(at) if is_needed || at <= self.turn.now => Some(at),
             _ => None,
         }
     }

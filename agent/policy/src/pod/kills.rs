@@ -7,24 +7,18 @@ use super::sampler::Sight;
 use super::state::PodState;
 use super::volumes::Volumes;
 use super::{overcommit, repair, resize};
-use crate::container::run::Life;
+use crate::container::run::{Life, Run};
 use crate::container::{Container, Enrolment};
 use crate::context::Turn;
 use crate::io::{ContainerTrait, Event, Exit, ExitKind, KillScope, Move, RunId, RunState, Trigger};
 use crate::time::Moment;
 use crate::tuning;
 
-/// Whether the pod's limit in the kernel had room for those of its containers.
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum PodRoom {
-    Enough,
-    Short,
-}
-
 /// How the pod stood at a kill.
 #[derive(Clone, Copy)]
 struct Circumstances<'a> {
-    room: PodRoom,
+    /// What kills any of its containers short of its own limit.
+    fault: Option<KillCause>,
     awaited: Option<Awaited>,
     why_full: NoOvercommit,
     volumes: &'a Volumes,
@@ -41,31 +35,25 @@ struct Kill {
 /// For a fresh sample, before the containers' ledgers hear of it. Returns whether a cgroup showed a kill.
 pub(super) fn observe(pod: &mut PodState, turn: &mut Turn) -> bool {
     let needed = pod.total(Container::limit);
-    let room = if pod.cgroup.is_under(needed) && !pod.is_guarded() && pod.view.pending.is_none() {
-        PodRoom::Short
-    } else {
-        PodRoom::Enough
-    };
-    let (sight, awaited) = (pod.sampler.sight(), awaited(pod, turn));
-    let why_full = overcommit::why_not(&pod.view, &turn.node.config);
-    let counters = &mut pod.oom_counters;
+    let is_small = pod.cgroup.is_under(needed) && !pod.is_guarded() && pod.view.pending.is_none();
     let around = Circumstances {
-        room,
-        awaited,
-        why_full,
+        fault: is_small.then_some(KillCause::PodCgroupTooSmall),
+        awaited: awaited(pod, turn),
+        why_full: overcommit::why_not(&pod.view, &turn.node.config),
         volumes: &pod.volumes,
     };
+    let (sight, counters) = (pod.sampler.sight(), &mut pod.oom_counters);
     let mut any = false;
     // The cgroups come first: they name their victims, so they leave no count for a sibling to claim.
     for container in &mut pod.containers {
         for kill in in_cgroups(container, turn.now, counters) {
-            report_and_earn_raise(container, &kill, around, turn);
+            answer(container, &kill, around, turn);
             any = true;
         }
     }
     for container in &mut pod.containers {
         if let Some(kill) = in_status(container, turn.now, counters, sight) {
-            report_and_earn_raise(container, &kill, around, turn);
+            answer(container, &kill, around, turn);
         }
     }
     if sight == Sight::First {
@@ -98,11 +86,8 @@ fn awaited(pod: &PodState, turn: &Turn) -> Option<Awaited> {
 
 fn in_cgroups(container: &mut Container, now: Moment, counters: &mut OomCounters) -> Vec<Kill> {
     let mut kills = Vec::new();
-    for run in container
-        .runs
-        .iter_mut()
-        .filter(|run| run.sample.oom_kill > run.kills_seen)
-    {
+    let has_news = |run: &&mut Run| run.sample.oom_kill > run.kills_seen;
+    for run in container.runs.iter_mut().filter(has_news) {
         run.kills_seen = run.sample.oom_kill;
         let killer = counters.judge(now, &run.sample.id);
         let scope = match killer {
@@ -130,10 +115,7 @@ fn in_status(
     sight: Sight,
 ) -> Option<Kill> {
     let status = &container.view.status;
-    let Exit { run, kind } = match &status.state {
-        RunState::Exited(exit) => exit,
-        _ => status.last_exit.as_ref()?,
-    };
+    let Exit { run, kind } = status.latest_exit()?;
     let had_a_kill = container.kills.seen(run).is_some();
     let is_running = matches!(status.state, RunState::Running(_));
     let is_kill = container
@@ -146,9 +128,7 @@ fn in_status(
             }
             (ExitKind::OomKilled, _) if !had_a_kill => true,
             (ExitKind::Sigkill, Sight::First) | (ExitKind::Success | ExitKind::Failure, _) => false,
-            // Over a gap in the samples, the count may as well be a sibling's.
-            (ExitKind::Sigkill, _) if counters.kill_fell_into_a_gap() => false,
-            (ExitKind::Sigkill, _) if counters.went_quietly(run) => false,
+            (ExitKind::Sigkill, _) if counters.rule_out(run) => false,
             // containerd sometimes misses the OOM event, and names it for a run that outlived one.
             (ExitKind::OomKilled | ExitKind::Sigkill, _) => {
                 counters.has_unexplained_kill(now)
@@ -162,45 +142,34 @@ fn in_status(
     })
 }
 
-fn report_and_earn_raise(
-    container: &mut Container,
-    kill: &Kill,
-    Circumstances {
-        room,
-        awaited,
-        why_full,
-        volumes,
-    }: Circumstances,
-    turn: &mut Turn,
-) {
+/// Reports the kill, and earns the container a raise if it lacked memory.
+fn answer(container: &mut Container, kill: &Kill, around: Circumstances, turn: &mut Turn) {
     let is_unresizable = container.enrolment == Enrolment::Unresizable;
-    let Some(spec) = container
-        .spec()
-        .filter(|_| container.is_protected() || is_unresizable)
-    else {
+    let is_watched = container.is_protected() || is_unresizable;
+    let Some(spec) = container.spec().filter(|_| is_watched) else {
         return;
     };
     let seen = container.kills.limit_of(&kill.run);
     let limit = seen.or(container.settled_limit()).unwrap_or(spec.limit);
-    let full_volume = volumes.filling(limit);
+    let full_volume = around.volumes.filling(limit);
+    let mode = turn.node.config.mode;
     let cause = match kill.killer {
         Some(Killer::Node) => KillCause::NodeOutOfMemory,
         Some(Killer::NestedLimit) => KillCause::NestedCgroup,
         _ if full_volume.is_some() => KillCause::VolumeFull,
         _ if is_unresizable => KillCause::Unbraked(Blocker::PlainInit.into()),
-        _ if room == PodRoom::Short => KillCause::PodCgroupTooSmall,
-        _ => match container.kills.cause(&kill.run, turn.node.config.mode) {
+        _ => match (around.fault).unwrap_or(container.kills.cause(&kill.run, mode)) {
             KillCause::Unbraked(BrakeOff::Blocked(Blocker::AtCeiling)) => {
                 KillCause::AtCeiling(container.bound(&turn.node.config))
             }
             spent @ KillCause::Unbraked(BrakeOff::HoldSpent) => {
-                awaited.map_or(spent, KillCause::WaitedFor)
+                around.awaited.map_or(spent, KillCause::WaitedFor)
             }
             cause => cause,
         },
     };
     if cause == KillCause::Unbraked(BrakeOff::Blocked(Blocker::NodeFull)) {
-        container.reporter.event(Event::NodeFull(why_full), turn);
+        (container.reporter).event(Event::NodeFull(around.why_full), turn);
     }
     if let Some(full) = full_volume.filter(|_| cause == KillCause::VolumeFull) {
         container.reporter.event(Event::VolumeFull(full), turn);
@@ -212,7 +181,7 @@ fn report_and_earn_raise(
         kill.scope == KillScope::Process || !container.view.has(ContainerTrait::NeverRestarted);
     let is_observing = turn.node.is_observing();
     let lacked_memory = kill.killer == Some(Killer::OwnLimit)
-        && room == PodRoom::Enough
+        && around.fault.is_none()
         && cause != KillCause::VolumeFull;
     if lacked_memory && (runs_on || is_observing) {
         let most = container.ceiling().unwrap_or_default() - repair::kept_back(&turn.node);

@@ -5,7 +5,7 @@ use memlift_api::Bytes;
 use crate::container::line::LARGEST_PAGE;
 use crate::container::run::{Life, Match, Run};
 use crate::container::{Container, Name};
-use crate::io::{RunId, RunState};
+use crate::io::RunId;
 
 /// A cgroup that could be any of several containers', or is none's.
 #[derive(Debug)]
@@ -29,19 +29,11 @@ pub(super) fn match_runs(containers: &mut [Container], unmatched: &mut Vec<Unmat
 
     for container in containers.iter_mut() {
         let status = &container.view.status;
-        let has_exited = |id: &RunId| {
-            matches!(&status.state, RunState::Exited(exit) if exit.run == *id)
-                || status
-                    .last_exit
-                    .as_ref()
-                    .is_some_and(|exit| exit.run == *id)
-        };
+        let exits = [status.latest_exit(), status.last_exit.as_ref()];
+        let has_exited = |id: &RunId| exits.iter().flatten().any(|exit| exit.run == *id);
         let is_named = |id: &RunId| status.is_running(id) || has_exited(id);
-        container.runs.extend(
-            unnamed
-                .extract_if(.., |(_, run)| is_named(&run.sample.id))
-                .map(|(_, run)| run),
-        );
+        let named = unnamed.extract_if(.., |(_, run)| is_named(&run.sample.id));
+        container.runs.extend(named.map(|(_, run)| run));
         for run in &mut container.runs {
             run.matched = Match::ByStatus;
             if has_exited(&run.sample.id) && !status.is_running(&run.sample.id) {
@@ -56,24 +48,13 @@ pub(super) fn match_runs(containers: &mut [Container], unmatched: &mut Vec<Unmat
             presumed.as_ref() == Some(&container.name)
                 && (run.life.has_ended() || container.run().is_none())
         };
-        let mut candidates: Vec<&mut Container> = if containers.iter().any(stands) {
-            containers
-                .iter_mut()
-                .filter(|container| stands(container))
-                .collect()
-        } else {
-            containers
-                .iter_mut()
-                .filter(|container| could_start_with(container, run.sample.limits.by_kubelet))
-                .collect()
-        };
-        match &mut candidates[..] {
+        let (is_presumed, limit) = (containers.iter().any(stands), run.sample.limits.by_kubelet);
+        let fits =
+            |it: &&mut Container| stands(it) || (!is_presumed && could_start_with(it, limit));
+        match &mut Vec::from_iter(containers.iter_mut().filter(fits))[..] {
             [only] => only.runs.push(run),
             several => {
-                let candidates = several
-                    .iter()
-                    .map(|container| container.name.clone())
-                    .collect();
+                let candidates = several.iter().map(|it| it.name.clone()).collect();
                 unmatched.push(Unmatched { run, candidates });
             }
         }
@@ -96,6 +77,7 @@ mod tests {
     use super::*;
     use crate::container::run::Origin;
     use crate::io::PodRef;
+    use crate::io::RunState;
     use crate::testing::{at, container, run};
 
     /// Containers `a` and `b` with these limits, and one run of 256 MiB.

@@ -56,8 +56,7 @@ pub(super) fn sample(pod: &mut PodState, sample: Option<PodSample>, turn: &mut T
     let (now, sight, were_alive) = (turn.now, pod.sampler.sight(), alive(pod));
     pod.cgroup.observe_sample(sample.as_ref());
     if let Some(sample) = &sample {
-        pod.oom_counters.record(now, sample);
-        pod.oom_counters.record_departures(now, sample, sight);
+        pod.oom_counters.record(now, sample, sight);
     }
     let samples = sample.map(|sample| sample.runs).unwrap_or_default();
     let is_there = |run: &Run| samples.iter().any(|sample| sample.id == run.sample.id);
@@ -203,43 +202,24 @@ fn asks_for_the_pod(pod: &PodState) -> Option<Name> {
             .is_some_and(|run| run.own_load().is_past(run.sample.limits.limit));
         (is_past, container.has_headroom(), container.pinned())
     };
-    let running = pod
-        .containers
-        .iter()
-        .filter(|container| container.run().is_some());
-    running
-        .max_by_key(rank)
-        .map(|container| container.name.clone())
+    let running = pod.containers.iter().filter(|it| it.run().is_some());
+    running.max_by_key(rank).map(|it| it.name.clone())
 }
 
 /// Tells each run how much of its limit the rest of the pod has taken, as if every lowering that is
 /// under way had landed. Returns what those come to.
 fn share_pod_limit(pod: &mut PodState, turn: &Turn) -> Bytes {
-    let bound = |container: Option<&Container>, run: &Run| {
-        run.bound(
-            run.sample.limits.limit,
-            container.and_then(Container::guard),
-        )
-    };
-    let matched = pod.containers.iter().flat_map(|container| {
-        container
-            .runs
-            .iter()
-            .map(move |run| (run, bound(Some(container), run)))
-    });
-    let unmatched = pod
-        .unmatched
-        .iter()
-        .map(|Unmatched { run, .. }| (run, bound(None, run)));
-    let all: Vec<(&Run, Bytes)> = matched.chain(unmatched).collect();
-    let lowered = pod.containers.iter().filter_map(|container| {
-        let run = container.run()?;
-        Some((
-            Some(container),
-            run.sample.limits.limit - bound(Some(container), run),
-        ))
-    });
-    let going_back = pod_level::combined(lowered);
+    let (mut all, mut lowered) = (Vec::new(), Vec::new());
+    for container in &pod.containers {
+        for run in &container.runs {
+            let limit = run.sample.limits.limit;
+            let bound = run.bound(limit, container.guard());
+            all.push((run, bound));
+            lowered.extend((run.life == Life::Alive).then_some((Some(container), limit - bound)));
+        }
+    }
+    all.extend((pod.unmatched.iter()).map(|it| (&it.run, it.run.sample.limits.limit)));
+    let going_back = pod_level::combined(lowered.into_iter());
     let limit = pod.limit_for(Container::limit, turn).unwrap_or(Bytes::MAX);
     let taken = |(run, _): &(&Run, Bytes)| pod.cgroup.taken_from(run, &all, limit - going_back);
     let taken: Vec<Load> = all.iter().map(taken).collect();

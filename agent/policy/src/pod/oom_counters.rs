@@ -65,19 +65,18 @@ pub(crate) struct OomCounters {
     runs: Vec<(RunId, u64)>,
     /// The last such counts of the runs that have gone.
     kills_in_gone_runs: u64,
-    /// The kills that no run's own count has shown.
+    /// The kills that no run's own count has shown. A run that goes with them explains them.
     unclaimed: Counter,
-    gone_with_a_kill: BTreeMap<RunId, Departure>,
-    /// Those whose cgroup went while every kill had a known victim, and when.
-    gone_quietly: BTreeMap<RunId, Moment>,
+    departures: BTreeMap<RunId, (Moment, Departure)>,
 }
 
-/// A run's cgroup went just as a kill was counted.
-#[derive(Clone, Copy, Debug)]
-struct Departure {
-    at: Moment,
-    /// Known if nothing in the pod had run out by then.
-    killer: Option<Killer>,
+/// How a run's cgroup went.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Departure {
+    /// While every kill had a known victim.
+    Quietly,
+    /// Just as a kill was counted. The killer is known if nothing in the pod had run out by then.
+    WithKill(Option<Killer>),
 }
 
 fn record_runs(
@@ -94,59 +93,49 @@ fn record_runs(
 }
 
 impl OomCounters {
-    pub(crate) fn record(&mut self, now: Moment, pod: &PodSample) {
+    pub(crate) fn record(&mut self, now: Moment, pod: &PodSample, sight: Sight) {
         self.oom.record(now, pod.oom);
         self.oom_kill.record(now, pod.oom_kill);
         record_runs(&mut self.own_oom, now, pod, |run| run.oom);
         record_runs(&mut self.nested_oom, now, pod, |run| run.nested_oom);
-    }
-
-    /// Comes after [`Self::record`]. Over a gap between samples, anything may seem to coincide.
-    pub(crate) fn record_departures(&mut self, now: Moment, pod: &PodSample, sight: Sight) {
         if sight == Sight::AfterGap {
             self.gap_ended_at = Some(now);
         }
-        let is_gone = |(id, _): &(RunId, u64)| pod.runs.iter().all(|run| run.id != *id);
-        let gone: Vec<(RunId, u64)> = self.runs.drain(..).filter(is_gone).collect();
+        let counts = pod.runs.iter().map(|run| (run.id.clone(), run.oom_kill));
+        let mut gone = std::mem::replace(&mut self.runs, counts.collect());
+        gone.retain(|(id, _)| pod.runs.iter().all(|run| run.id != *id));
         self.kills_in_gone_runs += gone.iter().map(|(_, kills)| kills).sum::<u64>();
         let claimed = pod.runs.iter().map(|run| run.oom_kill).sum::<u64>();
-        let unclaimed = pod
-            .oom_kill
-            .saturating_sub(claimed + self.kills_in_gone_runs);
-        self.unclaimed.record(now, unclaimed);
+        let claimed = claimed + self.kills_in_gone_runs;
+        (self.unclaimed).record(now, pod.oom_kill.saturating_sub(claimed));
+        let is_open = self.unclaimed.is_unexplained(now) && self.oom_kill.is_unexplained(now);
+        // Over a gap between samples, anything may seem to coincide.
         let coincides = sight == Sight::Steady
-            && unclaimed > 0
+            && self.unclaimed.unexplained() > 0
             && now.since(self.unclaimed.rose_at) <= SAME_INSTANT;
         let ran_out = self.oom.is_unexplained(now)
             || (self.oom.count > 0 && now.since(self.oom.rose_at) <= SAME_INCIDENT);
-        let is_quiet = !self.has_unexplained_kill(now);
         for (id, _) in gone {
             if coincides {
                 let killer = (!ran_out && !self.own_oom.contains_key(&id)).then_some(Killer::Node);
-                self.gone_with_a_kill
-                    .insert(id, Departure { at: now, killer });
-            } else if is_quiet {
-                self.gone_quietly.insert(id, now);
+                (self.departures).insert(id, (now, Departure::WithKill(killer)));
+                self.unclaimed.dismiss();
+            } else if !is_open {
+                self.departures.insert(id, (now, Departure::Quietly));
             }
         }
-        self.gone_quietly
-            .retain(|_, at| now.since(*at) <= STATUS_LAG);
-        self.gone_with_a_kill
-            .retain(|_, departure| now.since(departure.at) <= STATUS_LAG);
-        let counts = pod.runs.iter().map(|run| (run.id.clone(), run.oom_kill));
-        self.runs.extend(counts);
+        (self.departures).retain(|_, (at, _)| now.since(*at) <= STATUS_LAG);
     }
 
-    pub(crate) fn kill_fell_into_a_gap(&self) -> bool {
+    /// Whether the counters clear a run that died of SIGKILL. Over a gap in the samples, their count
+    /// may as well be a sibling's.
+    pub(crate) fn rule_out(&self, run: &RunId) -> bool {
         self.gap_ended_at == Some(self.oom_kill.rose_at)
+            || matches!(self.departures.get(run), Some((_, Departure::Quietly)))
     }
 
     pub(crate) fn went_with_a_kill(&self, run: &RunId) -> bool {
-        self.gone_with_a_kill.contains_key(run)
-    }
-
-    pub(crate) fn went_quietly(&self, run: &RunId) -> bool {
-        self.gone_quietly.contains_key(run)
+        matches!(self.departures.get(run), Some((_, Departure::WithKill(_))))
     }
 
     pub(crate) fn has_unexplained_kill(&self, now: Moment) -> bool {
@@ -161,8 +150,10 @@ impl OomCounters {
         } else {
             SAME_INCIDENT
         };
-        let departure = self.gone_with_a_kill.remove(run);
-        let died_at = departure.map_or(now, |departure| departure.at);
+        let (died_at, known) = match self.departures.remove(run) {
+            Some((at, Departure::WithKill(killer))) => (at, killer),
+            _ => (now, None),
+        };
         let just_before = self
             .last_verdict
             .filter(|(at, _)| died_at.since(*at) <= window);
@@ -171,17 +162,13 @@ impl OomCounters {
             counter.dismiss();
             is_unexplained
         };
-        let in_nested = self
-            .nested_oom
-            .values()
-            .map(Counter::unexplained)
-            .sum::<u64>();
+        let in_nested: u64 = self.nested_oom.values().map(Counter::unexplained).sum();
         let ran_out = self.own_oom.get_mut(run).is_some_and(take);
         let nested_ran_out = self.nested_oom.get_mut(run).is_some_and(take);
         let of_siblings: u64 = self.own_oom.values().map(Counter::unexplained).sum();
         let pod_ran_out =
             self.oom.is_unexplained(now) && self.oom.unexplained() > of_siblings + in_nested;
-        let killer = if let Some(killer) = departure.and_then(|departure| departure.killer) {
+        let killer = if let Some(killer) = known {
             killer
         } else if ran_out || pod_ran_out {
             Killer::OwnLimit
@@ -204,11 +191,8 @@ impl OomCounters {
     pub(crate) fn dismiss(&mut self) {
         self.oom.dismiss();
         self.oom_kill.dismiss();
-        let of_runs = self
-            .own_oom
-            .values_mut()
-            .chain(self.nested_oom.values_mut());
-        of_runs.for_each(Counter::dismiss);
+        self.own_oom.values_mut().for_each(Counter::dismiss);
+        self.nested_oom.values_mut().for_each(Counter::dismiss);
     }
 }
 
@@ -242,7 +226,11 @@ mod tests {
     /// `a` and `b` have run out, `c` has not, and only `a` has been killed so far.
     fn after_the_first_victim() -> OomCounters {
         let mut counters = OomCounters::default();
-        counters.record(at(10), &sample(2, 1, &[("a", 1), ("b", 1), ("c", 0)]));
+        counters.record(
+            at(10),
+            &sample(2, 1, &[("a", 1), ("b", 1), ("c", 0)]),
+            Sight::Steady,
+        );
         assert_eq!(counters.judge(at(10), &id("a")), Some(Killer::OwnLimit));
         counters
     }
@@ -252,7 +240,7 @@ mod tests {
         let still_there = [("b", 1), ("c", 0)];
         for runs in [&still_there[..], &still_there[1..]] {
             let mut counters = after_the_first_victim();
-            counters.record(at(12), &sample(2, 2, runs));
+            counters.record(at(12), &sample(2, 2, runs), Sight::Steady);
             assert_eq!(counters.judge(at(12), &id("b")), Some(Killer::OwnLimit));
         }
     }
@@ -261,7 +249,11 @@ mod tests {
     fn count_of_a_run_speaks_for_no_sibling_and_for_no_second_kill() {
         for victim in ["a", "c"] {
             let mut counters = after_the_first_victim();
-            counters.record(at(12), &sample(2, 2, &[("a", 1), ("b", 1), ("c", 0)]));
+            counters.record(
+                at(12),
+                &sample(2, 2, &[("a", 1), ("b", 1), ("c", 0)]),
+                Sight::Steady,
+            );
             assert_eq!(counters.judge(at(12), &id(victim)), Some(Killer::Node));
         }
     }
@@ -271,7 +263,7 @@ mod tests {
         let mut dismissed = after_the_first_victim();
         dismissed.dismiss();
         for (mut counters, now) in [(dismissed, at(12)), (after_the_first_victim(), at(71))] {
-            counters.record(now, &sample(2, 2, &[("b", 1)]));
+            counters.record(now, &sample(2, 2, &[("b", 1)]), Sight::Steady);
             assert_eq!(counters.judge(now, &id("b")), Some(Killer::Node));
         }
     }
@@ -281,12 +273,11 @@ mod tests {
         let named_later = |gone_at: u64, sight| {
             let mut counters = OomCounters::default();
             let both = sample(0, 0, &[("a", 0), ("b", 0)]);
-            counters.record_departures(at(9), &both, Sight::Steady);
-            counters.record(at(10), &sample(2, 2, &[("a", 1)]));
+            counters.record(at(9), &both, Sight::Steady);
             let killed = sample(2, 2, &[("a", 1), ("b", 0)]);
-            counters.record_departures(at(10), &killed, Sight::Steady);
+            counters.record(at(10), &killed, Sight::Steady);
             assert_eq!(counters.judge(at(10), &id("a")), Some(Killer::OwnLimit));
-            counters.record_departures(at(gone_at), &sample(2, 2, &[("a", 1)]), sight);
+            counters.record(at(gone_at), &sample(2, 2, &[("a", 1)]), sight);
             (
                 counters.went_with_a_kill(&id("b")),
                 counters.judge(at(20), &id("b")),
@@ -307,10 +298,9 @@ mod tests {
             (9, sample(0, 0, &[("a", 0), ("b", 0)])),
             (10, sample(0, 1, &[("a", 0)])),
         ] {
-            counters.record(at(now), &sample);
-            counters.record_departures(at(now), &sample, Sight::Steady);
+            counters.record(at(now), &sample, Sight::Steady);
         }
-        counters.record(at(11), &sample(1, 2, &[("a", 1)]));
+        counters.record(at(11), &sample(1, 2, &[("a", 1)]), Sight::Steady);
         assert_eq!(counters.judge(at(11), &id("a")), Some(Killer::OwnLimit));
         assert_eq!(counters.judge(at(11), &id("b")), Some(Killer::Node));
     }
@@ -318,15 +308,30 @@ mod tests {
     #[test]
     fn sibling_that_runs_out_at_the_same_moment_explains_only_its_own_death() {
         let mut counters = OomCounters::default();
-        counters.record(at(10), &sample(1, 2, &[("a", 1), ("b", 0)]));
+        counters.record(at(10), &sample(1, 2, &[("a", 1), ("b", 0)]), Sight::Steady);
         assert_eq!(counters.judge(at(10), &id("b")), Some(Killer::Node));
         assert_eq!(counters.judge(at(10), &id("a")), Some(Killer::OwnLimit));
     }
 
     #[test]
+    fn kill_that_one_run_went_with_does_not_explain_a_sibling_that_goes_next() {
+        let mut counters = OomCounters::default();
+        counters.record(at(9), &sample(0, 0, &[("a", 0), ("b", 0)]), Sight::Steady);
+        counters.record(at(10), &sample(1, 1, &[("b", 0)]), Sight::Steady);
+        counters.record(at(10), &sample(1, 1, &[]), Sight::Steady);
+        let verdict = |run| {
+            (
+                counters.went_with_a_kill(&id(run)),
+                counters.rule_out(&id(run)),
+            )
+        };
+        assert_eq!(["a", "b"].map(verdict), [(true, false), (false, true)]);
+    }
+
+    #[test]
     fn runs_that_are_gone_are_forgotten() {
         let mut counters = after_the_first_victim();
-        counters.record(at(71), &sample(2, 1, &[]));
+        counters.record(at(71), &sample(2, 1, &[]), Sight::Steady);
         assert!(counters.own_oom.is_empty());
     }
 }

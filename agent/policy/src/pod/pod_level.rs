@@ -17,12 +17,8 @@ pub(super) fn limit(
 ) -> Option<Bytes> {
     let in_spec = pod.memory.as_ref()?.resources.limit;
     if sharers(containers).next().is_some() {
-        return Some(
-            sharers(containers)
-                .filter_map(limit_of)
-                .max()
-                .unwrap_or_default(),
-        );
+        let limits = sharers(containers).filter_map(limit_of);
+        return Some(limits.max().unwrap_or_default());
     }
     let (mut present, mut asked) = (in_spec, Bytes::ZERO);
     for container in containers {
@@ -33,6 +29,19 @@ pub(super) fn limit(
         }
     }
     (in_spec > Bytes::ZERO).then_some(present - asked)
+}
+
+/// The pod's limit without one of its own. Plain init containers run one by one.
+pub(super) fn sum(all: &[Container], limit_of: impl Fn(&Container) -> Option<Bytes>) -> Bytes {
+    let (mut together, mut most) = (Bytes::ZERO, Bytes::ZERO);
+    for container in all {
+        let limit = limit_of(container).unwrap_or_default();
+        most = most.max(together + limit);
+        if container.view.kind.is_long_running() {
+            together += limit;
+        }
+    }
+    most
 }
 
 /// How far the pod's limit moves when its containers' limits all move one way, by these amounts.
@@ -58,7 +67,5 @@ pub(super) fn carry_sharers(containers: &mut [Container]) {
 }
 
 pub(super) fn sharers(containers: &[Container]) -> impl Iterator<Item = &Container> + Clone {
-    containers
-        .iter()
-        .filter(|container| container.shares_pod_limit())
+    containers.iter().filter(|it| it.shares_pod_limit())
 }

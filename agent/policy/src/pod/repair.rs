@@ -3,6 +3,8 @@
 //! the small one. The kubelet sets it anew whenever it resizes a running container, so the repair is
 //! a resize by one MiB either way.
 
+use std::time::Duration;
+
 use memlift_api::Bytes;
 
 use super::state::PodState;
@@ -13,7 +15,13 @@ use crate::container::{Container, line, lower_target};
 use crate::context::{NodeContext, Turn};
 use crate::io::{PodCgroupUpdate, RunId, Trigger};
 use crate::time::Streak;
-use crate::tuning;
+
+/// A raise after a kill stops this far short of the ceiling, to leave room for repairs.
+const KEPT_BACK: Bytes = Bytes::mib(4);
+/// A repair takes one MiB off only if usage is this far under the limit.
+const CLEARANCE: Bytes = Bytes::mib(2);
+/// Even a slow kubelet has acted on a resize that it admitted this long ago.
+const SHORTFALL_LASTS: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Way {
@@ -68,7 +76,7 @@ pub(super) fn observe(pod: &mut PodState, turn: &Turn) {
     repair.short.update(turn.now, is_small && is_settled);
     repair.fit = match repair.short.length(turn.now) {
         _ if is_urgent => Fit::NeedsRepair,
-        Some(length) if length >= tuning::SHORTFALL_LASTS => Fit::NeedsRepair,
+        Some(length) if length >= SHORTFALL_LASTS => Fit::NeedsRepair,
         Some(_) => Fit::Short,
         None => Fit::Enough,
     };
@@ -78,10 +86,9 @@ fn has_the_fault(node: &NodeContext) -> bool {
     node.features.pod_cgroup == PodCgroupUpdate::OnlyWhileRunning
 }
 
-/// How far short of the ceiling a raise after a kill stops, to leave room for the repair.
 pub(super) fn kept_back(node: &NodeContext) -> Bytes {
     if has_the_fault(node) {
-        tuning::KEPT_FOR_REPAIRS
+        KEPT_BACK
     } else {
         Bytes::ZERO
     }
@@ -129,8 +136,7 @@ fn is_able(container: &Container, way: Way, turn: &Turn) -> bool {
     let is_clear = !line::catches(line::tripwire(sample.limits.limit), sample.pinned);
     // The kubelet lowers no limit under usage, and only a brake that is clear can drop cache.
     let can_drop_cache = container.sensing(turn) == Sensing::Brake && is_clear;
-    let fits_lower =
-        can_drop_cache || sample.usage + tuning::CLEAR_FOR_REPAIR < sample.limits.limit;
+    let fits_lower = can_drop_cache || sample.usage + CLEARANCE < sample.limits.limit;
     let lent = container.spec().zip(container.baseline.as_ref());
     let has_lent = container.is_raised()
         && lent.is_some_and(|(spec, baseline)| {

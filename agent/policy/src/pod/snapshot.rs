@@ -1,15 +1,16 @@
 //! A pod's part of `/state`.
 
 use memlift_api::{
-    Blocker, BrakeSnapshot, Bytes, ContainerFault, ContainerSnapshot, Fault, PodSnapshot, Why,
+    Blocker, BrakeSnapshot, ContainerFault, ContainerSnapshot, Fault, PodSnapshot, Why,
 };
 
 use super::eligibility::Intent;
 use super::plan::kept::kept;
 use super::plan::situation::{Situation, Standing};
 use super::resize;
-use crate::container::{Container, Enrolment, brake, give_back};
-use crate::io::{ExitKind, RunState};
+use crate::container::give_back::State::Reclaiming;
+use crate::container::{Container, Enrolment, brake};
+use crate::io::{Exit, ExitKind, RunState};
 
 pub(super) fn snapshot(situation: &Situation) -> PodSnapshot {
     let (pod, id) = (situation.pod, &situation.pod.view.id);
@@ -25,12 +26,7 @@ pub(super) fn snapshot(situation: &Situation) -> PodSnapshot {
         unprotected_containers: pod
             .containers
             .iter()
-            .map(|container| {
-                (
-                    container.name.to_string(),
-                    why_unprotected(container, &faults),
-                )
-            })
+            .map(|it| (it.name.to_string(), why_unprotected(it, &faults)))
             .filter(|(_, reasons)| !reasons.is_empty())
             .collect(),
         containers: situation
@@ -42,12 +38,7 @@ pub(super) fn snapshot(situation: &Situation) -> PodSnapshot {
 }
 
 fn resize_code(&Situation { now, pod, .. }: &Situation) -> &'static str {
-    let is_reclaiming = |container: &Container| {
-        matches!(
-            container.give_back.state(),
-            give_back::State::Reclaiming(..)
-        )
-    };
+    let is_reclaiming = |it: &Container| matches!(it.give_back.state(), Reclaiming(..));
     match pod.resize.state() {
         resize::State::Idle if pod.containers.iter().any(is_reclaiming) => "squeezing",
         resize::State::Idle if pod.resize.is_ready(now) => "idle",
@@ -82,16 +73,11 @@ fn why_unprotected(container: &Container, faults: &[Fault]) -> Vec<Why> {
 /// Whether it is close to its limit, or is down because it reached it.
 fn is_near_limit(standing: &Standing) -> bool {
     let (container, status) = (standing.container, &standing.container.view.status);
-    let last_exit = match &status.state {
-        RunState::Running(_) => None,
-        RunState::Exited(exit) => Some(exit),
-        _ => status.last_exit.as_ref(),
-    };
+    let is_down = !matches!(status.state, RunState::Running(_));
+    let is_kill = |exit: &Exit| is_down && exit.kind == ExitKind::OomKilled;
     standing.uncapped.is_some()
-        || container
-            .run()
-            .is_some_and(|run| run.distance() == Bytes::ZERO)
-        || last_exit.is_some_and(|exit| exit.kind == ExitKind::OomKilled)
+        || container.is_at_tripwire()
+        || status.latest_exit().is_some_and(is_kill)
 }
 
 fn cannot_grow(situation: &Situation, standing: &Standing) -> Option<Why> {

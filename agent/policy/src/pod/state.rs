@@ -90,21 +90,10 @@ impl PodState {
         )
     }
 
-    /// What the kubelet makes the pod's limit, if its containers have these. Plain init containers
-    /// run one by one.
+    /// What the kubelet makes the pod's limit, if its containers have these.
     pub(super) fn kubelets_total(&self, limit_of: impl Fn(&Container) -> Option<Bytes>) -> Bytes {
-        if let Some(limit) = pod_level::limit(&self.view, &self.containers, &limit_of) {
-            return limit + self.view.overhead;
-        }
-        let (mut together, mut most) = (self.view.overhead, Bytes::ZERO);
-        for container in &self.containers {
-            let limit = limit_of(container).unwrap_or_default();
-            most = most.max(together + limit);
-            if container.view.kind.is_long_running() {
-                together += limit;
-            }
-        }
-        most
+        let own = pod_level::limit(&self.view, &self.containers, &limit_of);
+        own.unwrap_or_else(|| pod_level::sum(&self.containers, limit_of)) + self.view.overhead
     }
 
     /// The same for only the containers that may still need room.

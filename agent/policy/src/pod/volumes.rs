@@ -8,10 +8,11 @@ use std::collections::BTreeMap;
 use memlift_api::{Bytes, VolumeBound};
 
 use super::baseline_store::BaselineStore;
+use super::pod_level;
 use crate::container::demand::Sensing;
 use crate::container::run::Run;
 use crate::container::{Container, lower_target};
-use crate::io::{ContainerKind, FullVolume, PodLevelUsage, PodView, Resizable, RunId};
+use crate::io::{FullVolume, PodLevelUsage, PodView, Resizable, RunId};
 use crate::time::{Moment, Streak};
 use crate::tuning;
 
@@ -71,7 +72,11 @@ impl Volumes {
         baselines: &BaselineStore,
         resizable: Resizable,
     ) {
-        let pod_limit = first_limit(pod, containers, baselines).unwrap_or(Bytes::MAX);
+        // The kubelet sized them by the limit that the pod began with.
+        let first = |it: &Container| it.baseline.as_ref().map_or(Bytes::MAX, |it| it.limit);
+        let own = baselines.pod.as_ref().filter(|it| it.limit > Bytes::ZERO);
+        let sum = || pod_level::sum(containers, |it| Some(first(it)));
+        let pod_limit = own.map_or_else(sum, |own| own.limit) + pod.overhead;
         let volumes = pod.memory_volumes.iter().map(|volume| {
             let (size, bound) = match (volume.size_limit.filter(|it| *it <= pod_limit), resizable) {
                 (Some(size), Resizable::Yes) => (size, VolumeBound::ResizableSizeLimit),
@@ -93,19 +98,13 @@ impl Volumes {
         if self.all.is_empty() {
             return;
         }
-        let samples = || {
-            containers
-                .iter()
-                .flat_map(|it| &it.runs)
-                .map(|it| &it.sample)
-        };
+        let runs = containers.iter().flat_map(|it| &it.runs);
+        let samples = || runs.clone().map(|it| &it.sample);
         self.shmem = pod_level.shmem + samples().map(|sample| sample.shmem).sum();
         let marks = samples().map(|sample| {
             let mark = self.marks.get(&sample.id).copied().unwrap_or_default();
-            (
-                sample.id.clone(),
-                mark.moved_to(sample.pinned, sample.shmem),
-            )
+            let mark = mark.moved_to(sample.pinned, sample.shmem);
+            (sample.id.clone(), mark)
         });
         self.marks = marks.collect();
         self.full.update(now, self.full_within(slack).is_some());
@@ -171,24 +170,4 @@ impl Volumes {
 
 fn slack(size: Bytes) -> Bytes {
     tuning::NEARLY_FULL.of(size).min(tuning::SHMEM_NOISE)
-}
-
-/// The pod's limit when the kubelet made its volumes; `None` if it had none.
-fn first_limit(
-    pod: &PodView,
-    containers: &[Container],
-    baselines: &BaselineStore,
-) -> Option<Bytes> {
-    if let Some(own) = baselines.pod.as_ref().filter(|it| it.limit > Bytes::ZERO) {
-        return Some(own.limit + pod.overhead);
-    }
-    let (mut together, mut most) = (pod.overhead, Bytes::ZERO);
-    for container in containers {
-        let limit = container.baseline.as_ref()?.limit;
-        most = most.max(together + limit);
-        if container.view.kind != ContainerKind::Init {
-            together += limit;
-        }
-    }
-    Some(most)
 }

@@ -112,7 +112,8 @@ impl Harness {
     pub fn kubelet_applies(&mut self) {
         let spec = self.pod.containers[0].resources().unwrap();
         let limits = &mut self.run().limits;
-        (limits.limit, limits.max) = (spec.limit, spec.limit);
+        (limits.by_kubelet, limits.limit, limits.max) = (spec.limit, spec.limit, spec.limit);
+        self.pod.containers[0].status.limit = Some(spec.limit);
         self.pod.containers[0].status.allocated = Some(spec.request);
         self.pod.traits.clear();
         self.publish();

@@ -201,7 +201,12 @@ fn a_raise_is_in_the_kernel_one_page_short_as_soon_as_it_is_accepted() {
     );
     node.pin(257);
     node.pass(1);
-    assert_eq!(node.run().limits, Limits::plain(Bytes::mib(512) - PAGE));
+    let early = Limits {
+        by_kubelet: Bytes::mib(256),
+        is_marked: true,
+        ..Limits::plain(Bytes::mib(512) - PAGE)
+    };
+    assert_eq!(node.run().limits, early);
 }
 
 #[test]

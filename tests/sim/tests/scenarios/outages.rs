@@ -90,3 +90,19 @@ fn margin_that_the_kubelet_writes_over_under_memory_qos_leaves_nothing_for_a_sto
         Some((2 * LIMIT, Some(2 * LIMIT - 16 * MIB)))
     );
 }
+
+#[test]
+fn sigkill_just_after_a_siblings_oom_kill_earns_no_raise() {
+    let jump = Workload::steady(IDLE).then(secs(20), 400 * MIB, 40 * GIB);
+    let mut scenario = siblings(90, [jump, Workload::steady(IDLE)])
+        .with(secs(8), Incident::Api(ApiFault::Down, secs(30)))
+        .with(millis(20_200), sigkill(1));
+    scenario.pods[0].brake = memlift_api::Switch::Off;
+    let verdict = play(&scenario);
+    let [first, second] = [0, 1].map(|index| &verdict.with.pods[0].containers[index]);
+    assert_eq!(deaths(first)[0], Death::OwnLimit);
+    assert_eq!(
+        (deaths(second), moves(second)),
+        (vec![Death::Sigkill], vec![])
+    );
+}

@@ -4,22 +4,18 @@
 //! `container::allowance` (it may have no brake), `container::arming_gate` (a tripwire that
 //! the container could see is not needed yet) and `container::brake` (its hold is spent).
 
-use std::time::Duration;
-
 use memlift_api::{Blocker, BrakeOff, Bytes};
 
 use super::blocker;
 use super::situation::{Situation, Standing};
 use crate::container::Container;
+use crate::container::allowance::Permit;
 use crate::container::brake::{Brake, Cache, Position};
 use crate::container::ledger::{Author, Drift, Ledger};
 use crate::container::line::{self, PendingLimit};
 use crate::container::run::{Life, Run};
 use crate::io::{ContainerKind, Phase, RunState};
 use crate::pod::matching::Unmatched;
-
-/// For how long a brake may hold, or why it must be off.
-type Permit = Result<Duration, BrakeOff>;
 
 /// The state that a run's brake should be in.
 #[derive(Debug)]
@@ -93,7 +89,7 @@ pub(super) fn permit(situation: &Situation, standing: &Standing, run: Option<&Ru
         _ => standing.blocker,
     };
     blocker.map_or(Ok(()), Err)?;
-    standing.container.allowance(now, run, &node.config)
+    standing.container.allowance(now, run, node)
 }
 
 fn next_of<'a>(
@@ -104,10 +100,7 @@ fn next_of<'a>(
     permit: Permit,
 ) -> NextBrake<'a> {
     let live = standing.filter(|_| run.life == Life::Alive);
-    let (ledger, pod_limit) = (
-        live.and_then(|it| it.container.ledger()),
-        situation.pod_limit,
-    );
+    let pod_limit = situation.pod_limit;
     let limit = live
         .and_then(Standing::limit)
         .unwrap_or(run.sample.limits.limit);
@@ -134,17 +127,11 @@ fn next_of<'a>(
             .filter(|_| situation.is_granted() || situation.pod.is_guarded())
             .map(|limit| limit - situation.pod.pinned()),
     };
-    let permit = permit.and_then(|hold| {
-        if is_far {
-            Err(BrakeOff::FarFromLimit)
-        } else {
-            Ok(hold)
-        }
-    });
+    let permit = permit.and_then(|hold| (!is_far).then_some(hold).ok_or(BrakeOff::FarFromLimit));
     NextBrake {
         container: standing.map(|standing| standing.container),
         run,
-        ledger,
+        ledger: live.and_then(|it| it.container.ledger()),
         brake: run.brake.next(situation.now, position, permit),
         limit,
         bound: run.bound(limit, pending),

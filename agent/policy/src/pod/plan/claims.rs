@@ -202,9 +202,8 @@ fn claim(situation: &Situation, standing: &Standing) -> Option<Claim> {
 
 pub(in crate::pod) fn account(situation: &Situation) -> Account {
     let (pod, patch) = (situation.pod, situation.pod.resize.in_flight());
-    let of_container = |&Standing {
-                            container, want, ..
-                        }: &Standing| {
+    let of_container = |standing: &Standing| {
+        let (container, want) = (standing.container, standing.want);
         let (ledger, baseline) = (container.ledger()?, container.baseline.as_ref()?);
         let sent = patch.and_then(|patch| patch.step_of(&container.name));
         let accepted = ledger.accepted();

@@ -35,7 +35,7 @@ mod want;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use memlift_api::{BrakeOff, Bytes};
+use memlift_api::BrakeOff;
 
 use super::refetch::Doubt;
 use super::resize::{self, Urge};
@@ -106,19 +106,12 @@ fn wait(situation: &Situation) -> Wait {
     let Situation { now, pod, node, .. } = *situation;
     let is_at_rest = pod.resize.is_ready(now) && pod.repair.is_needless();
     let (mut unseen_runs, mut unserved) = (BTreeMap::new(), Vec::new());
-    for standing in situation
-        .standings
-        .iter()
-        .filter(|_| pod.sampler.is_current())
-    {
+    let is_seen = pod.sampler.is_current();
+    for standing in situation.standings.iter().filter(|_| is_seen) {
         let name = &standing.container.name;
         let permit = brakes::permit(situation, standing, None);
         unseen_runs.insert(name.clone(), permit.err());
-        let is_near = standing.container.is_raised()
-            && standing
-                .container
-                .run()
-                .is_some_and(|run| run.distance() == Bytes::ZERO);
+        let is_near = standing.container.is_raised() && standing.container.is_at_tripwire();
         if (standing.uncapped.is_some() || is_near) && is_at_rest && !node.is_observing() {
             unserved.push(name.clone());
         }
@@ -146,3 +139,6 @@ fn doubt(&Situation { pod, .. }: &Situation, brakes: &[NextBrake]) -> Doubt {
         _ => Doubt::None,
     }
 }
+
+#[cfg(test)]
+mod tests;
