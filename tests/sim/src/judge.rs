@@ -1,6 +1,5 @@
 //! Runs a scenario with memlift and without, and compares.
 
-use std::fmt;
 use std::time::Duration;
 
 use memlift_invariants::{Fate, Invariant, check_survival};
@@ -29,18 +28,6 @@ pub struct Loss {
     pub container: usize,
     pub at: Duration,
     pub death: Death,
-}
-
-impl fmt::Display for Loss {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            pod,
-            container,
-            at,
-            death,
-        } = self;
-        write!(f, "p{pod} c{container} at {at:.3?}: {death}")
-    }
 }
 
 pub fn judge(scenario: &Scenario) -> Verdict<'_> {

@@ -24,6 +24,7 @@ mod cgroup;
 mod checks;
 mod controls;
 mod engine;
+mod excuses;
 mod files;
 mod generate;
 mod host;

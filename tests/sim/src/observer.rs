@@ -11,6 +11,7 @@ use memlift_policy::{CallKind, Owner, Pending, Place, Role, Step};
 
 use crate::cgroup::{Cgroup, Controls, Motion};
 use crate::engine::Process;
+use crate::excuses::Excuse;
 use crate::kernel::EVICTION_THRESHOLD;
 use crate::pod::{Actuation, Container, Pod, Presence, Slot};
 use crate::record::{Death, Move, Resize, Victim};
@@ -124,6 +125,7 @@ impl World<'_> {
                 || it.pod.is_some_and(|pod| pod.limits.is_past_limit())
         });
         let verdict = witness.checker.observe(&seen);
+        self.record.excuses.extend(Excuse::of(&seen));
         self.report(slot, verdict);
     }
 
@@ -376,6 +378,10 @@ impl World<'_> {
         let has_just_died = |(at, _): &(Duration, Death)| self.now < *at + secs(1);
         let is_down =
             container.running().is_none() && !record.deaths.last().is_some_and(has_just_died);
+        let is_by_node = matches!(record.deaths.last(), Some((_, Death::Node { .. })));
+        if is_by_node && kind == Move::Raise && container.pinned() < from.limit / 2 {
+            self.record.excuses.insert(Excuse::RaiseAfterNodeKill);
+        }
         self.container(slot).witness.raised_while_down |= is_down && kind == Move::Raise;
         if self.pods[slot.pod].plan.role != Role::Reserve {
             self.count_overcommitted(slot, from, to, kind);

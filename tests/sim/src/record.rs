@@ -1,5 +1,6 @@
 //! What happened in one run.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::time::Duration;
 
@@ -7,6 +8,7 @@ use memlift_api::{Reason, Snapshot};
 use memlift_invariants::{Cgroup, Resources, Violation};
 use memlift_policy::{CallKind, Event};
 
+use crate::excuses::Excuse;
 use crate::scenario::PodPlan;
 
 #[derive(Debug, Default)]
@@ -37,6 +39,7 @@ pub struct Record {
     pub most_overcommitted: u64,
     /// The pods that paid, by an eviction or a kill, when the node ran short.
     pub victims: Vec<(usize, Victim)>,
+    pub(crate) excuses: BTreeSet<Excuse>,
     pub(crate) trace: Vec<Line>,
 }
 

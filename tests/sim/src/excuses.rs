@@ -1,0 +1,43 @@
+//! The states in which a check asks less of memlift than its invariant does. `docs/safety.md` names
+//! each, and every survey counts the histories that reach it.
+
+use memlift_invariants::{Fit, Limits, Observation, PodCgroup};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Excuse {
+    /// A read or a write of the pod's cgroups has failed, so it goes without a brake for a while.
+    CgroupsFailed,
+    /// A raise is in the kernel ahead of the kubelet, and no write could take it out.
+    RaiseStuckInKernel,
+    /// The kubelet has left the pod's limit wrong, and no resize can be had to repair that.
+    RepairBlocked,
+    /// The pod's `memory.max` is above the kubelet's, for files that an ended run has left.
+    FilesKeepPodRaised,
+    /// It follows a kill by the node, which the pod's counters cannot always tell from its own.
+    RaiseAfterNodeKill,
+}
+
+impl Excuse {
+    pub(crate) fn of(seen: &Observation) -> impl Iterator<Item = Self> {
+        let (cgroup, faults) = (seen.cgroup.unwrap_or_default(), seen.faults);
+        let PodCgroup {
+            limits,
+            fit,
+            left_files,
+            accepted,
+            ..
+        } = cgroup.pod.unwrap_or_default();
+        let is_early = |it: Limits| it.limit > it.by_kubelet;
+        let is_stuck = faults.cgroups_unusable && (is_early(cgroup.own) || is_early(limits));
+        let is_blocked = fit != Fit::HasRoom && (faults.repair_blocked || faults.fully_booked);
+        let is_kept = limits.limit > accepted || (limits.max > accepted && limits.high.is_none());
+        [
+            (faults.writes_fail, Self::CgroupsFailed),
+            (is_stuck, Self::RaiseStuckInKernel),
+            (is_blocked, Self::RepairBlocked),
+            (is_kept && left_files > 0, Self::FilesKeepPodRaised),
+        ]
+        .into_iter()
+        .filter_map(|(applies, excuse)| applies.then_some(excuse))
+    }
+}
