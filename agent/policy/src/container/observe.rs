@@ -70,10 +70,10 @@ impl Container {
             author: baseline::author(baseline, memory, applied, self.resized_by),
             reported: status.limit.filter(|_| run.is_none_or(is_credible)),
             kernel: run.map(|run| run.sample.limits),
-            progress: match progress {
-                _ if self.is_catching_up() => Progress::Rewriting,
-                Progress::Done if !self.view.is_reported() => Progress::Unknown,
-                progress => progress,
+            progress: if self.is_catching_up() {
+                Progress::Rewriting
+            } else {
+                progress
             },
             page: turn.node.config.page_size,
         };

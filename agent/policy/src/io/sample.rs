@@ -117,6 +117,11 @@ impl Limits {
         }
     }
 
+    /// Whether memlift has written a limit ahead of the kubelet.
+    pub(crate) fn is_early(self) -> bool {
+        self.limit > self.by_kubelet
+    }
+
     pub fn line(self) -> Option<Bytes> {
         match self.brake {
             BrakeReading::Armed(line) => Some(line),

@@ -5,7 +5,7 @@ use memlift_api::Bytes;
 use crate::container::line::LARGEST_PAGE;
 use crate::container::run::{Life, Match, Run};
 use crate::container::{Container, Name};
-use crate::io::RunId;
+use crate::io::{Limits, RunId};
 
 /// A cgroup that could be any of several containers', or is none's.
 #[derive(Debug)]
@@ -48,9 +48,14 @@ pub(super) fn match_runs(containers: &mut [Container], unmatched: &mut Vec<Unmat
             presumed.as_ref() == Some(&container.name)
                 && (run.life.has_ended() || container.run().is_none())
         };
-        let (is_presumed, limit) = (containers.iter().any(stands), run.sample.limits.by_kubelet);
-        let fits =
-            |it: &&mut Container| stands(it) || (!is_presumed && could_start_with(it, limit));
+        // The first of these that fits any container decides.
+        let tests: [&dyn Fn(&Container) -> bool; 3] = [
+            &stands,
+            &|it| has_early_raise_of(it, run.sample.limits),
+            &|it| could_start_with(it, run.sample.limits.by_kubelet),
+        ];
+        let test = tests.into_iter().find(|test| containers.iter().any(test));
+        let fits = |it: &&mut Container| test.is_some_and(|test| test(it));
         match &mut Vec::from_iter(containers.iter_mut().filter(fits))[..] {
             [only] => only.runs.push(run),
             several => {
@@ -61,10 +66,16 @@ pub(super) fn match_runs(containers: &mut [Container], unmatched: &mut Vec<Unmat
     }
 }
 
+/// One that an earlier agent has written.
+fn has_early_raise_of(container: &Container, limits: Limits) -> bool {
+    let is_raised = container.is_raised() || container.carried > Bytes::ZERO;
+    limits.is_early() && is_raised && could_start_with(container, limits.limit)
+}
+
 /// During a resize the kubelet may use either limit.
-fn could_start_with(container: &Container, by_kubelet: Bytes) -> bool {
-    // The kernel rounds down to a page.
-    let matches = |limit: Bytes| (limit - LARGEST_PAGE..=limit).contains(&by_kubelet);
+fn could_start_with(container: &Container, in_kernel: Bytes) -> bool {
+    // The kernel rounds down to a page, and memlift writes one less.
+    let matches = |limit: Bytes| (limit - LARGEST_PAGE.scaled(2, 1)..=limit).contains(&in_kernel);
     let limits = [
         container.spec().map(|spec| spec.limit),
         container.settled_limit(),

@@ -160,9 +160,7 @@ fn ledgers(pod: &mut PodState, turn: &Turn) {
         kernel.map(|it| it.by_kubelet),
         pod.kubelets_total(Container::last_applied),
     );
-    let progress = if view.is_applied() && pod.sampler.has_read_since_view() {
-        Progress::Done
-    } else if view.pending.is_some()
+    let underway = if view.pending.is_some()
         && view.kubelet == KubeletProgress::CaughtUp
         && !view.traits.contains(&PodTrait::ResizeInProgress)
     {
@@ -172,8 +170,17 @@ fn ledgers(pod: &mut PodState, turn: &Turn) {
     } else {
         Progress::Unknown
     };
+    // Before 1.34, only the containers' statuses show that the kubelet has yet to see a resize.
+    let is_done = view.is_applied() && pod.sampler.has_read_since_view();
+    let progress = |is_reported| {
+        if is_done && is_reported {
+            Progress::Done
+        } else {
+            underway
+        }
+    };
     for container in &mut pod.containers {
-        container.observe_ledger(progress, turn);
+        container.observe_ledger(progress(container.view.is_reported()), turn);
     }
     let limit = pod.kubelets_total(|it| Some(it.spec()?.limit));
     let reported = pod.kubelets_total(|it| it.view.status.limit.or(Some(it.spec()?.limit)));
@@ -188,7 +195,7 @@ fn ledgers(pod: &mut PodState, turn: &Turn) {
         // A pod that the kubelet has left small needs more than a write: see `repair`.
         reported: Some(reported).filter(|it| Some(*it) < written && is_in_order),
         kernel,
-        progress,
+        progress: progress(pod.is_settled()),
         page: turn.node.config.page_size,
     });
 }

@@ -68,8 +68,7 @@ pub(super) fn observe(pod: &mut PodState, turn: &Turn) {
         running
     };
     let is_small = (pod.cgroup.ledger()).is_some_and(|it| it.by_kubelet().is_under(due));
-    // While a resize is pending, what a container that is not running will start with is a guess.
-    let is_settled = pod.view.is_applied() && pod.containers.iter().all(|it| it.view.is_reported());
+    let is_settled = pod.is_settled();
     let is_urgent = pod.cgroup.is_under(running) && !pod.may_be_written(turn);
     let repair = &mut pod.repair;
     repair.tried.retain(|_| is_small);

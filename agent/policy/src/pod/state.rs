@@ -113,18 +113,21 @@ impl PodState {
         turn: &Turn,
     ) -> Option<Bytes> {
         let (now, least) = (self.cgroup.ledger()?.limit(), self.cgroup.least_limit()?);
-        // What a container that is not running will start with is only a guess.
-        let is_short = least.is_under(self.running_total(&limit_of));
-        let limit = match self.total(limit_of) {
-            needed if is_short && self.may_be_written(turn) => needed,
-            needed if is_short => needed.min(now),
-            _ => least,
+        let needed = self.total(&limit_of);
+        let is_certain = self.is_settled() || least.is_under(self.running_total(&limit_of));
+        let limit = match is_certain && least.is_under(needed) {
+            true if self.may_be_written(turn) => needed,
+            true => needed.min(now),
+            false => least,
         };
-        Some(if self.pinned() < limit {
-            limit
-        } else {
-            limit.max(now)
-        })
+        let is_raised = |it: &Unmatched| it.run.sample.limits.is_early();
+        let may_fall = self.pinned() < limit && !self.unmatched.iter().any(is_raised);
+        Some(if may_fall { limit } else { limit.max(now) })
+    }
+
+    /// Until then, what a container that is not running will start with is only a guess.
+    pub(super) fn is_settled(&self) -> bool {
+        self.view.is_applied() && self.containers.iter().all(|it| it.view.is_reported())
     }
 
     /// Whether memlift may write the pod's limit.

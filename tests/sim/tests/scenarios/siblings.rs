@@ -81,6 +81,15 @@ fn assert_second_raise_waited_for_the_kubelet(verdict: &Verdict) {
 }
 
 #[test]
+fn second_raise_waits_for_the_pods_write_though_a_kubelet_of_1_33_reports_no_progress() {
+    for seed in 0..20 {
+        let mut scenario = beside_a_large_margin(seed).leaving_room(3 * GIB);
+        scenario.cluster.version = 33;
+        assert_second_raise_waited_for_the_kubelet(&play(&scenario));
+    }
+}
+
+#[test]
 fn second_raise_waits_until_the_kubelet_has_written_the_first_over_the_pods_margin() {
     for seed in 0..20 {
         let scenario = beside_a_large_margin(seed).leaving_room(3 * GIB);

@@ -224,3 +224,20 @@ fn opted_out_pod_keeps_its_baseline_while_a_container_that_exited_cleanly_will_s
         Some(Change::Store(None))
     );
 }
+
+#[test]
+fn new_agent_keeps_an_early_raise_in_the_pod_whether_or_not_it_knows_whose_that_is() {
+    // Once the raise is reverted, the two containers cannot be told apart.
+    for (spec, by, matched) in [(400, Owner::Memlift, 1), (256, Owner::Other, 0)] {
+        let mut scene = Scene::new(&[(256, 250), (256, 50)]);
+        scene.pin(0, 260).observe(2.0).settle();
+        scene.resize(0, 400, Owner::Memlift).observe(2.1).settle();
+        for container in &mut scene.resize(0, spec, by).view.containers {
+            container.status.state = RunState::Waiting;
+        }
+        let cgroups = scene.restart_agent().observe(3.0).cgroups();
+        assert_eq!([cgroups[0].0, cgroups[2].0], [400, 656]);
+        let raised = scene.situation().standings[0].container;
+        assert_eq!(raised.runs.len(), matched);
+    }
+}

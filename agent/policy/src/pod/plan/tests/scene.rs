@@ -49,8 +49,7 @@ impl Scene {
             view,
             sample,
         };
-        scene.pod.state.sampler.ask(&scene.view.id, &mut scene.turn);
-        scene.observe(1.0);
+        scene.restart_agent().observe(1.0);
         scene
     }
 
@@ -60,6 +59,13 @@ impl Scene {
         scene.store();
         scene.settle();
         scene
+    }
+
+    /// All that is left is what the pod and its cgroups say.
+    pub(super) fn restart_agent(&mut self) -> &mut Self {
+        self.pod = Pod::new(self.view.clone(), &self.turn);
+        self.pod.state.sampler.ask(&self.view.id, &mut self.turn);
+        self
     }
 
     fn store(&mut self) {
