@@ -163,6 +163,9 @@ impl Ledger {
     /// limits by whole MiB.
     fn exact(&self, value: Bytes) -> Bytes {
         let accepted = self.accepted;
+        if value == accepted {
+            return value;
+        }
         let near = accepted + (value - accepted).nearest_mib() - (accepted - value).nearest_mib();
         let is_behind = (self.one_page_short(near)..=near).contains(&value);
         if is_behind { near } else { value }

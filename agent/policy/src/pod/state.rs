@@ -9,7 +9,7 @@ use super::eligibility::Eligibility;
 use super::matching::Unmatched;
 use super::oom_counters::OomCounters;
 use super::refetch::Refetch;
-use super::repair::Repair;
+use super::repair::record::Repair;
 use super::resize::Resize;
 use super::sampler::Sampler;
 use super::volumes::Volumes;

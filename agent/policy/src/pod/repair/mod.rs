@@ -3,6 +3,8 @@
 //! the small one. The kubelet sets it anew whenever it resizes a running container, so the repair is
 //! a resize by one MiB either way.
 
+pub(super) mod record;
+
 use std::time::Duration;
 
 use memlift_api::Bytes;
@@ -13,8 +15,8 @@ use crate::container::demand::{Sensing, Want};
 use crate::container::run::Run;
 use crate::container::{Container, line, lower_target};
 use crate::context::{NodeContext, Turn};
-use crate::io::{PodCgroupUpdate, RunId, Trigger};
-use crate::time::Streak;
+use crate::io::{PodCgroupUpdate, Trigger};
+use record::{Fit, Repair};
 
 /// A raise after a kill stops this far short of the ceiling, to leave room for repairs.
 const KEPT_BACK: Bytes = Bytes::mib(4);
@@ -27,37 +29,6 @@ const SHORTFALL_LASTS: Duration = Duration::from_secs(20);
 pub(super) enum Way {
     Up,
     Down,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-enum Fit {
-    #[default]
-    Enough,
-    /// The kubelet may still act, and nothing is short of memory meanwhile.
-    Short,
-    NeedsRepair,
-}
-
-#[derive(Debug, Default)]
-pub(super) struct Repair {
-    fit: Fit,
-    short: Streak,
-    /// The runs whose resize has not helped.
-    tried: Vec<RunId>,
-}
-
-impl Repair {
-    pub(super) fn is_needless(&self) -> bool {
-        self.fit == Fit::Enough
-    }
-
-    /// The kubelet has just applied a resize of `container`.
-    pub(super) fn note_landing(&mut self, container: &Container) {
-        let run = container
-            .run()
-            .filter(|_| container.trigger() == Some(Trigger::Repair));
-        self.tried.extend(run.map(|run| run.sample.id.clone()));
-    }
 }
 
 pub(super) fn observe(pod: &mut PodState, turn: &Turn) {
