@@ -1,14 +1,15 @@
 //! Sets the limits of a pod's cgroups.
 //!
 //! ```text
-//! first, for each:  mark the old values and the new, raise memory.max
-//! then, for each:   move the line, lower memory.max, mark the new values alone
+//! from the pod inwards:  mark the old values and the new, raise memory.max
+//! and back out:          move the line, lower memory.max, mark the new values alone
 //! ```
 //!
-//! So the mark names whatever is ours wherever this is cut short, and no line moves before every
-//! margin is in place. `tests/model` tries each order in which others can come between these steps.
+//! So wherever this is cut short, the mark names whatever is ours and the pod has room for its
+//! containers, and no line moves before every margin is in place. `tests/model` tries each order in
+//! which others can come between these steps.
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, unless_gone};
 use crate::files::Files;
 use crate::limits::{Brake, Limits, Seen, swap_max};
 use crate::mark::Claims;
@@ -32,19 +33,36 @@ pub struct Setting {
 }
 
 /// Writes each setting; the pod's comes last. One that someone else has overtaken is left out, and
-/// so is a fall of `memory.max` that follows it or is no longer `is_wanted`. The next read shows that.
+/// so is any move of `memory.max` that counts on it: a rise before it, or a fall after it. A fall
+/// that is no longer `is_wanted` is left out too. The next read shows all that.
 ///
 /// This blocks while the kernel reclaims. No other write of these cgroups' marks may overlap it.
 pub fn write_pod(settings: &[(&dyn Files, Setting)], is_wanted: &dyn Fn() -> bool) -> Result<()> {
-    let begin = |&(cgroup, to)| unless_overtaken(Write::begin(cgroup, to));
-    let begun: Vec<Option<Write>> = settings.iter().map(begin).collect::<Result<_>>()?;
+    let mut begun = Vec::new();
+    for &(cgroup, to) in settings.iter().rev() {
+        let may_rise = begun.iter().all(Option::is_some);
+        begun.push(unless_overtaken(Write::begin(cgroup, to, may_rise))?);
+    }
     let mut is_whole = true;
-    for write in begun {
-        let may_fall = |to: Setting| (is_whole || to.may_kill) && is_wanted();
+    for (at, write) in begun.into_iter().rev().enumerate() {
+        let may_fall = |to: Setting| {
+            Ok(is_wanted() && (to.may_kill || (is_whole && all_fit(&settings[..=at])?)))
+        };
         let finished = write.map(|write| unless_overtaken(write.finish(&may_fall)));
         is_whole &= finished.transpose()?.flatten() == Some(true);
     }
     Ok(())
+}
+
+/// A container that was killed can still hold more than its limit: files in a tmpfs outlive it, and
+/// need the pod's room.
+fn all_fit(settings: &[(&dyn Files, Setting)]) -> Result<bool> {
+    for (cgroup, to) in settings {
+        if unless_gone(cgroup.read_load())?.is_none_or(|load| load.pinned > to.max) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 fn unless_overtaken<T>(result: Result<T>) -> Result<Option<T>> {
@@ -63,7 +81,7 @@ struct Write<'a> {
 }
 
 impl<'a> Write<'a> {
-    fn begin(cgroup: &'a dyn Files, to: Setting) -> Result<Self> {
+    fn begin(cgroup: &'a dyn Files, to: Setting, may_rise: bool) -> Result<Self> {
         let path = || cgroup.path().to_owned();
         // The kernel would round it down, and it would no longer match its mark.
         let is_unaligned = |size: &Bytes| size.0 == 0 || !size.0.is_multiple_of(page_size().0);
@@ -80,20 +98,27 @@ impl<'a> Write<'a> {
             (Brake::Off | Brake::Foreign(_), _) => Ok(None),
         };
         let line_now = line_now.map_err(|()| Error::Overtaken { path: path() })?;
+        let is_ours = |it: &Limits| it.max != it.by_kubelet;
         // A file with more from the kubelet stays: it is halfway through crun's two.
         let moves = |(_, it): &&(MaxFile, Limits)| {
-            it.by_kubelet == now.by_kubelet || it.max < Limit::Bytes(to.limit)
+            is_ours(it) || it.by_kubelet == now.by_kubelet || it.max < Limit::Bytes(to.limit)
         };
         let files = seen.0.iter().filter(moves);
         let (rising, falling): (Vec<_>, Vec<_>) = files
             .map(|(file, limits)| (*file, limits.max))
             .filter(|(_, value)| *value != max)
             .partition(|(_, value)| *value < max);
+        if !may_rise && !rising.is_empty() {
+            return Err(Error::Overtaken { path: path() });
+        }
 
-        let earlier = falling.first().or(rising.first());
+        // crun's two files can differ, and only a value of ours needs the mark.
+        let limits = seen.0.iter().map(|(_, limits)| limits);
+        let ours = limits.filter(|it| is_ours(it) && it.max != max);
+        let earlier = ours.map(|it| it.max).max().and_then(Limit::bytes);
         cgroup.write_mark(Some(Claims {
             lines: [to.line, line_now],
-            maxima: [Some(to.max), earlier.and_then(|(_, value)| value.bytes())],
+            maxima: [Some(to.max), earlier],
             // A release in the middle of this takes no raise off, so it cannot kill for that.
             limit: to.limit.max(now.limit.bytes().unwrap_or_default()),
             by_kubelet: to.by_kubelet.min(to.from),
@@ -110,13 +135,12 @@ impl<'a> Write<'a> {
     }
 
     /// Returns whether `memory.max` is as it should be.
-    fn finish(self, may_fall: &dyn Fn(Setting) -> bool) -> Result<bool> {
+    fn finish(self, may_fall: &dyn Fn(Setting) -> Result<bool>) -> Result<bool> {
         let Self { cgroup, to, .. } = self;
         if let Some(line) = to.line.filter(|_| to.line != self.line_now) {
             cgroup.write_high(Limit::Bytes(line))?;
         }
-        let falls = self.falling.is_empty()
-            || (may_fall(to) && (to.may_kill || cgroup.read_load()?.pinned <= to.max));
+        let falls = self.falling.is_empty() || may_fall(to)?;
         for (file, value) in self.falling.iter().filter(|_| falls) {
             swap_max(cgroup, *file, *value, Limit::Bytes(to.max))?;
         }
