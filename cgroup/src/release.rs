@@ -32,10 +32,24 @@ pub fn release_pod(
     let may_fall = writers == Writers::Alone && !lines.iter().any(has_failed);
     lines.extend(pod.map(|pod| {
         release(pod, writers, &|limit| {
-            Ok(may_fall && fits(pod, containers, limit)?)
+            Ok(may_fall && covers_raises(containers, limit)? && fits(pod, containers, limit)?)
         })
     }));
     lines
+}
+
+/// A container's raise stays, and may rest on the pod's margin if a write was cut short. Without one,
+/// the containers' limits are the kubelet's business: pod-level resources can be less than their sum.
+fn covers_raises(containers: &[&dyn Files], limit: Limit) -> Result<bool> {
+    let (mut needed, mut has_raise) = (0, false);
+    for cgroup in containers {
+        let read = || Seen::under(cgroup.read_mark()?, *cgroup);
+        if let Some(limits) = unless_gone(read())?.map(|seen| seen.in_force()) {
+            needed += limits.max.bytes().unwrap_or_default().0;
+            has_raise |= limits.max > limits.by_kubelet;
+        }
+    }
+    Ok(!has_raise || Limit::Bytes(Bytes(needed)) <= limit)
 }
 
 /// Files that a container wrote in its margin outlive it, and take its siblings' room.
