@@ -149,6 +149,14 @@ pub fn only_raises_left(pod: &Pod) -> Result<()> {
     })
 }
 
+/// No line, and every `memory.max` is the kubelet's, so that no mark claims anything.
+pub fn only_spent_marks_left(pod: &Pod) -> Result<()> {
+    let is_plain = |it: Level| it.high.is_none() && it.max == it.by_kubelet;
+    left(pod, "only the kubelet's limits", |it| {
+        is_plain(it.own) && is_plain(it.pod)
+    })
+}
+
 /// Beside an agent that may go on at any moment, the keeper leaves the marks and the pod's margin.
 pub fn only_marks_and_the_pods_margin_left(pod: &Pod) -> Result<()> {
     left(pod, "no line, and no margin on a container", |it| {

@@ -162,8 +162,13 @@ pub fn uninstall_at_any_step_leaves_nothing(cx: &Context) -> Result<()> {
     let cast = Cast::start(cx)?;
     faults::uninstall(cx)?;
     cast.is_let_go()?;
+    // Nobody is left to remove the raise's mark once the kubelet has caught up.
+    cx.declare(&cast.granted, |seen| {
+        seen.faults.agent = Agent::DownWithKeeper
+    });
     cx.mend()?;
-    expect::saved(cx, &cast.granted, APP)
+    expect::saved(cx, &cast.granted, APP)?;
+    expect::only_spent_marks_left(&cast.granted)
 }
 
 /// A release with the first brake kept its line on the container's cgroup, under a mark of
