@@ -14,7 +14,7 @@ use super::pod::Pod;
 use super::pod_state::{Ending, PodState, items};
 use super::quantity::{PAGE, bytes};
 use super::record::Cgroup;
-use super::sample::Level;
+use super::sample::{Level, Sample};
 use super::terms::terms;
 
 const BASELINE: &str = "memlift.io/baseline";
@@ -77,6 +77,8 @@ fn observations(
 
     let ends = pod.cgroups().into_iter().filter_map(|run| run.gone);
     let first_end = ends.min_by(f64::total_cmp);
+    let names = pod.original.container_names();
+    let runs_by_container: Vec<_> = names.map(|name| pod.runs(name)).collect();
     let mut all: Vec<Observation> = Vec::new();
     for at in times.into_iter().filter(|at| *at <= end) {
         let Some((_, state)) = versions.iter().rfind(|(since, _)| *since <= at) else {
@@ -93,7 +95,7 @@ fn observations(
                         run,
                         number,
                         at,
-                        accepted(state),
+                        accepted(state, at, &runs_by_container),
                         first_end.is_some_and(|end| end <= at),
                     )
                 })
@@ -189,9 +191,27 @@ fn is_behind(state: &PodState) -> bool {
     limits(state).any(|(spec, status)| spec != status) || state.container_names().any(lags)
 }
 
-/// The most that the kubelet may have given the pod.
-fn accepted(state: &PodState) -> u64 {
-    limits(state).map(|(spec, status)| spec.max(status)).sum()
+/// The most that the kubelet may have given the pod, with room for its containers' early raises.
+/// Each of those is checked by itself.
+fn accepted(state: &PodState, at: Time, runs_by_container: &[Vec<Cgroup>]) -> u64 {
+    let early = |run: &Cgroup| {
+        let own = sample_at(run, at)?.own;
+        Some(own.limit.filter(|_| own.limit > own.by_kubelet)? + PAGE)
+    };
+    let containers = limits(state).zip(runs_by_container);
+    containers
+        .map(|((spec, status), runs)| {
+            runs.iter()
+                .filter_map(early)
+                .fold(spec.max(status), u64::max)
+        })
+        .sum()
+}
+
+fn sample_at(run: &Cgroup, at: Time) -> Option<Sample> {
+    let taken = run.samples.partition_point(|sample| sample.at <= at);
+    let latest = run.samples[..taken].last().copied();
+    latest.filter(|_| run.gone.is_none_or(|gone| at < gone))
 }
 
 fn cgroup_at(
@@ -201,14 +221,7 @@ fn cgroup_at(
     accepted: u64,
     has_ended_run: bool,
 ) -> Option<shared::Cgroup> {
-    let index = run
-        .samples
-        .partition_point(|sample| sample.at <= at)
-        .checked_sub(1)?;
-    let sample = run
-        .gone
-        .is_none_or(|gone| at < gone)
-        .then_some(run.samples[index])?;
+    let sample = sample_at(run, at)?;
     // The runtime sets the limit a moment after it makes the directory.
     let own = level(sample.own)?;
     let pod = level(sample.pod).map(|limits| PodCgroup {
