@@ -2,7 +2,7 @@
 .NOTPARALLEL:
 .PHONY: help demo test test-long lint build unit e2e bench image manifest need-all need-lab
 
-# Run by its path, so that nothing is compiled while the guest runs.
+# Run by its path, so that it neither compiles nor waits for cargo's lock.
 E2E = $(or $(CARGO_TARGET_DIR),target)/debug/e2e
 
 help:
@@ -11,7 +11,10 @@ help:
 demo: need-lab image ## send one burst through a pod with memlift and a pod without (root)
 	cargo run -p memlift-e2e --bin demo
 
-test: need-all lint build unit e2e ## everything that CI runs: lint, unit and e2e (root)
+# A machine's first lab is mostly downloads, and a running lab leaves a third of two cores idle.
+test: need-all ## everything that CI runs: unit, e2e and lint (root)
+	scripts/beside.sh 'tests/lab/lab build' $(MAKE) --no-print-directory build unit
+	scripts/beside.sh 'nice -n 19 $(MAKE) --no-print-directory lint' $(E2E) '$(or $(ONLY),quick::)'
 
 test-long: need-lab build ## the wide simulator run, installs outside the checkout, and the slow end-to-end tests (root)
 	@scripts/require.sh tools prometheus
@@ -32,7 +35,6 @@ lint: ## check the Rust code, the scripts, the chart, the alerts and the workflo
 	scripts/lint-metrics.sh
 	scripts/lint-workflows.sh
 	cargo clippy --workspace --all-targets --locked -- -D warnings
-	cargo check --workspace --all-targets --locked
 
 # Every cargo command of `make test` selects the whole workspace with its tests. Another selection
 # would give the dependencies other features, and compile them again.

@@ -2,6 +2,9 @@
 # Renders the chart with good and bad values, and checks what comes out. Needs no cluster.
 source "$(dirname "$0")/common.sh"
 
+# Each helm lives for a moment, and would spend a quarter of it collecting garbage.
+export GOGC=off
+
 checks=0 failures=0
 work=$(mktemp -d)
 trap 'rm -r "$work"' EXIT
