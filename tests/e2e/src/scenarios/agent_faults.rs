@@ -254,6 +254,18 @@ pub fn upgrade_from_the_previous_release_during_an_early_raise_kills_nothing(
     expect::kernel(&pod, APP, "to keep its raise and its memory", 10, |it| {
         it.own.is_granted(first) && it.own.current >= 300 * MIB
     })?;
+    expect::kernel(&pod, APP, "to have its raise in its mark", 10, |it| {
+        it.own.by_kubelet == Some(256 * MIB) && it.pod.by_kubelet == Some(288 * MIB)
+    })?;
+    // The previous release kept no record of an early raise.
+    let marked = now();
+    cx.declare_always(&pod, move |seen| {
+        let is_unrecorded = seen.at.as_secs_f64() < marked;
+        let own = seen.cgroup.as_mut().map(|it| &mut it.own);
+        if let Some(own) = own.filter(|it| is_unrecorded && it.limit == first - PAGE) {
+            (own.by_kubelet, own.marked) = (256 * MIB, true);
+        }
+    });
 
     cx.mend()?;
     expect::spec_equals_kernel(&pod)?;
