@@ -222,6 +222,16 @@ mod with_a_loss_that_the_ledger_misses {
         }
     }
 
+    fn lowering_undone() -> Story {
+        Story {
+            acts: &[Resize(LOW), Resize(HIGH)],
+            loads: [&[400], &[]],
+            races: &[KubeletOverwritten, Growth, PodLeftShort, StatusBehind],
+            may_stay_lost: true,
+            ..lowering()
+        }
+    }
+
     #[test]
     fn a_raise_meets_the_keeper_the_kubelet_systemd_and_a_crash() {
         holds(Story {
@@ -247,8 +257,17 @@ mod with_a_loss_that_the_ledger_misses {
     }
 
     #[test]
-    fn both_gaps_are_real() {
-        for story in [raise_beside_the_keeper(), lowering_with_a_crash()] {
+    fn a_lowering_is_undone() {
+        holds(lowering_undone());
+    }
+
+    #[test]
+    fn each_gap_is_real() {
+        for story in [
+            raise_beside_the_keeper(),
+            lowering_with_a_crash(),
+            lowering_undone(),
+        ] {
             breaks(
                 "the agent repairs",
                 Story {
