@@ -111,19 +111,10 @@ fn of_pod(ledger: &Ledger, containers: [Wanted; 2], sample: &Sample) -> (Wanted,
         Bytes::ZERO
     };
     let limit = (app.limit + side.limit + left).max(ledger.by_kubelet());
-    // A margin that is on its way out still needs room while it is in use, and while a sibling's
-    // rises, because every rise is written before any fall.
-    let now = |at: usize| sample.limits[at].max.nearest_mib();
-    let next = |at: usize| containers[at].limit + containers[at].margin;
+    // A margin that is on its way out keeps its room until a sample shows that it has gone.
     let room = |at: usize| {
-        let is_in_use = sample.pinned[at] > next(at) && containers[at].fall == Fall::IfItFits;
-        let stays = is_in_use || next(1 - at) > now(1 - at);
-        let most = if stays {
-            now(at).max(next(at))
-        } else {
-            next(at)
-        };
-        most - containers[at].limit
+        let in_kernel = sample.limits[at].max - sample.limits[at].limit.max(containers[at].limit);
+        in_kernel.nearest_mib().max(containers[at].margin)
     };
     let margin = room(0) + room(1);
     let wanted = Wanted {

@@ -60,14 +60,16 @@ pub(crate) fn agent_repairs(story: &Story, world: &World) -> bool {
     let specs = [scene.spec, SIDE_LIMIT, scene.spec + SIDE_LIMIT];
     let mut world = world.clone();
     (0..TURNS).for_each(|_| world.take_turn(story));
-    if story.may_stay_lost && world.kernel.has_loss() {
+    let has_loss = world.kernel.has_loss();
+    if story.may_stay_lost && has_loss {
         return true;
     }
     let is_served = |id: Id| {
         let cgroup = &world.kernel[id];
         let is_lending = matches!(scene.brakes[id as usize], Brake::Lending(_));
         !cgroup.is_populated
-            || (cgroup.max() >= specs[id as usize] && (!is_lending || cgroup.high.is_some()))
+            || (!cgroup.max().is_under(specs[id as usize])
+                && (!is_lending || cgroup.high.is_some()))
     };
     if !CONTAINERS.into_iter().all(is_served) || is_short(&world) {
         return false;
@@ -85,13 +87,11 @@ pub(crate) fn agent_repairs(story: &Story, world: &World) -> bool {
     ALL.into_iter().all(|id| {
         let (cgroup, spec) = (&world.kernel[id], specs[id as usize]);
         let own = cgroup.file(OWN);
-        // The status does not show the pod's cgroup, so a lost raise of that is made up for by one
-        // of memlift's own, under its mark.
-        let is_made_up = id == Id::Pod && cgroup.is_lost && own.value < spec;
-        let is_spec = if is_made_up {
-            !own.value.is_under(spec)
+        // Where the ledger has not seen the loss of a raise, one of memlift's own makes up for it.
+        let is_spec = if cgroup.mark.is_some() {
+            has_loss && own.value <= spec && !own.value.is_under(spec)
         } else {
-            cgroup.mark.is_none() && cgroup.max() == spec
+            cgroup.max() == spec
         };
         // If the kubelet has skipped its write, systemd will bring an old limit back. That may be
         // only a lost raise of the pod, inside which the containers' limits still bind.

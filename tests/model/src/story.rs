@@ -65,8 +65,8 @@ pub struct Story {
     pub write_backs: u8,
     /// Exactly those that occur.
     pub races: &'static [Race],
-    /// Whether a kubelet's write may stay lost. The ledger restores only one that it is waiting for.
-    /// The README lists those that it misses.
+    /// Whether a kubelet's write may stay lost. A new agent cannot tell a lost lowering from a limit
+    /// that someone has set by hand.
     pub may_stay_lost: bool,
     pub sabotage: Option<Sabotage>,
 }

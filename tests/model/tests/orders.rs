@@ -199,7 +199,7 @@ mod with_the_kubelet {
     }
 }
 
-/// In these, one can stay lost: see [`Story::may_stay_lost`]. All else holds.
+/// In these, a loss can escape the ledger.
 mod with_a_loss_that_the_ledger_misses {
     use super::*;
 
@@ -208,27 +208,7 @@ mod with_a_loss_that_the_ledger_misses {
             turns: Some(1),
             sweeps: 1,
             races: &[KubeletOverwritten, AgentOverwritten],
-            may_stay_lost: true,
             ..raise()
-        }
-    }
-
-    fn lowering_with_a_crash() -> Story {
-        Story {
-            crashes: 1,
-            races: &[KubeletOverwritten, PodLeftShort, StatusBehind],
-            may_stay_lost: true,
-            ..lowering()
-        }
-    }
-
-    fn lowering_undone() -> Story {
-        Story {
-            acts: &[Resize(LOW), Resize(HIGH)],
-            loads: [&[400], &[]],
-            races: &[KubeletOverwritten, Growth, PodLeftShort, StatusBehind],
-            may_stay_lost: true,
-            ..lowering()
         }
     }
 
@@ -252,30 +232,27 @@ mod with_a_loss_that_the_ledger_misses {
     }
 
     #[test]
-    fn a_lowering_meets_a_crash() {
-        holds(lowering_with_a_crash());
-    }
-
-    #[test]
     fn a_lowering_is_undone() {
-        holds(lowering_undone());
+        holds(Story {
+            acts: &[Resize(LOW), Resize(HIGH)],
+            loads: [&[400], &[]],
+            races: &[KubeletOverwritten, Growth, PodLeftShort, StatusBehind],
+            ..lowering()
+        });
     }
 
     #[test]
-    fn each_gap_is_real() {
-        for story in [
-            raise_beside_the_keeper(),
-            lowering_with_a_crash(),
-            lowering_undone(),
-        ] {
-            breaks(
-                "the agent repairs",
-                Story {
-                    may_stay_lost: false,
-                    ..story
-                },
-            );
-        }
+    fn a_lowering_that_is_lost_just_before_a_crash_stays_lost_and_all_else_holds() {
+        let story = Story {
+            crashes: 1,
+            races: &[KubeletOverwritten, PodLeftShort, StatusBehind],
+            ..lowering()
+        };
+        breaks("the agent repairs", story);
+        holds(Story {
+            may_stay_lost: true,
+            ..story
+        });
     }
 }
 

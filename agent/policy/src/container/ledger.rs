@@ -125,34 +125,33 @@ impl Ledger {
         self.read(by_kubelet, facts.kernel);
 
         // The kubelet applies resizes in order.
-        let applied = self
-            .outstanding
-            .iter()
-            .position(|(it, _)| self.is_written(it.limit));
+        let mut outstanding = self.outstanding.iter();
+        let applied = outstanding.position(|(it, _)| self.is_written(it.limit));
         if has_written {
-            self.outstanding
-                .drain(..applied.unwrap_or(self.outstanding.len()));
+            let overtaken = applied.unwrap_or(self.outstanding.len());
+            self.outstanding.drain(..overtaken);
         }
-        let is_owed = has_written && progress != Progress::Done && self.drift() != Drift::None;
-        let is_listed = self
-            .outstanding
-            .last()
-            .is_some_and(|it| it.0.limit == accepted);
-        if (is_new || is_owed || progress == Progress::Rewriting) && !is_listed {
+        let is_owed = match progress {
+            // A stranger's value, or a resize that memlift has yet to hear of.
+            Progress::Done => false,
+            Progress::Rewriting => true,
+            _ => has_written && self.drift() != Drift::None,
+        };
+        let last = self.outstanding.last().map(|(it, _)| it.limit);
+        if (is_new || is_owed) && last != Some(accepted) {
             self.outstanding.push((facts.accepted, facts.author));
         }
         if matches!(progress, Progress::Deferring | Progress::Done) {
-            self.outstanding
-                .drain(..self.outstanding.len().saturating_sub(1));
+            let earlier = self.outstanding.len().saturating_sub(1);
+            self.outstanding.drain(..earlier);
         }
         let is_in_kernel = (self.outstanding.first()).map(|(it, _)| self.is_written(it.limit));
+        let is_reported = facts.reported.map(|it| self.exact(it)) == Some(accepted);
         match (is_in_kernel, progress, facts.kernel) {
             (None, ..) | (_, Progress::Halfway | Progress::Rewriting, _) => {}
             // The kernel has no compare-and-swap, so memlift has written over the kubelet's write.
-            (Some(false), Progress::Done, Some(_))
-                if facts.reported.map(|it| self.exact(it)) == Some(accepted) =>
-            {
-                self.read(accepted, facts.kernel);
+            (Some(false), Progress::Done, Some(_)) if is_reported => {
+                self.read(accepted, facts.kernel)
             }
             (Some(true), ..) | (_, Progress::Done, _) => _ = self.outstanding.remove(0),
             (Some(false), ..) => {}

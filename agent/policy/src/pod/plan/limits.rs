@@ -9,7 +9,7 @@ use super::brakes::{NextBrake, Tripwire};
 use super::situation::Situation;
 use crate::container::brake::State;
 use crate::container::ledger::{Ledger, Wanted};
-use crate::io::{CgroupId, Fall, Write};
+use crate::io::{CgroupId, Fall, Limits, Write};
 use crate::pod::pod_level;
 
 /// Those that change anything. The pod's comes last, so that the end of a hold kills the container
@@ -71,16 +71,18 @@ fn of_pod(limit: Bytes, brakes: &[NextBrake]) -> Wanted {
     };
     let going_back = on().map(|next| (next.container, next.limit - next.bound));
     let going_back = pod_level::combined(going_back);
+    // A margin that is on its way out keeps its room until a sample shows that it has gone.
+    let margin = |next: &NextBrake| {
+        let Limits { max, limit, .. } = next.run.sample.limits;
+        let in_kernel = max - limit.max(next.limit);
+        in_kernel.nearest_mib().max(next.brake.margin())
+    };
     // Its own line holds a container in its margin. The pod's would hold its siblings too.
-    let in_margin = brakes
-        .iter()
-        .filter(|next| brakes.len() > 1 && next.is_in_margin());
-    let in_use =
-        |next: &NextBrake| (next.run.sample.limits.max - next.limit).max(next.brake.margin());
-    let in_use: Bytes = in_margin.map(in_use).sum();
+    let is_apart = |next: &&NextBrake| brakes.len() > 1 && next.is_in_margin();
+    let in_use: Bytes = brakes.iter().filter(is_apart).map(margin).sum();
     Wanted {
         limit,
-        margin: on().map(|next| next.brake.margin()).sum(),
+        margin: brakes.iter().map(margin).sum(),
         line: (on().map(slack).max()).map(|slack| limit + in_use - going_back - slack),
         fall: Fall::IfItFits,
     }
