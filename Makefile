@@ -5,6 +5,9 @@
 # Run by its path, so that it neither compiles nor waits for cargo's lock.
 E2E = $(or $(CARGO_TARGET_DIR),target)/debug/e2e
 
+# Under its own name, `make -n` would run the whole line, and with it the lab.
+SUBMAKE = $(MAKE) --no-print-directory
+
 help:
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "make %-10s %s\n", $$1, $$2 }'
 
@@ -13,8 +16,8 @@ demo: need-lab image ## send one burst through a pod with memlift and a pod with
 
 # A machine's first lab is mostly downloads, and a running lab leaves a third of two cores idle.
 test: need-all ## everything that CI runs: unit, e2e and lint (root)
-	scripts/beside.sh 'tests/lab/lab build' $(MAKE) --no-print-directory build unit
-	scripts/beside.sh 'nice -n 19 $(MAKE) --no-print-directory lint' $(E2E) '$(or $(ONLY),quick::)'
+	scripts/beside.sh 'tests/lab/lab build' $(SUBMAKE) build unit
+	scripts/beside.sh 'nice -n 19 $(SUBMAKE) lint' $(E2E) '$(or $(ONLY),quick::)'
 
 test-long: need-lab build ## the wide simulator run, installs outside the checkout, and the slow end-to-end tests (root)
 	@scripts/require.sh tools prometheus
