@@ -38,6 +38,7 @@ lint: ## check the Rust code, the scripts, the chart, the alerts and the workflo
 	scripts/lint-metrics.sh
 	scripts/lint-workflows.sh
 	cargo clippy --workspace --all-targets --locked -- -D warnings
+	cargo check --workspace --all-targets --locked
 
 # Every cargo command of `make test` selects the whole workspace with its tests. Another selection
 # would give the dependencies other features, and compile them again.
