@@ -335,7 +335,7 @@ pub struct Faults {
 }
 
 impl Faults {
-    pub(crate) fn rules_out_repair(&self) -> bool {
+    pub fn rules_out_repair(&self) -> bool {
         self.repair_blocked || self.fully_booked
     }
 

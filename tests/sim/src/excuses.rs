@@ -1,7 +1,7 @@
 //! The states in which a check asks less of memlift than its invariant does. `docs/safety.md` names
 //! each, and every survey counts the histories that reach it.
 
-use memlift_invariants::{Fit, Limits, Observation, PodCgroup};
+use memlift_invariants::{Limits, Observation, PodCgroup};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Excuse {
@@ -9,7 +9,7 @@ pub enum Excuse {
     CgroupsFailed,
     /// A raise is in the kernel ahead of the kubelet, and no write could take it out.
     RaiseStuckInKernel,
-    /// The kubelet has left the pod's limit wrong, and no resize can be had to repair that.
+    /// The kubelet has left the pod's limit wrong for over a minute, with no resize to be had.
     RepairBlocked,
     /// The pod's `memory.max` is above the kubelet's, for files that an ended run has left.
     FilesKeepPodRaised,
@@ -22,19 +22,16 @@ impl Excuse {
         let (cgroup, faults) = (seen.cgroup.unwrap_or_default(), seen.faults);
         let PodCgroup {
             limits,
-            fit,
             left_files,
             accepted,
             ..
         } = cgroup.pod.unwrap_or_default();
         let is_early = |it: Limits| it.limit > it.by_kubelet;
         let is_stuck = faults.cgroups_unusable && (is_early(cgroup.own) || is_early(limits));
-        let is_blocked = fit != Fit::HasRoom && (faults.repair_blocked || faults.fully_booked);
         let is_kept = limits.limit > accepted || (limits.max > accepted && limits.high.is_none());
         [
             (faults.writes_fail, Self::CgroupsFailed),
             (is_stuck, Self::RaiseStuckInKernel),
-            (is_blocked, Self::RepairBlocked),
             (is_kept && left_files > 0, Self::FilesKeepPodRaised),
         ]
         .into_iter()

@@ -58,6 +58,8 @@ pub(crate) struct Witness {
     outgrown: bool,
     /// Whether memlift has raised it while it was not running, which can leave the pod's cgroup small.
     raised_while_down: bool,
+    /// Since when the pod's limit has been wrong, with nothing that could repair it.
+    unfit_since: Option<Duration>,
     /// By how much more memlift has raised its limit than its request, since anyone else's resize.
     pub(crate) overcommitted: u64,
 }
@@ -73,6 +75,7 @@ impl Default for Witness {
             changed: Duration::ZERO,
             outgrown: false,
             raised_while_down: false,
+            unfit_since: None,
             overcommitted: 0,
         }
     }
@@ -126,6 +129,14 @@ impl World<'_> {
         });
         let verdict = witness.checker.observe(&seen);
         self.record.excuses.extend(Excuse::of(&seen));
+        let since = witness.unfit_since.take();
+        if since.is_some_and(|at| seen.at > at + Tolerances::EXACT.drift) {
+            self.record.excuses.insert(Excuse::RepairBlocked);
+        }
+        let in_pod = seen.cgroup.and_then(|it| it.pod);
+        if in_pod.is_some_and(|it| it.fit != Fit::HasRoom) && seen.faults.rules_out_repair() {
+            witness.unfit_since = since.or(Some(seen.at));
+        }
         self.report(slot, verdict);
     }
 

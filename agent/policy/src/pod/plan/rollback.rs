@@ -23,6 +23,11 @@ pub(super) fn change(situation: &Situation, urge: Urge) -> Option<Change> {
     if drift == Drift::None || (drift == Drift::SpecBelow && pod.view.is_applied()) {
         return None;
     }
+    // A raise that lands just after its rollback is kept only for a container that may be using it.
+    let is_at_risk = |it: &Container| it.run().is_some() && it.drift() == Drift::SpecBelow;
+    if !pod.resize.is_open() && !pod.containers.iter().any(is_at_risk) {
+        return None;
+    }
     // Only a limit that falls can hurt, or be refused by Kubernetes 1.33.
     let can_undo = pod.drift_by(Author::Memlift) != Drift::SpecAbove
         || (node.can_lower() && grant::can_take_back(pod));

@@ -241,3 +241,20 @@ fn new_agent_keeps_an_early_raise_in_the_pod_whether_or_not_it_knows_whose_that_
         assert_eq!(raised.runs.len(), matched);
     }
 }
+
+#[test]
+fn raise_that_lands_after_its_rollback_is_put_back_only_for_a_container_that_runs() {
+    let change = |runs: usize| {
+        let mut scene = Scene::new(&[(256, 50)]);
+        scene
+            .resize(0, 400, Owner::Memlift)
+            .kubelet_applies()
+            .observe(2.0);
+        scene.sample.runs.truncate(runs);
+        scene.resize(0, 256, Owner::Memlift).observe(3.0).change()
+    };
+    assert_eq!(
+        [1, 0].map(change),
+        [Some(Change::GiveUp(RollbackReason::Needed)), None]
+    );
+}
