@@ -159,13 +159,26 @@ pub(crate) enum Room {
     /// Nor can that, but a pod can still use what it has booked already.
     OnlyPrepaid,
     Full,
+    /// The node's memory cannot be read.
+    Unknown,
 }
 
 impl Room {
     pub(crate) fn allows(self, backing: Backing, prepaid: Bytes) -> bool {
-        self == Self::Left
-            || (self == Self::OnlyOvercommit && backing != Backing::Required)
-            || (self != Self::Full && prepaid >= SMALLEST_STEP)
+        match self {
+            Self::Left => true,
+            Self::OnlyOvercommit if backing != Backing::Required => true,
+            Self::OnlyOvercommit | Self::OnlyPrepaid => prepaid >= SMALLEST_STEP,
+            Self::Full | Self::Unknown => false,
+        }
+    }
+
+    /// For a pod that it does not allow a raise.
+    pub(crate) fn blocker(self) -> Blocker {
+        match self {
+            Self::Unknown => Blocker::CgroupUnreadable,
+            _ => Blocker::NodeFull,
+        }
     }
 }
 

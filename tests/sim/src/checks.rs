@@ -9,7 +9,7 @@ use memlift_policy::CallKind;
 
 use crate::generate::Climate;
 use crate::judge::Verdict;
-use crate::record::{Move, Resize};
+use crate::record::{Death, Move, Resize};
 use crate::units::{MIB, millis};
 use crate::workload::Files;
 
@@ -110,6 +110,14 @@ impl Verdict<'_> {
             return None;
         }
         if let Some(&(at, death)) = record.deaths.first() {
+            // Nothing may slow a container that has never outgrown its baseline, so its first burst
+            // can outrun a lowering to that. It dies as it would without memlift.
+            let control = self.without.pods[pod].containers[index].deaths.first();
+            let lowerings = record.moves(Move::Lowering);
+            let sent = lowerings.iter().rfind(|it| it.at < at).zip(control);
+            if death == Death::LateLowering && sent.is_some_and(|(it, (died, _))| it.at < *died) {
+                return None;
+            }
             return Some(Failure {
                 check: Check::Saved,
                 pod,

@@ -222,7 +222,8 @@ impl World<'_> {
             && !pod.last_call_failed;
         let calls = &self.record.pods[index].calls;
         let is_awaited = calls.iter().any(|(_, kind)| *kind == CallKind::Resize)
-            || pod.containers.iter().any(is_early);
+            || pod.containers.iter().any(is_early)
+            || pod.controls.limit > pod.actuated;
         if is_done || !is_awaited {
             Kubelet::CaughtUp
         } else {

@@ -15,7 +15,7 @@ use std::collections::BTreeSet;
 use memlift_api::{Blocker, Bytes, History, OvercommitSnapshot, Snapshot, Why};
 
 use crate::config::Config;
-use crate::context::{Support, Turn};
+use crate::context::{Room, Support, Turn};
 use crate::io::{
     Action, ApiServer, CallKind, Features, Input, LogLine, NodeSample, NodeView, Outcome, Phase,
     PodUid, PodView, Role,
@@ -48,8 +48,6 @@ pub struct Node {
     turn: Turn,
     cluster: Cluster,
     api_health: ApiHealth,
-    /// Set while its memory cannot be read.
-    unreadable: Option<Blocker>,
     pods: Pods,
     reserve: Option<Reserve>,
     next_round: NextRound,
@@ -65,7 +63,6 @@ impl Node {
             turn: Turn::new(config, Support::Unknown),
             cluster: Cluster::default(),
             api_health: ApiHealth::default(),
-            unreadable: None,
             pods: Pods::default(),
             reserve: None,
             next_round: NextRound::Due(Moment::default()),
@@ -94,12 +91,11 @@ impl Node {
             Input::PodSampled(uid, reading) => {
                 pods.update(&uid, turn, |pod, turn| pod.handle_reading(reading, turn));
             }
-            Input::NodeSampled(memory) => {
-                self.unreadable = None;
-                self.run_round(memory);
-            }
+            Input::NodeSampled(memory) => self.run_round(memory),
             Input::NodeUnreadable => {
-                self.unreadable = Some(Blocker::CgroupUnreadable);
+                if std::mem::replace(&mut turn.node.room, Room::Unknown) != Room::Unknown {
+                    pods.step_all(turn);
+                }
                 self.next_round = NextRound::Due(now + ROUND_PERIOD_WHEN_FULL);
                 self.waiting.clone_from(&pods.claimants);
             }
@@ -257,7 +253,6 @@ impl Node {
         let turn = &mut self.turn;
         let support = Support::of(&turn.node.config.cgroups, api_server, view);
         let outage = self.api_health.is_down().then_some(Blocker::ApiUnreachable);
-        let outage = outage.or(self.unreadable);
         turn.node.readiness = view.readiness;
         let features = Features::of(api_server, view);
         let is_as_capable = (&support, features) == (&turn.node.support, turn.node.features);

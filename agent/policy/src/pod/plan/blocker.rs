@@ -32,7 +32,7 @@ pub(super) fn blocker(
         .or(pod.baselines.call.blocker().filter(lacks_baseline))
         .or(pod.resize.blocker(now))
         .or(is_overruled(pod).then_some(Blocker::ForeignResize))
-        .or((!pod.has_room(node) && needs_more).then_some(Blocker::NodeFull))
+        .or((!pod.has_room(node) && needs_more).then_some(node.room.blocker()))
 }
 
 /// What stops a lowering, and its rollback, as well as a raise.

@@ -4,7 +4,7 @@ use memlift_api::Bytes;
 
 use crate::container::ledger::{Author, Drift, Ledger};
 use crate::container::{Container, line};
-use crate::context::Turn;
+use crate::context::{Room, Turn};
 use crate::io::Phase;
 use crate::pod::resize::{Kind, State};
 use crate::pod::state::PodState;
@@ -16,6 +16,7 @@ pub(super) fn granted(container: &Container, pod: &PodState, turn: &Turn) -> Opt
     let is_in_doubt = pod.view.objection().is_some()
         || pod.resize.was_infeasible()
         || turn.node.infeasible.contains(&pod.view.qos);
+    let has_room = turn.node.room != Room::Unknown && accepted - limit <= turn.node.real_room;
     let (is_asked_for, is_called_off) = match ledger.author() {
         Author::Memlift => (
             matches!(
@@ -29,7 +30,7 @@ pub(super) fn granted(container: &Container, pod: &PodState, turn: &Turn) -> Opt
         ),
         // Nobody has checked that the node has room for it.
         Author::Other => (
-            container.demand().is_some() && accepted - limit <= turn.node.real_room,
+            container.demand().is_some() && has_room,
             pod.view.objection().is_some(),
         ),
     };

@@ -258,3 +258,13 @@ fn raise_that_lands_after_its_rollback_is_put_back_only_for_a_container_that_run
         [Some(Change::GiveUp(RollbackReason::Needed)), None]
     );
 }
+
+#[test]
+fn lowering_keeps_its_line_while_the_nodes_memory_cannot_be_read() {
+    let mut scene = raised_early();
+    scene.kubelet_applies().pin(0, 50).observe(3.0).settle();
+    scene.turn.node.room = Room::Unknown;
+    assert_eq!(blocker(&scene), Some(Blocker::CgroupUnreadable));
+    let (_, line) = scene.resize(0, 256, Owner::Memlift).observe(4.0).cgroups()[0];
+    assert!(line.is_some_and(|line| line < 256), "{line:?}");
+}
