@@ -114,7 +114,9 @@ impl PodState {
     ) -> Option<Bytes> {
         let (now, least) = (self.cgroup.ledger()?.limit(), self.cgroup.least_limit()?);
         let needed = self.total(&limit_of);
-        let is_certain = self.is_settled() || least.is_under(self.running_total(&limit_of));
+        let is_certain = self.is_settled()
+            || !self.unmatched.is_empty()
+            || least.is_under(self.running_total(&limit_of));
         let limit = match is_certain && least.is_under(needed) {
             true if self.may_be_written(turn) => needed,
             true => needed.min(now),

@@ -16,6 +16,7 @@ pub(super) fn change(situation: &Situation) -> Option<Change> {
     } else if pod.eligibility.intent == Intent::Out
         && !pod.containers.iter().any(Container::is_raised)
         && !pod.is_busy()
+        && pod.cgroup.limits().is_none_or(|it| it.max == it.by_kubelet)
     {
         // Only a sample shows whether a lowering has landed. A restart can still have the old limit.
         let has_landed =

@@ -268,3 +268,25 @@ fn lowering_keeps_its_line_while_the_nodes_memory_cannot_be_read() {
     let (_, line) = scene.resize(0, 256, Owner::Memlift).observe(4.0).cgroups()[0];
     assert!(line.is_some_and(|line| line < 256), "{line:?}");
 }
+
+#[test]
+fn early_raise_lifts_the_pod_beside_siblings_that_no_status_names_yet() {
+    let mut scene = Scene::new(&[(512, 500), (256, 50), (256, 50)]);
+    for container in &mut scene.view.containers[1..] {
+        container.status.state = RunState::Waiting;
+    }
+    scene.restart_agent().pin(0, 520).observe(2.0).settle();
+    let cgroups = scene.resize(0, 1024, Owner::Memlift).observe(2.1).cgroups();
+    assert_eq!([cgroups[0].0, cgroups[3].0], [1024, 1536]);
+}
+
+#[test]
+fn opted_out_pod_keeps_its_baseline_until_its_own_cgroup_has_nothing_of_memlifts() {
+    let mut scene = Scene::new(&[(256, 50)]);
+    scene.view.annotations.remove("memlift.io/enabled");
+    let in_pod = scene.sample.limits.as_mut().unwrap();
+    (in_pod.limit, in_pod.max) = (mib(512), mib(512));
+    assert_eq!(scene.observe(2.0).change(), None);
+    scene.settle();
+    assert_eq!(scene.observe(3.0).change(), Some(Change::Store(None)));
+}
