@@ -29,7 +29,7 @@ pub(crate) fn observe(ledgers: Option<&[Ledger; 3]>, view: View, sample: &Sample
         Progress::Unknown
     };
     let specs = [view.spec, SIDE_LIMIT, view.spec + SIDE_LIMIT];
-    let of_pod = Some(view.status + SIDE_LIMIT).filter(|it| *it < pod);
+    let of_pod = Some(pod.min(view.status + SIDE_LIMIT));
     let reported = [Some(view.status), Some(SIDE_LIMIT), of_pod];
     std::array::from_fn(|at| {
         let facts = Facts {

@@ -53,9 +53,10 @@ impl PodCgroup {
         self.lent_to_files = self.lent_to_files.min(most).nearest_mib();
     }
 
+    /// Without a status to go by, nothing is awaited of the kubelet.
     pub(super) fn observe(&mut self, facts: Facts) {
         match &mut self.ledger {
-            Some(ledger) if facts.kernel.is_some() => ledger.observe(facts),
+            Some(ledger) if facts.reported.is_some() => ledger.observe(facts),
             ledger => *ledger = facts.kernel.map(|_| Ledger::new(facts)),
         }
     }

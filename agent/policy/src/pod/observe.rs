@@ -193,7 +193,7 @@ fn ledgers(pod: &mut PodState, turn: &Turn) {
         accepted: PendingLimit { limit, line: limit },
         author: Author::Other,
         // A pod that the kubelet has left small needs more than a write: see `repair`.
-        reported: Some(reported).filter(|it| Some(*it) < written && is_in_order),
+        reported: written.min(Some(reported)).filter(|_| is_in_order),
         kernel,
         progress: progress(pod.is_settled()),
         page: turn.node.config.page_size,

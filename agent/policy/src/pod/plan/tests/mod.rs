@@ -290,3 +290,18 @@ fn opted_out_pod_keeps_its_baseline_until_its_own_cgroup_has_nothing_of_memlifts
     scene.settle();
     assert_eq!(scene.observe(3.0).change(), Some(Change::Store(None)));
 }
+
+#[test]
+fn pods_lowering_is_taken_for_lost_unless_a_restart_can_have_applied_it() {
+    let pod_max = |restarts: bool| {
+        let mut scene = Scene::new(&[(512, 50)]);
+        scene.resize(0, 256, Owner::Other).observe(2.0);
+        if restarts {
+            let run = scene.sample.runs.remove(0);
+            scene.observe(3.0).sample.runs.push(run);
+        }
+        scene.kubelet_applies().sample.limits = Some(Limits::plain(mib(512)));
+        scene.observe(4.0).cgroups()[1].0
+    };
+    assert_eq!([false, true].map(pod_max), [256, 512]);
+}
