@@ -1,5 +1,7 @@
 //! Other people's limits on memory: what `doctor` and `status` say beforehand, and what then happens.
 
+use memlift_invariants::Tolerances;
+
 use super::command_line::{in_namespace, memlift};
 use super::giving_back::returns_to_baseline;
 use super::refusals::set_quota;
@@ -219,6 +221,8 @@ pub fn policy_that_misses_resizes_is_found_and_the_raise_goes_back(cx: &Context)
     pod.open_gate(2)?;
     returns_to_baseline(&pod)?;
     pod.annotate("edited", "once")?;
+    // A kill any sooner would be blamed on the lowering.
+    observe_for(Tolerances::LAB.aftermath.as_secs() as u32)?;
     let (_turn, limits) = (cx.turn()?, pod.limits(APP));
     pod.open_gate(3)?;
     expect::oom_killed(&pod, APP)?;
