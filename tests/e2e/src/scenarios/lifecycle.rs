@@ -44,7 +44,7 @@ pub fn pod_replaced_during_a_resize_inherits_nothing(cx: &Context) -> Result<()>
     old.force_delete()?;
     let new = cx.create(Workload::new(old.original.name(), [container]).protect("2x"))?;
     // The old container runs on, and no pod speaks for it any more.
-    expect::released(&old, APP)?;
+    expect::only_raises_left(&old)?;
     expect::finishes(&old, APP)?;
     cx.mend()?;
     new.wait_until_started()?;

@@ -3,6 +3,7 @@
 use super::change::Change;
 use super::situation::Situation;
 use crate::container::Container;
+use crate::container::ledger::Ledger;
 use crate::io::{Owner, Phase};
 use crate::pod::eligibility::Intent;
 
@@ -18,9 +19,11 @@ pub(super) fn change(situation: &Situation) -> Option<Change> {
         && !pod.is_busy()
         && pod.cgroup.limits().is_none_or(|it| it.max == it.by_kubelet)
     {
-        // Only a sample shows whether a lowering has landed. A restart can still have the old limit.
-        let has_landed =
-            pod.sampler.is_current() && !pod.containers.iter().any(Container::awaits_start);
+        // Only a sample shows whether a lowering has landed. A restart can still have the old limit,
+        // and the kubelet can still write a raise that was rolled back.
+        let may_change =
+            |it: &Container| it.awaits_start() || it.ledger().and_then(Ledger::pending).is_some();
+        let has_landed = pod.sampler.is_current() && !pod.containers.iter().any(may_change);
         // An annotation that memlift did not write is not its to remove.
         let is_ours = pod.view.baseline_owner != Owner::Other;
         return (is_ours && has_landed).then_some(Change::Store(None));

@@ -305,3 +305,14 @@ fn pods_lowering_is_taken_for_lost_unless_a_restart_can_have_applied_it() {
     };
     assert_eq!([false, true].map(pod_max), [256, 512]);
 }
+
+#[test]
+fn opted_out_pod_keeps_its_baseline_until_the_kubelet_has_seen_a_rollback() {
+    let mut scene = Scene::new(&[(256, 50)]);
+    scene.resize(0, 400, Owner::Memlift).observe(2.0);
+    scene.view.annotations.remove("memlift.io/enabled");
+    scene.resize(0, 256, Owner::Memlift).observe(3.0).settle();
+    assert_eq!(scene.observe(3.1).change(), None);
+    let change = scene.kubelet_applies().observe(4.0).change();
+    assert_eq!(change, Some(Change::Store(None)));
+}
