@@ -33,8 +33,8 @@ reserve: 0
 # Once a node's memory is all requested and the reserve is spent, lend up to this much of what is
 # really free, by raising the limits of Burstable pods without their requests. A size (2Gi), or a
 # percentage of the node's allocatable memory (10%). If the node then runs short, the borrower is
-# the likeliest to be evicted. In the simulator, 527 containers were saved for 89 borrowers,
-# 6 neighbours above their request and 1 within it that were evicted or killed.
+# the likeliest to be evicted. In the simulator, 501 containers were saved for 80 borrowers,
+# 5 neighbours above their request and 1 within it that were evicted or killed.
 overcommit: 0
 
 log:

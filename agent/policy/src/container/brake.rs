@@ -95,6 +95,8 @@ struct Episode {
 pub(crate) struct Brake {
     state: State,
     episode: Option<Episode>,
+    /// The line that the container was past at the last step, whether or not the brake was on.
+    past: Option<Bytes>,
     /// Since when usage has been well under the tripwire.
     fallen: Streak,
     /// How long that has to last for the margin to go. It doubles each time, so nothing flaps.
@@ -108,6 +110,7 @@ impl Brake {
         Self {
             state: State::Off(BrakeOff::NotWatching),
             episode: None,
+            past: None,
             fallen: Streak::default(),
             patience: tuning::CLEAR_FOR.0,
             allowance: Duration::ZERO,
@@ -176,6 +179,7 @@ impl Brake {
         let held_at = self.held_at(at);
         let mut next = Self {
             episode: self.next_episode(now, at, held_at.is_some()),
+            past: held_at,
             updated_at: now,
             ..self
         };
@@ -243,7 +247,7 @@ impl Brake {
             return at.load.is_past(at.limit).then_some(at.limit);
         };
         let hard = line::hard(pending.limit, at.entitled);
-        let was_hard = self.holding_since().and(self.line()) == Some(hard);
+        let was_hard = self.past == Some(hard);
         // Siblings can take it past the line too, and holding it harder would not stop them.
         if (at.is_growing && pending.is_slipping(at.load.pinned))
             || (was_hard && at.load.pinned > hard)

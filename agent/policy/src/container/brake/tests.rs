@@ -168,6 +168,24 @@ fn a_container_in_its_margin_is_held_harder_as_the_pod_nears_a_pending_limit() {
 }
 
 #[test]
+fn a_hold_at_the_hard_line_adds_up_across_a_spell_with_the_brake_off() {
+    let off = Err(Blocker::CgroupUnreadable.into());
+    let steps = [
+        (1.0, 290, HOLD),
+        (4.0, 270, off),
+        (5.0, 270, off),
+        (9.0, 270, HOLD),
+    ];
+    let step =
+        |brake: Brake, (second, pinned, permit)| brake.next(at(second), raised(pinned), permit);
+    let brake = steps.into_iter().fold(after(&[]), step);
+    assert!(
+        brake.deadline().is_some_and(|end| end <= at(14.0)),
+        "{brake:?}"
+    );
+}
+
+#[test]
 fn a_container_found_past_its_line_is_not_held_again() {
     assert_eq!(Brake::new().next(at(0.0), raised(290), HOLD).state(), SPENT);
 }
