@@ -12,7 +12,7 @@ pub fn raise_that_cannot_be_rolled_back_is_reported(cx: &Context) -> Result<()> 
     expect::pending(&pod, "Deferred")?;
     expect::finishes(&pod, APP)?;
     expect::event(&pod, "ResizeRefused")?;
-    expect::released(&pod, APP)?;
+    expect::only_raises_left(&pod)?;
     cx.fact(format!(
         "the kernel holds {}",
         pod.kernel(APP).context("it died")?
