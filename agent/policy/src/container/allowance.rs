@@ -1,18 +1,14 @@
 //! Whether a container can have a brake at all, and for how long that may hold it.
 
-use std::time::Duration;
-
 use memlift_api::{Blocker, BrakeOff, Switch};
 
 use super::Container;
+use super::brake::Permit;
 use super::demand::Sensing;
 use super::run::Run;
 use crate::context::{NodeContext, Turn};
 use crate::time::Moment;
 use crate::tuning::WRITE_AGAIN_AFTER;
-
-/// For how long a brake may hold, or why it must be off.
-pub(crate) type Permit = Result<Duration, BrakeOff>;
 
 impl Container {
     /// Without a `run`, the answer is for one that has yet to start.

@@ -13,10 +13,12 @@ use std::time::Duration;
 
 use memlift_api::{BrakeOff, Bytes};
 
-use super::allowance::Permit;
 use super::line::{self, Load, PendingLimit};
 use crate::time::{Moment, Streak};
 use crate::tuning::{self, LONGEST_SLEEP};
+
+/// For how long a brake may hold, or why it must be off.
+pub(crate) type Permit = Result<Duration, BrakeOff>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum State {

@@ -2,7 +2,7 @@
 //! Each of its parts decides one thing. This file answers questions about them, and `observe` hands
 //! them their facts.
 
-pub(crate) mod allowance;
+mod allowance;
 pub(crate) mod arming_gate;
 pub(crate) mod baseline;
 pub(crate) mod brake;
