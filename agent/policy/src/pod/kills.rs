@@ -6,7 +6,7 @@ use super::oom_counters::{Killer, OomCounters};
 use super::sampler::Sight;
 use super::state::PodState;
 use super::volumes::Volumes;
-use super::{overcommit, repair, resize};
+use super::{backing, repair, resize};
 use crate::container::run::{Life, Run};
 use crate::container::{Container, Enrolment};
 use crate::context::Turn;
@@ -39,7 +39,7 @@ pub(super) fn observe(pod: &mut PodState, turn: &mut Turn) -> bool {
     let around = Circumstances {
         fault: is_small.then_some(KillCause::PodCgroupTooSmall),
         awaited: awaited(pod, turn),
-        why_full: overcommit::why_not(&pod.view, &turn.node.config),
+        why_full: backing::why_not(&pod.view, &turn.node.config),
         volumes: &pod.volumes,
     };
     let (sight, counters) = (pod.sampler.sight(), &mut pod.oom_counters);

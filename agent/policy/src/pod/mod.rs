@@ -7,6 +7,7 @@
 //! ```
 
 mod apply;
+mod backing;
 mod baseline_store;
 mod cgroup;
 mod edits;
@@ -39,8 +40,8 @@ use crate::io::{
 };
 use crate::time::Moment;
 use crate::tuning;
+pub use backing::overcommit_obstacle;
 pub use eligibility::concerns;
-pub use overcommit::overcommit_obstacle;
 use plan::Plan;
 use plan::change::Change;
 pub(crate) use plan::claims::{Account, Amount, Claim};
@@ -208,7 +209,7 @@ impl Pod {
     }
 
     pub(crate) fn handle_denial(&mut self, claim: &Claim, turn: &mut Turn) {
-        let event = Event::NodeFull(overcommit::why_not(&self.state.view, &turn.node.config));
+        let event = Event::NodeFull(backing::why_not(&self.state.view, &turn.node.config));
         if let Some(container) = self.state.container_mut(&claim.container) {
             container.reporter.event(event, turn);
         }

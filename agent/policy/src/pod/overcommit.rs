@@ -1,18 +1,18 @@
-//! Which pods may have a limit raised without its request. Keeps each container's gap, and follows
-//! the kubelet through a patch that moved a request or a limit alone.
+//! Keeps each container's gap, and follows the kubelet through a patch of a request or a limit alone.
 
-use memlift_api::{Baseline, Gap, NoOvercommit, Overcommit};
+use memlift_api::{Baseline, Gap};
 
+use super::backing;
 use super::state::PodState;
 use crate::config::Config;
 use crate::container::ledger::Drift;
 use crate::context::{Backing, Turn};
-use crate::io::{Event, Owner, PodTrait, PodView, QosClass};
+use crate::io::{Event, Owner};
 
 /// The gap is stored with the baseline, so it is there before the first resize. It stays when the
 /// setting is turned off, so that what is overcommitted then still goes back.
 pub(super) fn note_gaps(pod: &mut PodState, config: &Config) {
-    if backing(&pod.view, config) == Backing::Required {
+    if backing::of(&pod.view, config) == Backing::Required {
         return;
     }
     for container in pod.containers.iter_mut().filter(|it| it.is_enrolled()) {
@@ -48,24 +48,4 @@ pub(super) fn observe(pod: &mut PodState, turn: &mut Turn) {
             container.split.adopt(turn.now, spec, allocated);
         }
     }
-}
-
-/// What keeps the pod from having a limit raised without its request, whatever its node has.
-pub fn overcommit_obstacle(pod: &PodView, config: &Config) -> Option<NoOvercommit> {
-    if pod.qos == QosClass::Guaranteed {
-        Some(NoOvercommit::Guaranteed)
-    } else if pod.traits.contains(&PodTrait::PodLevelResources) {
-        Some(NoOvercommit::PodLevelResources)
-    } else {
-        (config.overcommit == Overcommit::OFF).then_some(NoOvercommit::Off)
-    }
-}
-
-pub(super) fn backing(pod: &PodView, config: &Config) -> Backing {
-    overcommit_obstacle(pod, config).map_or(Backing::Preferred, |_| Backing::Required)
-}
-
-/// For a pod that has found its node full.
-pub(super) fn why_not(pod: &PodView, config: &Config) -> NoOvercommit {
-    overcommit_obstacle(pod, config).unwrap_or(NoOvercommit::Spent)
 }

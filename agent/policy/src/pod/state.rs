@@ -13,7 +13,7 @@ use super::repair::record::Repair;
 use super::resize::Resize;
 use super::sampler::Sampler;
 use super::volumes::Volumes;
-use super::{overcommit, pod_level};
+use super::{backing, pod_level};
 use crate::container::Container;
 use crate::container::ledger::{Author, Drift};
 use crate::container::run::{Match, Run};
@@ -176,10 +176,7 @@ impl PodState {
 
     /// Whether the node could grant it a raise.
     pub(super) fn has_room(&self, node: &NodeContext) -> bool {
-        (node.room).allows(
-            overcommit::backing(&self.view, &node.config),
-            self.prepaid(),
-        )
+        (node.room).allows(backing::of(&self.view, &node.config), self.prepaid())
     }
 
     /// The kubelet admits a pod's changes as a whole, so memlift's resize waits for someone else's

@@ -11,7 +11,7 @@ use crate::container::demand::{Sensing, Want};
 use crate::container::{Container, Name};
 use crate::context::{Backing, Support};
 use crate::io::{Motive, PodUid, Trigger};
-use crate::pod::{overcommit, pod_level};
+use crate::pod::{backing, pod_level};
 use crate::tuning;
 
 /// One container's request for a raise.
@@ -195,7 +195,7 @@ fn claim(situation: &Situation, standing: &Standing) -> Option<Claim> {
         headroom,
         prepaid: Bytes::ZERO,
         grant: Bytes::ZERO,
-        backing: overcommit::backing(&situation.pod.view, &node.config),
+        backing: backing::of(&situation.pod.view, &node.config),
         sensing: standing.sensing,
     })
 }
