@@ -79,6 +79,18 @@ pub enum Note {
     CgroupError(String),
 }
 
+/// An error is told once, however many reads or writes it spoils.
+#[derive(Default)]
+pub(crate) struct LastError(Option<String>);
+
+impl LastError {
+    pub(crate) fn tell(&mut self, host: &mut dyn Host, error: String) {
+        if self.0.replace(error.clone()).as_ref() != Some(&error) {
+            host.send(FromEngine::Note(Note::CgroupError(error)));
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stage {
     Starting,

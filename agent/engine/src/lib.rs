@@ -17,6 +17,7 @@ use std::io;
 
 use memlift_policy::{Action, CgroupId, Input, Lease, Moment, Node, PodUid, Reading, Write};
 
+use host::LastError;
 pub use host::{FromEngine, Host, Message, Note, Notification, Stage};
 pub use job::{Job, limits_for_policy};
 use pod::Pod;
@@ -53,8 +54,7 @@ pub struct Engine<P = Node> {
     pods: BTreeMap<PodUid, Pod>,
     workers: Workers,
     lease: Lease,
-    /// Told once, however many readings it spoils.
-    node_error: Option<String>,
+    node_error: LastError,
 }
 
 impl<P: Policy> Engine<P> {
@@ -64,7 +64,7 @@ impl<P: Policy> Engine<P> {
             pods: BTreeMap::new(),
             workers: Workers::default(),
             lease: Lease::default(),
-            node_error: None,
+            node_error: LastError::default(),
         }
     }
 
@@ -187,14 +187,12 @@ impl<P: Policy> Engine<P> {
     fn sample_node(&mut self, host: &mut dyn Host) {
         let input = match host.read_node() {
             Ok(sample) => {
-                self.node_error = None;
+                self.node_error = LastError::default();
                 Input::NodeSampled(sample)
             }
             Err(error) => {
-                if self.node_error.replace(error.clone()).as_ref() != Some(&error) {
-                    let error = format!("cannot read the node's memory: {error}");
-                    host.send(FromEngine::Note(Note::CgroupError(error)));
-                }
+                let error = format!("cannot read the node's memory: {error}");
+                self.node_error.tell(host, error);
                 Input::NodeUnreadable
             }
         };

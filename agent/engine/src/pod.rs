@@ -10,7 +10,7 @@ use memlift_policy::{
     Reading, RunId, RunSample,
 };
 
-use crate::host::{FromEngine, Host, Note, Notification};
+use crate::host::{Host, LastError, Notification};
 use crate::job::{Job, limits_for_policy};
 
 /// Usage that has moved by less than this has not moved.
@@ -33,8 +33,7 @@ pub(crate) struct Pod {
     listed_at: Moment,
     /// Marked cgroups whose limit someone has removed. The policy will not hear of them again.
     unlimited: Vec<CgroupId>,
-    /// Told once, however many samples it spoils.
-    last_error: Option<String>,
+    last_error: LastError,
 }
 
 impl Pod {
@@ -70,10 +69,7 @@ impl Pod {
             self.containers.clear();
             return Reading::NoCgroup;
         }
-        let error = error.to_string();
-        if self.last_error.replace(error.clone()).as_ref() != Some(&error) {
-            host.send(FromEngine::Note(Note::CgroupError(error)));
-        }
+        self.last_error.tell(host, error.to_string());
         Reading::Unreadable
     }
 

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use memlift_policy::{CgroupId, PodUid, Write};
 
-use crate::host::{FromEngine, Host, Note};
+use crate::host::{Host, LastError};
 use crate::job::Job;
 
 struct Worker {
@@ -22,7 +22,7 @@ struct Worker {
 pub(crate) struct Workers {
     by_pod: BTreeMap<PodUid, Worker>,
     /// A release is tried again at each sample of a pod that cannot be read.
-    last_error: Option<String>,
+    last_error: LastError,
 }
 
 impl Workers {
@@ -120,10 +120,8 @@ impl Workers {
     }
 
     fn tell(&mut self, host: &mut dyn Host, release: Result<(), String>) {
-        if let Err(error) = release
-            && self.last_error.replace(error.clone()).as_ref() != Some(&error)
-        {
-            host.send(FromEngine::Note(Note::CgroupError(error)));
+        if let Err(error) = release {
+            self.last_error.tell(host, error);
         }
     }
 }

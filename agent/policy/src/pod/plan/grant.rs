@@ -2,7 +2,7 @@
 
 use memlift_api::Bytes;
 
-use crate::container::ledger::{Author, Drift, Ledger};
+use crate::container::ledger::{Author, Drift};
 use crate::container::{Container, line};
 use crate::context::{Room, Turn};
 use crate::io::Phase;
@@ -56,7 +56,8 @@ fn rests_under(container: &Container, limit: Bytes) -> bool {
 /// Whether every raise that was applied early could go without hurting anything.
 pub(super) fn can_take_back(pod: &PodState) -> bool {
     let fits = |it: &Container| {
-        (it.ledger().map(Ledger::by_kubelet)).is_some_and(|limit| rests_under(it, limit))
+        it.applied_limit()
+            .is_some_and(|limit| rests_under(it, limit))
     };
     let limit = pod.total(Container::applied_limit);
     let limit = limit.max(pod.cgroup.least_limit().unwrap_or(Bytes::MAX));
