@@ -269,7 +269,8 @@ pub enum Fit {
 pub enum Kubelet {
     #[default]
     CaughtUp,
-    /// With a resize of this pod that memlift has sent or applied early, as far as the agent can know.
+    /// With a resize of this pod that memlift has sent or applied early, as far as the agent can know,
+    /// or between its writes to a container and to the pod.
     Behind,
 }
 

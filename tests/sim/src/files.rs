@@ -15,7 +15,7 @@ use crate::agenda::Event;
 use crate::cgroup::Controls;
 use crate::pod::Target;
 use crate::record::Death;
-use crate::units::{GIB, time_for};
+use crate::units::{GIB, time_for, whole_pages};
 use crate::world::World;
 
 /// How fast a write drops cache.
@@ -139,9 +139,16 @@ impl World<'_> {
             ..
         } in drafts
         {
-            let to = controls.get().with_limit();
+            let mut to = controls.get().with_limit();
             let death = match target {
-                Target::Pod(_) => Death::PodWrite,
+                Target::Pod(pod) => {
+                    // The kubelet leaves a pod large if a container restarts with its lower limit.
+                    // memlift then writes the kubelet's own figure, as for a write that was lost.
+                    if to.limit == whole_pages(self.pods[pod].limit(|it| it.actuated.limit)) {
+                        to.by_kubelet = to.by_kubelet.min(to.limit);
+                    }
+                    Death::PodWrite
+                }
                 Target::Container(_) => {
                     self.record.early_raises += u64::from(to.limit > before.limit);
                     self.record.raises_taken_back += u64::from(to.limit < before.limit);

@@ -128,7 +128,6 @@ impl World<'_> {
                 self.kubelet.stopped_until = self.kubelet.stopped_until.max(now + span);
                 if span > NODE_GRACE {
                     self.after(NODE_GRACE, Event::NodeStatus);
-                    self.after(span, Event::NodeStatus);
                 }
             }
             Incident::DiskPressure(span) => self.kubelet.defers_until = now + span,

@@ -341,6 +341,9 @@ impl World<'_> {
 
     pub(crate) fn announce_node(&mut self) {
         self.kubelet.not_ready = self.now < self.kubelet.stopped_until;
+        if self.kubelet.not_ready {
+            self.after(self.kubelet.stopped_until - self.now, Event::NodeStatus);
+        }
         self.broadcast(Input::Node(self.node_view()));
     }
 

@@ -223,7 +223,8 @@ impl World<'_> {
         let calls = &self.record.pods[index].calls;
         let is_awaited = calls.iter().any(|(_, kind)| *kind == CallKind::Resize)
             || pod.containers.iter().any(is_early)
-            || pod.controls.limit > pod.actuated;
+            || pod.controls.limit > pod.actuated
+            || pod.actuation == Actuation::Applying { pod_follows: true };
         if is_done || !is_awaited {
             Kubelet::CaughtUp
         } else {

@@ -198,10 +198,10 @@ impl Brake {
             (Some(_), Some(line)) => line::sleep(line, at.load.pinned + tuning::BETWEEN_SLEEPS),
             _ => Duration::ZERO,
         };
-        next.allowance = permit.map_or(Duration::ZERO, |hold| {
-            let set_aside = at.pending.map(|_| LONGEST_SLEEP.min(hold / 2));
-            hold.saturating_sub(set_aside.unwrap_or_default().max(last_sleep))
-        });
+        let hold = permit.unwrap_or_default();
+        let set_aside = LONGEST_SLEEP.min(hold / 2);
+        let last_part = at.pending.map(|_| set_aside.max(last_sleep));
+        next.allowance = hold.saturating_sub(last_part.unwrap_or_default());
         let was_at_limit = self.line() == Some(at.limit);
         next.state = match (permit, held_at, at.pending) {
             (Err(why), ..) => {
@@ -226,9 +226,11 @@ impl Brake {
                     margin,
                 }
             }
-            _ => State::Watching {
-                line: line::tripwire(at.limit),
-            },
+            _ => {
+                next.allowance -= set_aside;
+                let line = line::tripwire(at.limit);
+                State::Watching { line }
+            }
         };
         if was_at_limit && matches!(next.state, State::Watching { .. }) {
             next.patience = (self.patience * 2).min(tuning::CLEAR_FOR.1);

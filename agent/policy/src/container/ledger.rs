@@ -79,14 +79,9 @@ pub struct Ledger {
 impl Ledger {
     /// For a cgroup that no spec is known for.
     pub(crate) fn of(kernel: Limits, page: Bytes) -> Self {
-        let accepted = kernel.by_kubelet;
-        let mut ledger = Self {
-            accepted,
-            page,
-            ..Self::default()
-        };
-        ledger.read(accepted, Some(kernel));
-        ledger
+        let mut facts = Facts::default();
+        (facts.accepted.limit, facts.kernel, facts.page) = (kernel.by_kubelet, Some(kernel), page);
+        Self::new(facts)
     }
 
     pub fn new(facts: Facts) -> Self {

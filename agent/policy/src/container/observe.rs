@@ -1,7 +1,7 @@
 //! Brings a container's parts up to date, and tells `quiet` what starts the quiet time again or
 //! doubles it.
 
-use memlift_api::Baseline;
+use memlift_api::{Baseline, Bytes};
 
 use super::demand::{Terms, Throttle};
 use super::ledger::{Author, Facts, Ledger, Progress};
@@ -24,6 +24,8 @@ pub(crate) struct Surroundings<'a> {
     pub(crate) pod: &'a PodView,
     /// What its demand goes by, if it runs.
     pub(crate) load: Load,
+    /// What its pod would have for its containers even at their baselines, and has not used.
+    pub(crate) spare: Bytes,
     pub(crate) pod_level: PodLevelUsage,
 }
 
@@ -90,7 +92,7 @@ impl Container {
         if self.run().is_some() {
             (self.runtime_check).observe_limit(now, self.drift(), around.pod);
         }
-        self.observe_run(around.load, turn);
+        self.observe_run(around, turn);
         let ledger = self.ledger.as_ref()?;
         let landing = self.landing.observe_kubelet(now, ledger);
         let moved = self.landing.observe_kernel(ledger);
@@ -129,7 +131,7 @@ impl Container {
         }
     }
 
-    fn observe_run(&mut self, load: Load, turn: &Turn) -> Option<()> {
+    fn observe_run(&mut self, around: Surroundings, turn: &Turn) -> Option<()> {
         let ledger = self.ledger.as_ref()?;
         let (accepted, applied) = (ledger.accepted(), ledger.by_kubelet());
         // The kubelet moves its line as it applies a raise.
@@ -147,8 +149,8 @@ impl Container {
             sensing: self.sensing(turn),
         };
         if let Some(run) = self.runs.iter_mut().find(|run| run.life == Life::Alive) {
-            run.demand.observe(&run.trend, load, terms);
-            run.observe_baseline(self.baseline.as_ref()?.limit);
+            run.demand.observe(&run.trend, around.load, terms);
+            run.observe_baseline(self.baseline.as_ref()?.limit, around.spare);
             self.peak = self.peak.max(Some(run.sample.pinned));
             let started_with = applied + (run.first_limit - applied).nearest_mib();
             let id = run.sample.id.clone();

@@ -105,7 +105,8 @@ impl Run {
         }
     }
 
-    pub(crate) fn observe_sample(&mut self, now: Moment, sample: RunSample) {
+    /// Growth that is seen only after a gap may have ended long ago, so it is no trend.
+    pub(crate) fn observe_sample(&mut self, now: Moment, sample: RunSample, is_after_gap: bool) {
         self.life = match (self.life, sample.occupancy) {
             (Life::Unborn, Occupancy::Populated) => Life::Alive,
             (Life::Alive | Life::Killed(_), Occupancy::Empty) => Life::Over,
@@ -115,12 +116,17 @@ impl Run {
             }
             (life, _) => life,
         };
+        if is_after_gap {
+            self.trend = Trend::new(now, &sample, sample.pinned);
+        }
         self.trend.record(now, &sample);
         self.sample = sample;
     }
 
-    pub(crate) fn observe_baseline(&mut self, baseline: Bytes) {
-        self.has_outgrown |= self.load().pinned > self.entitled(baseline);
+    pub(crate) fn observe_baseline(&mut self, baseline: Bytes, spare_in_pod: Bytes) {
+        let is_over = |load: Load| load.pinned > self.entitled(baseline);
+        let is_crowded_out = is_over(self.load()) && spare_in_pod == Bytes::ZERO;
+        self.has_outgrown |= is_over(self.own_load()) || is_crowded_out;
     }
 
     /// What it would have without memlift, unless it would be dead by now.

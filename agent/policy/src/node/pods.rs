@@ -75,7 +75,7 @@ impl Pods {
 
     pub(super) fn handle_memory_events(&mut self, uid: &PodUid, turn: &mut Turn) {
         let pod = self.managed.get_mut(uid);
-        if pod.is_some_and(Pod::handle_memory_events) {
+        if pod.is_some_and(|pod| pod.handle_memory_events(turn.now)) {
             self.wake(uid, turn);
         }
     }
@@ -129,8 +129,7 @@ impl Pods {
     /// Lets go of a pod that is gone, or no longer concerns memlift.
     pub(super) fn close(&mut self, uid: &PodUid, turn: &mut Turn) {
         if let Some(pod) = self.managed.remove(uid) {
-            self.timers
-                .remove(&(pod.wake_at.unwrap_or_default(), uid.clone()));
+            self.timers.retain(|(_, it)| it != uid);
             self.claimants.remove(uid);
             self.history.remove_pod(uid, turn.now);
             pod.close(turn);

@@ -151,9 +151,9 @@ impl Pod {
     }
 
     /// Returns whether that brings the next sample forward.
-    pub(crate) fn handle_memory_events(&mut self) -> bool {
+    pub(crate) fn handle_memory_events(&mut self, now: Moment) -> bool {
         let pause = plan::sampling::pause_after_sample(&self.state);
-        self.state.sampler.follow_up(pause)
+        self.state.sampler.follow_up(now, pause)
     }
 
     /// One cgroup's margin is of no use without the other's, so the whole pod does without.

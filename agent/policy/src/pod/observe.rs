@@ -66,7 +66,7 @@ pub(super) fn sample(pod: &mut PodState, sample: Option<PodSample>, turn: &mut T
     pod.unmatched.retain(|unmatched| is_there(&unmatched.run));
     for sample in samples {
         if let Some(run) = pod.runs_mut().find(|run| run.sample.id == sample.id) {
-            run.observe_sample(now, sample);
+            run.observe_sample(now, sample, sight == Sight::AfterGap);
             continue;
         }
         let is_named = pod
@@ -114,6 +114,7 @@ pub(super) fn present(pod: &mut PodState, turn: &mut Turn) {
         (pod.resize).observe(now, pod.own_drift(), pod.view.pending.as_ref());
     }
     let asker = asks_for_the_pod(pod);
+    let spare = pod.init_limit() - pod.pinned();
     for container in &mut pod.containers {
         let load = match container.run() {
             // What a lowering would take from the pod is a reason to undo that, not to raise.
@@ -123,6 +124,7 @@ pub(super) fn present(pod: &mut PodState, turn: &mut Turn) {
         let around = Surroundings {
             pod: &pod.view,
             load,
+            spare,
             pod_level: pod.cgroup.pod_level(),
         };
         if let Some(moved) = container.observe(around, turn) {
@@ -160,29 +162,30 @@ fn ledgers(pod: &mut PodState, turn: &Turn) {
         kernel.map(|it| it.by_kubelet),
         pod.kubelets_total(Container::last_applied),
     );
+    let differ = |a: Bytes, b: Bytes| a.is_under(b) || b.is_under(a);
+    let limit = pod.kubelets_total(|it| Some(it.spec()?.limit));
+    let is_halfway = written.is_some_and(|it| differ(it, due));
+    // The status shows a deferral for a while after the kubelet has begun to write.
     let underway = if view.pending.is_some()
         && view.kubelet == KubeletProgress::CaughtUp
         && !view.traits.contains(&PodTrait::ResizeInProgress)
+        && (differ(due, limit) || !is_halfway)
     {
         Progress::Deferring
-    } else if written.is_some_and(|it| it.is_under(due) || due.is_under(it)) {
+    } else if is_halfway {
         Progress::Halfway
     } else {
         Progress::Unknown
     };
     // Before 1.34, only the containers' statuses show that the kubelet has yet to see a resize.
     let is_done = view.is_applied() && pod.sampler.has_read_since_view();
-    let progress = |is_reported| {
-        if is_done && is_reported {
-            Progress::Done
-        } else {
-            underway
-        }
+    let progress = |is_reported| match is_done && is_reported {
+        true => Progress::Done,
+        false => underway,
     };
     for container in &mut pod.containers {
         container.observe_ledger(progress(container.view.is_reported()), turn);
     }
-    let limit = pod.kubelets_total(|it| Some(it.spec()?.limit));
     let reported = pod.kubelets_total(|it| it.view.status.limit.or(Some(it.spec()?.limit)));
     // The kubelet may leave the pod's cgroup alone for a container that is not running.
     let is_followed = |it: &Container| {
@@ -226,13 +229,13 @@ fn share_pod_limit(pod: &mut PodState, turn: &Turn) -> Bytes {
         }
     }
     all.extend((pod.unmatched.iter()).map(|it| (&it.run, it.run.sample.limits.limit)));
-    let going_back = pod_level::combined(lowered.into_iter());
     let limit = pod.limit_for(Container::limit, turn).unwrap_or(Bytes::MAX);
-    let taken = |(run, _): &(&Run, Bytes)| pod.cgroup.taken_from(run, &all, limit - going_back);
+    let lowest = pod.after(limit, lowered.into_iter());
+    let taken = |(run, _): &(&Run, Bytes)| pod.cgroup.taken_from(run, &all, lowest);
     let taken: Vec<Load> = all.iter().map(taken).collect();
     let limits = pod.cgroup.limits().unwrap_or_default();
     for (run, taken) in pod.runs_mut().zip(taken) {
         run.observe_pod(turn.now, taken, limits);
     }
-    going_back
+    limit - lowest
 }

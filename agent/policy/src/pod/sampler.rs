@@ -115,8 +115,9 @@ impl Sampler {
     }
 
     /// The same, for a sample that comes `pause` after the last.
-    pub(super) fn follow_up(&mut self, pause: Duration) -> bool {
-        self.is_current() && self.bring_forward(self.sampled_at.unwrap_or_default() + pause)
+    pub(super) fn follow_up(&mut self, now: Moment, pause: Duration) -> bool {
+        let earliest = self.sampled_at.unwrap_or_default() + pause;
+        self.is_current() && self.bring_forward(earliest.max(now))
     }
 
     pub(super) fn ask(&mut self, pod: &PodRef, turn: &mut Turn) {
@@ -144,6 +145,15 @@ mod tests {
             sampler.bring_forward(at(second + 1.0));
             sampler.origin(false)
         })
+    }
+
+    #[test]
+    fn a_sample_that_the_kernel_asks_for_after_a_long_calm_is_not_late() {
+        let mut sampler = Sampler::default();
+        sampler.observe(at(0.0), &Reading::NoCgroup);
+        sampler.follow_up(at(4.0), Duration::ZERO);
+        sampler.observe(at(4.0), &Reading::NoCgroup);
+        assert_eq!(sampler.sight(), Sight::Steady);
     }
 
     #[test]

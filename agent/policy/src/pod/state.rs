@@ -106,6 +106,26 @@ impl PodState {
         self.total(|container| container.run().and(limit_of(container)))
     }
 
+    /// The pod's `limit` once `lowerings` have landed.
+    pub(super) fn after<'a>(
+        &self,
+        limit: Bytes,
+        lowerings: impl Iterator<Item = (Option<&'a Container>, Bytes)>,
+    ) -> Bytes {
+        (limit - pod_level::combined(lowerings)).max(self.init_limit().min(limit))
+    }
+
+    /// The most that an init container has had, which the pod keeps.
+    pub(super) fn init_limit(&self) -> Bytes {
+        let counts = |it: &&Container| it.view.has_completed() && !it.shares_pod_limit();
+        let specs = self
+            .containers
+            .iter()
+            .filter(counts)
+            .flat_map(Container::spec);
+        specs.map(|it| it.limit).max().unwrap_or_default()
+    }
+
     /// The limit that is to be in force for the pod, if its containers have these. `None` if it has none.
     pub(super) fn limit_for(
         &self,

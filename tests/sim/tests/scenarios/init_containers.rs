@@ -139,3 +139,14 @@ fn before_1_36_the_kill_says_why_and_nothing_is_asked_for() {
     assert_eq!(verdict.with.app(0).held, secs(0));
     assert_eq!(verdict.with.snapshot.unwrap().unable_to_grow, 0);
 }
+
+#[test]
+fn lowering_leaves_the_pod_what_its_init_container_keeps_for_it() {
+    let mut files = Workload::steady(100 * MIB);
+    files.tmpfs = 100 * MIB;
+    let app = Workload::steady(180 * MIB).burst(secs(20), 300 * MIB, GIB);
+    let scenario = before_an_app(34, init(2 * LIMIT, files), app);
+    let verdict = play(&scenario);
+    assert_ends_at_baseline(&scenario, &verdict);
+    assert!(verdict.with.pods[0].containers[1].held < millis(500));
+}

@@ -75,3 +75,11 @@ fn brake_that_cannot_be_armed_is_reported_and_tried_again() {
     assert!(first(&verdict, "WriteFailed") < secs(5));
     assert_saved(&verdict, 0, 600 * MIB);
 }
+
+#[test]
+fn node_is_ready_again_after_two_stops_of_the_kubelet_that_overlap() {
+    let scenario = alone(300, burst_to(400 * MIB))
+        .with(secs(15), Incident::KubeletStopped(secs(60)))
+        .with(secs(74), Incident::KubeletStopped(secs(2)));
+    assert_eq!(play(&scenario).with.app(0).spec.limit, LIMIT);
+}

@@ -151,3 +151,17 @@ fn shared_limit_stays_for_a_container_that_restarts_with_it() {
         76..85,
     );
 }
+
+#[test]
+fn pod_that_the_kubelet_leaves_large_follows_its_container_down() {
+    // Stale usage figures hold the lowering back, and the kubelet then defers its rollback.
+    let workload = burst_to(400 * MIB).then(secs(25), 200 * MIB, GIB);
+    let mut scenario = up_to_double(alone(200, workload.with_files(Files::Stream(50 * MIB))));
+    scenario.cluster.usage_period = secs(50)..=secs(50);
+    let lowered = play(&scenario).with.app(0).moves(Move::Lowering)[0].at;
+    let scenario = scenario
+        .with(lowered + secs(1), Incident::DiskPressure(secs(200)))
+        .with(lowered + secs(2), sigkill(0));
+    let pod = play(&scenario).with.app(0).cgroup.and_then(|it| it.pod);
+    assert_eq!(pod.map(|it| it.limits.limit), Some(LIMIT));
+}

@@ -106,3 +106,13 @@ fn second_raise_waits_for_the_pods_write_after_a_first_that_was_left_to_the_kube
         assert!(verdict.with.app(0).held > millis(900));
     }
 }
+
+#[test]
+fn growth_that_ended_while_the_agent_was_stopped_joins_no_siblings_raise() {
+    let killed = Workload::steady(IDLE).burst(secs(12), 300 * MIB, GIB);
+    let at_rest = Workload::steady(IDLE).then(secs(12), 254 * MIB, GIB);
+    let scenario = siblings(60, [killed, at_rest]).with(secs(5), Incident::AgentStopped(secs(30)));
+    let verdict = play(&scenario);
+    let [killed, at_rest] = [0, 1].map(|it| moves(&verdict.with.pods[0].containers[it]));
+    assert_eq!((killed[0], at_rest), (Move::Raise, vec![]));
+}

@@ -189,3 +189,12 @@ fn a_hold_at_the_hard_line_adds_up_across_a_spell_with_the_brake_off() {
 fn a_container_found_past_its_line_is_not_held_again() {
     assert_eq!(Brake::new().next(at(0.0), raised(290), HOLD).state(), SPENT);
 }
+
+#[test]
+fn the_keeper_lifts_a_tripwire_in_time_for_the_last_sleep_to_end_within_the_hold() {
+    let left = |pinned| after(&[(1.0, 256, pinned)]).time_left(at(1.0));
+    assert_eq!(
+        [100, 250].map(left),
+        [8, 10].map(|it| Some(Duration::from_secs(it)))
+    );
+}

@@ -3,6 +3,8 @@
 //! The pod's cgroup has no brake of its own. A container's load includes what the rest of the pod has
 //! taken of its limit, so the pod reaches its line just as one of its containers does.
 
+use std::borrow::Cow;
+
 use memlift_api::Bytes;
 
 use super::brakes::{NextBrake, Tripwire};
@@ -10,7 +12,7 @@ use super::situation::Situation;
 use crate::container::brake::State;
 use crate::container::ledger::{Ledger, Wanted};
 use crate::io::{CgroupId, Fall, Limits, Write};
-use crate::pod::pod_level;
+use crate::pod::state::PodState;
 
 /// Those that change anything. The pod's comes last, so that the end of a hold kills the container
 /// that is past its limit.
@@ -18,12 +20,10 @@ pub(super) fn writes(situation: &Situation, brakes: &[NextBrake]) -> Vec<Write> 
     let Situation { pod, node, .. } = *situation;
     let of_runs = brakes.iter().map(|next| {
         let sample = &next.run.sample;
-        let own = Ledger::of(sample.limits, node.config.page_size);
+        let own = || Cow::Owned(Ledger::of(sample.limits, node.config.page_size));
+        let ledger = next.ledger.map_or_else(own, Cow::Borrowed);
         let (cgroup, wanted) = (CgroupId::Run(sample.id.clone()), of_run(next, brakes));
-        let write = next
-            .ledger
-            .unwrap_or(&own)
-            .write(cgroup, wanted, sample.pinned);
+        let write = ledger.write(cgroup, wanted, sample.pinned);
         write.zip(Some(sample.limits))
     });
     // Until a container that is past its limit has died, nothing shows what it will leave.
@@ -32,7 +32,7 @@ pub(super) fn writes(situation: &Situation, brakes: &[NextBrake]) -> Vec<Write> 
     } else {
         pod.pinned()
     };
-    let wanted = situation.pod_limit.map(|limit| of_pod(limit, brakes));
+    let wanted = situation.pod_limit.map(|limit| of_pod(pod, limit, brakes));
     let of_pod = || pod.cgroup.ledger()?.write(CgroupId::Pod, wanted?, pinned);
     let all = of_runs.chain([of_pod().zip(pod.cgroup.limits())]).flatten();
     let changes = all.filter(|(write, read)| pod.cgroup.is_changed_by(write, *read));
@@ -63,14 +63,14 @@ fn of_run(next: &NextBrake, brakes: &[NextBrake]) -> Wanted {
     }
 }
 
-fn of_pod(limit: Bytes, brakes: &[NextBrake]) -> Wanted {
+fn of_pod(pod: &PodState, limit: Bytes, brakes: &[NextBrake]) -> Wanted {
     let on = || brakes.iter().filter(|next| next.brake.line().is_some());
     let slack = |next: &NextBrake| match next.brake.line() {
         Some(line) if !is_held_alone(next, brakes) => next.bound - line,
         _ => Bytes::ZERO,
     };
     let going_back = on().map(|next| (next.container, next.limit - next.bound));
-    let going_back = pod_level::combined(going_back);
+    let lowest = pod.after(limit, going_back);
     // A margin that is on its way out keeps its room until a sample shows that it has gone.
     let margin = |next: &NextBrake| {
         let Limits { max, limit, .. } = next.run.sample.limits;
@@ -83,7 +83,7 @@ fn of_pod(limit: Bytes, brakes: &[NextBrake]) -> Wanted {
     Wanted {
         limit,
         margin: brakes.iter().map(margin).sum(),
-        line: (on().map(slack).max()).map(|slack| limit + in_use - going_back - slack),
+        line: (on().map(slack).max()).map(|slack| lowest + in_use - slack),
         fall: Fall::IfItFits,
     }
 }

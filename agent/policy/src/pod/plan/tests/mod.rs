@@ -316,3 +316,15 @@ fn opted_out_pod_keeps_its_baseline_until_the_kubelet_has_seen_a_rollback() {
     let change = scene.kubelet_applies().observe(4.0).change();
     assert_eq!(change, Some(Change::Store(None)));
 }
+
+#[test]
+fn deferral_that_the_status_still_shows_does_not_finish_a_raise_before_the_pods_write() {
+    let mut scene = Scene::new(&[(256, 257), (256, 250)]);
+    scene.resize(0, 512, Owner::Memlift).observe(2.0).settle();
+    scene.view.traits.clear();
+    scene.view.pending = Some(Pending::Deferred("the node is full".into()));
+    scene.observe(2.5).settle();
+    scene.sample.runs[0].limits = Limits::plain(mib(512));
+    let (max, line) = scene.pin(0, 500).observe(3.0).cgroups()[0];
+    assert!(max == 512 && line < Some(512), "{max}, {line:?}");
+}
