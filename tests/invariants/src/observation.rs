@@ -243,7 +243,7 @@ pub struct PodCgroup {
     /// The tmpfs files that ended containers have left, or an upper bound.
     pub left_files: u64,
     /// It holds more than its baseline, not counting what containers hold beyond theirs. So it would
-    /// be full without memlift too.
+    /// be full without memlift too. Files that fill a raised pod count as well.
     pub is_outgrown: bool,
 }
 

@@ -13,6 +13,8 @@ pub enum Excuse {
     RepairBlocked,
     /// The pod's `memory.max` is above the kubelet's, for files that an ended run has left.
     FilesKeepPodRaised,
+    /// A raise has taken up the part of a pod's limit that an init container left, with files in it.
+    FilesFillRaisedPod,
     /// It follows a kill by the node, which the pod's counters cannot always tell from its own.
     RaiseAfterNodeKill,
 }

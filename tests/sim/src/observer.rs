@@ -99,6 +99,7 @@ impl World<'_> {
             self.observation(slot),
             pod.plan.containers[slot.container].spec.limit,
         );
+        let is_crowded = is_filled_by_files(pod) && !is_outgrown(pod);
         if pod.pinned() + MIB > pod.controls.limit {
             self.pods[slot.pod].full_at = Some(self.now);
         }
@@ -129,6 +130,7 @@ impl World<'_> {
         });
         let verdict = witness.checker.observe(&seen);
         self.record.excuses.extend(Excuse::of(&seen));
+        self.record.excuses.extend(is_crowded.then_some(Excuse::FilesFillRaisedPod));
         let since = witness.unfit_since.take();
         if since.is_some_and(|at| seen.at > at + Tolerances::EXACT.drift) {
             self.record.excuses.insert(Excuse::RepairBlocked);
@@ -251,7 +253,8 @@ impl World<'_> {
         let Some(cgroup) = container.running() else {
             return Demand::Unknown;
         };
-        let limit = cgroup.controls.limit;
+        // A raise that someone has reverted may still be in the kernel.
+        let limit = (cgroup.controls.limit).min(container.spec.limit.max(container.actuated.limit));
         if cgroup.miss_ratio(files) > 0.1 && cgroup.pinned > limit / 4 * 3 {
             return Demand::Thrashing;
         }
@@ -436,7 +439,11 @@ impl World<'_> {
             pod.pinned() - pod.left.tmpfs < pod.controls.limit && pod.containers.iter().all(fits);
         let is_deferred = matches!(pod.status.pending, Some(Pending::Deferred(_)))
             && has_foreign_resize(&pod.containers[slot.container]);
+        let resizes = &self.record.pods[slot.pod].containers[slot.container].resizes;
+        let is_being_lowered = resizes.last().is_some_and(|it| it.kind == Move::Lowering)
+            && pod.actuation == Actuation::Applying { pod_follows: true };
         let death = match death {
+            Death::OwnLimit if is_being_lowered => Death::LateLowering,
             Death::OwnLimit if is_deferred => Death::Deferred,
             Death::PodLimit if is_small(pod) && !is_avoidable => Death::SmallPod,
             Death::PodLimit if self.lacks_brakes(pod) && pod.containers.iter().any(is_early) => {
@@ -521,6 +528,13 @@ fn is_outgrown(pod: &Pod) -> bool {
     within + files > whole_pages(pod.limit(baseline))
 }
 
+/// Its containers are within their limits, but have taken the room in which the files lay.
+fn is_filled_by_files(pod: &Pod) -> bool {
+    let within = |it: &Container| Some(it.pinned().min(it.running()?.controls.limit));
+    let within: u64 = pod.containers.iter().filter_map(within).sum();
+    pod.left.tmpfs > 0 && within + pod.left.tmpfs > pod.controls.limit
+}
+
 /// memlift lends whole MiB.
 fn room_for_files(pod: &Pod) -> u64 {
     pod.left.tmpfs.next_multiple_of(MIB)
@@ -583,7 +597,7 @@ fn reading(pod: &Pod, cgroup: &Cgroup) -> invariants::Cgroup {
                 ),
             fit: fit(pod),
             left_files: room_for_files(pod),
-            is_outgrown: is_outgrown(pod),
+            is_outgrown: is_outgrown(pod) || is_filled_by_files(pod),
         }),
         asleep: matches!(cgroup.motion, Motion::Asleep { .. }),
     }
