@@ -111,11 +111,16 @@ impl Verdict<'_> {
         }
         if let Some(&(at, death)) = record.deaths.first() {
             // Nothing may slow a container that has never outgrown its baseline, so its first burst
-            // can outrun a lowering to that. It dies as it would without memlift.
+            // can outrun a lowering, its own or a sibling's. It dies as it would without memlift.
             let control = self.without.pods[pod].containers[index].deaths.first();
-            let lowerings = record.moves(Move::Lowering);
-            let sent = lowerings.iter().rfind(|it| it.at < at).zip(control);
-            if death == Death::LateLowering && sent.is_some_and(|(it, (died, _))| it.at < *died) {
+            let siblings = self.with.pods[pod].containers.iter();
+            let lowerings = siblings.flat_map(|it| it.moves(Move::Lowering));
+            let sent = lowerings
+                .map(|it| it.at)
+                .filter(|it| *it < at)
+                .max()
+                .zip(control);
+            if death == Death::LateLowering && sent.is_some_and(|(sent, (died, _))| sent < *died) {
                 return None;
             }
             return Some(Failure {

@@ -130,7 +130,9 @@ impl World<'_> {
         });
         let verdict = witness.checker.observe(&seen);
         self.record.excuses.extend(Excuse::of(&seen));
-        self.record.excuses.extend(is_crowded.then_some(Excuse::FilesFillRaisedPod));
+        self.record
+            .excuses
+            .extend(is_crowded.then_some(Excuse::FilesFillRaisedPod));
         let since = witness.unfit_since.take();
         if since.is_some_and(|at| seen.at > at + Tolerances::EXACT.drift) {
             self.record.excuses.insert(Excuse::RepairBlocked);

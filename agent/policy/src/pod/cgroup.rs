@@ -71,6 +71,11 @@ impl PodCgroup {
         self.ledger().is_some_and(|it| it.limit().is_under(needed))
     }
 
+    /// `limit`, or a lower one that the kubelet may still write.
+    pub(super) fn lowest(&self, limit: Bytes) -> Bytes {
+        (self.ledger().and_then(Ledger::pending)).map_or(limit, |(it, _)| it.limit.min(limit))
+    }
+
     /// Whether `write` changes anything in a cgroup that was last `read` as this.
     pub(super) fn is_changed_by(&self, write: &Write, read: Limits) -> bool {
         let last = self.written.iter().rfind(|it| it.cgroup == write.cgroup);

@@ -328,3 +328,12 @@ fn deferral_that_the_status_still_shows_does_not_finish_a_raise_before_the_pods_
     let (max, line) = scene.pin(0, 500).observe(3.0).cgroups()[0];
     assert!(max == 512 && line < Some(512), "{max}, {line:?}");
 }
+
+#[test]
+fn container_in_its_margin_is_held_harder_before_a_siblings_lowering_reaches_the_pod() {
+    let mut scene = Scene::new(&[(1024, 1000), (400, 58)]);
+    scene.resize(1, 64, Owner::Memlift).observe(2.0).settle();
+    scene.sample.runs[1].limits = Limits::plain(mib(64));
+    let (_, line) = scene.pin(0, 1026).observe(2.5).cgroups()[0];
+    assert!(line < Some(900), "{line:?}");
+}
