@@ -56,8 +56,10 @@ impl Pods {
         let (mut accounts, mut claims) = (Vec::new(), Vec::new());
         for (uid, booking) in &self.bookings {
             let pod = self.managed.get(uid);
-            let account = pod.map(|pod| pod.take_stock(turn, &mut claims));
-            accounts.push((uid.clone(), account.unwrap_or(Account::of(booking.booked))));
+            let lent = pod.map(|pod| pod.take_stock(turn, &mut claims));
+            let mut account = lent.unwrap_or_default();
+            account.booked += booking.booked;
+            accounts.push((uid.clone(), account));
         }
         (accounts, claims)
     }

@@ -123,16 +123,6 @@ pub(crate) struct Account {
     pub(crate) largest_headroom: Bytes,
 }
 
-impl Account {
-    /// The account of a pod that memlift does not manage.
-    pub(crate) fn of(booked: Bytes) -> Self {
-        Self {
-            booked,
-            ..Self::default()
-        }
-    }
-}
-
 impl Sum for Account {
     fn sum<I: Iterator<Item = Self>>(accounts: I) -> Self {
         accounts.fold(Self::default(), |all, one| Self {
@@ -246,8 +236,7 @@ pub(in crate::pod) fn account(situation: &Situation) -> Account {
         !container.shares_pod_limit() || largest_sharer.is_some_and(|it| it.name == container.name)
     };
     let counted = situation.standings.iter().filter(|it| counts(it.container));
-    let of_containers = counted.filter_map(of_container);
-    let mut account: Account = of_containers.chain([Account::of(pod.view.booked)]).sum();
+    let mut account: Account = counted.filter_map(of_container).sum();
     // A new agent has to count these before it has read their cgroups.
     let unmeasured = pod.containers.iter().filter(|it| it.ledger().is_none());
     account.overcommitted += unmeasured.map(|it| pod.overcommitted(it)).sum();
