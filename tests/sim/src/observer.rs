@@ -256,7 +256,8 @@ impl World<'_> {
             return Demand::Unknown;
         };
         // A raise that someone has reverted may still be in the kernel.
-        let limit = (cgroup.controls.limit).min(container.spec.limit.max(container.actuated.limit));
+        let spec = container.witness.last.map_or(container.spec, |it| it.spec);
+        let limit = (cgroup.controls.limit).min(spec.limit.max(container.actuated.limit));
         if cgroup.miss_ratio(files) > 0.1 && cgroup.pinned > limit / 4 * 3 {
             return Demand::Thrashing;
         }
