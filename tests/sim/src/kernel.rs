@@ -264,7 +264,7 @@ impl World<'_> {
             self.oom_kill(
                 victim,
                 Death::Node {
-                    raises_backed: self.observer.raises_backed(),
+                    raises_backed: self.raises_backed(),
                 },
             );
         }

@@ -369,7 +369,7 @@ impl World<'_> {
         if let Some(victim) = running.max_by_key(excess) {
             self.witness_shortage(victim, excess(&victim));
             let death = Death::Evicted {
-                raises_backed: self.observer.raises_backed(),
+                raises_backed: self.raises_backed(),
             };
             self.evict_pod(victim, death);
             self.relieve_node();

@@ -37,12 +37,6 @@ pub(crate) struct Observer {
     backed: Option<bool>,
 }
 
-impl Observer {
-    pub(crate) fn raises_backed(&self) -> bool {
-        self.backed == Some(true)
-    }
-}
-
 /// What the observer remembers of one container.
 #[derive(Debug)]
 pub(crate) struct Witness {
@@ -328,6 +322,13 @@ impl World<'_> {
         if std::mem::replace(&mut self.observer.node_full, full) != full {
             self.observe_all();
         }
+    }
+
+    /// Until its first raise, all that memlift lends is in margins.
+    pub(crate) fn raises_backed(&self) -> bool {
+        let mut containers = self.pods.iter().flat_map(|pod| &pod.containers);
+        let is_in_margin = |it: &Container| it.pinned() > it.actuated.limit;
+        (self.observer.backed).unwrap_or_else(|| !containers.any(is_in_margin))
     }
 
     /// Notes whether the node has the memory for this raise and all earlier ones, were they used.
