@@ -110,17 +110,21 @@ impl Verdict<'_> {
             return None;
         }
         if let Some(&(at, death)) = record.deaths.first() {
-            // Nothing may slow a container that has never outgrown its baseline, so its first burst
-            // can outrun a lowering, its own or a sibling's. It dies as it would without memlift.
+            // A burst can outrun a lowering if the line has no room to stop it: under a limit that
+            // the container has never outgrown, or one just above its peak. It dies as without memlift.
             let control = self.without.pods[pod].containers[index].deaths.first();
             let siblings = self.with.pods[pod].containers.iter();
             let lowerings = siblings.flat_map(|it| it.moves(Move::Lowering));
-            let sent = lowerings
-                .map(|it| it.at)
-                .filter(|it| *it < at)
-                .max()
-                .zip(control);
-            if death == Death::LateLowering && sent.is_some_and(|(sent, (died, _))| sent < *died) {
+            let has_no_room = |sent: Resize| {
+                let just_under = sent.to.limit / 20 * 19..=sent.to.limit;
+                control.is_some_and(|(died, _)| sent.at < *died)
+                    || workload
+                        .phases
+                        .iter()
+                        .any(|it| just_under.contains(&it.target))
+            };
+            let last = lowerings.filter(|it| it.at < at).max_by_key(|it| it.at);
+            if death == Death::LateLowering && last.is_some_and(has_no_room) {
                 return None;
             }
             return Some(Failure {

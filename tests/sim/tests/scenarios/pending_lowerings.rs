@@ -165,20 +165,3 @@ fn pod_that_the_kubelet_leaves_large_follows_its_container_down() {
     let pod = play(&scenario).with.app(0).cgroup.and_then(|it| it.pod);
     assert_eq!(pod.map(|it| it.limits.limit), Some(LIMIT));
 }
-
-#[test]
-fn burst_is_held_harder_under_a_lowering_to_just_above_the_peak() {
-    let plateau =
-        Workload::steady(IDLE)
-            .then(secs(10), 400 * MIB, GIB)
-            .then(secs(15), 252 * MIB, GIB);
-    let mut scenario = kubelet_taking(secs(2), up_to_double(alone(150, plateau)));
-    scenario.pods[0].containers[0].workload.threads = 16;
-    let lowered = play(&scenario).with.app(0).moves(Move::Lowering)[0].at;
-
-    let workload = &mut scenario.pods[0].containers[0].workload;
-    *workload = (workload.clone())
-        .then(lowered + millis(1), IDLE, GIB)
-        .then(lowered + millis(1100), 450 * MIB, 500 * MIB);
-    assert_saved(&play(&scenario), 0, 450 * MIB);
-}

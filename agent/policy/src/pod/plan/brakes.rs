@@ -150,10 +150,7 @@ fn pending_limit(standing: &Standing, limit: Bytes) -> Option<PendingLimit> {
     let early = standing.granted.map(|it| container.pending_limit(it, fits));
     let all = [container.give_back.target(), outstanding, early];
     let PendingLimit { limit, line } = all.into_iter().flatten().min_by_key(|it| it.limit)?;
-    // That line may have been chosen for an earlier run, or leave a burst no room under a lowering.
-    let hard = line::hard(limit, container.entitled());
-    let is_lowering = container.guard().is_some() && container.trigger().is_none();
-    let is_outrun = is_lowering && container.run()?.demand.is_closing_in;
-    let line = if is_outrun { hard } else { line.max(hard) };
+    // That line may have been chosen for an earlier run.
+    let line = line.max(line::hard(limit, container.entitled()));
     Some(PendingLimit { limit, line })
 }
