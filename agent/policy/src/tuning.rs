@@ -299,7 +299,7 @@ pub(crate) const LONGEST_LEASE: Duration = seconds(3);
 /// With no brake on there is nothing to release, and each renewal is a wake-up.
 pub(crate) const LEASE_WITH_NO_BRAKE: Duration = seconds(15);
 /// So that the engine, not the keeper, ends a hold that runs out.
-pub(crate) const HEAD_START: Duration = millis(250);
+pub(crate) const HEAD_START: Duration = millis(150);
 
 // Advice for manifests.
 

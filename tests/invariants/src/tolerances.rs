@@ -4,7 +4,7 @@ use std::time::Duration;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tolerances {
-    /// Added to the hold: the agent's head start over the keeper, and how late that may be.
+    /// Added to the hold: the agent's wake-up, its head start over the keeper, and how late that may be.
     pub hold: Duration,
     /// How long the agent may take to answer the tripwire.
     pub wake: Duration,

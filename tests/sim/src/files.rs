@@ -131,7 +131,7 @@ impl World<'_> {
 
     /// Returns how many cgroups have changed.
     fn take_effect(&mut self, drafts: Vec<Draft>, writer: &str) -> u64 {
-        let mut changes = Vec::new();
+        let (mut changes, mut lends) = (Vec::new(), false);
         for Draft {
             target,
             before,
@@ -152,12 +152,16 @@ impl World<'_> {
                 Target::Container(_) => {
                     self.record.early_raises += u64::from(to.limit > before.limit);
                     self.record.raises_taken_back += u64::from(to.limit < before.limit);
+                    lends |= to.max - to.limit > before.max - before.limit;
                     Death::OwnLimit
                 }
             };
             changes.extend((to != before).then_some((target, to, death)));
         }
         self.set_controls(&changes, writer);
+        if lends {
+            self.weigh_margins();
+        }
         (changes.iter()).for_each(|(target, ..)| self.announce_write(*target));
         changes.len() as u64
     }

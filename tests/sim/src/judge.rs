@@ -91,8 +91,8 @@ fn lives(record: &ContainerRecord) -> bool {
 /// node had that memory to give (see [`Death`]), then it can run out only because something else
 /// grew afterwards, and past what was booked for it: pods above their requests, or processes
 /// outside all pods. No raise can rule that out unless it sets aside every neighbour's whole limit.
-/// If memlift lent memory that was not there, the death counts. So does one while only margins are in
-/// use, unless the node runs short without it too: who pays then is a matter of milliseconds.
+/// If memlift lent memory that was not there, the death counts. Before its first resize that is so only
+/// if the node does not run short without it too: who pays then is a matter of milliseconds.
 ///
 /// A raise also takes room in the scheduler's books. A pod that then goes to another node has not
 /// died, but someone else's raise may have to wait ([`Death::Deferred`]). Nor is a probe failure counted if the tripwire held the container while the agent was

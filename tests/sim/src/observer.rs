@@ -35,6 +35,8 @@ pub(crate) struct Observer {
     fully_booked: bool,
     /// Whether free memory covered all raises when the latest one was asked for.
     backed: Option<bool>,
+    /// The same for margins.
+    margins_backed: Option<bool>,
 }
 
 /// What the observer remembers of one container.
@@ -326,9 +328,20 @@ impl World<'_> {
 
     /// Until its first raise, all that memlift lends is in margins.
     pub(crate) fn raises_backed(&self) -> bool {
-        let mut containers = self.pods.iter().flat_map(|pod| &pod.containers);
-        let is_in_margin = |it: &Container| it.pinned() > it.actuated.limit;
-        (self.observer.backed).unwrap_or_else(|| !containers.any(is_in_margin))
+        (self.observer.backed.or(self.observer.margins_backed)).unwrap_or(true)
+    }
+
+    /// Notes whether the node has the memory for all margins, one of which has just grown.
+    pub(crate) fn weigh_margins(&mut self) {
+        let containers = self.pods.iter().flat_map(|pod| &pod.containers);
+        let unused = |it: &Cgroup| {
+            it.controls
+                .max
+                .saturating_sub(it.pinned.max(it.controls.limit))
+        };
+        let needed: u64 = containers.filter_map(Container::running).map(unused).sum();
+        self.observer.margins_backed =
+            Some(needed + EVICTION_THRESHOLD <= self.sample_node().available.0);
     }
 
     /// Notes whether the node has the memory for this raise and all earlier ones, were they used.

@@ -79,8 +79,8 @@ pub struct ContainerRecord {
 }
 
 /// `raises_backed`: when memlift last asked for a raise, the node's available memory covered it and
-/// the unused part of every earlier one, with the eviction threshold to spare. Or it has asked for
-/// none, and no margin is in use.
+/// the unused part of every earlier one, with the eviction threshold to spare. Before the first
+/// raise, the same goes for margins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Death {
     OwnLimit,
