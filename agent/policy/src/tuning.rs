@@ -103,6 +103,8 @@ pub(crate) const FASTEST_RECLAIM: Bytes = Bytes::mib(4_000);
 pub(crate) const EVENTS_PAUSE_WITH_MARGIN: Duration = millis(30);
 /// Plain reclaim of cache changes `memory.events` a hundred times a second.
 pub(crate) const LONGEST_EVENTS_PAUSE: Duration = millis(100);
+/// A container that can be caught is looked at sooner than this.
+pub(crate) const LATEST_STEP: Duration = millis(1100);
 /// After a sample that is later than this, a cgroup that is new to memlift may be of any age.
 pub(crate) const LATEST_SAMPLE: Duration = seconds(2);
 /// A pod's cgroup always holds a little that is none of its containers': the sandbox, for one.

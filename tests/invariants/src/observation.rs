@@ -250,7 +250,7 @@ pub struct PodCgroup {
 impl PodCgroup {
     /// Whether taking its margin off could kill a container that is within its limit.
     pub(crate) fn needs_its_margin(&self) -> bool {
-        self.limits.is_past_limit() || self.left_files > 0
+        self.limits.is_past_limit() || self.left_files > 0 || self.fit == Fit::TooSmall
     }
 }
 

@@ -180,7 +180,7 @@ impl Brake {
     pub(crate) fn next(self, now: Moment, at: Position, permit: Permit) -> Self {
         let held_at = self.held_at(at);
         let mut next = Self {
-            episode: self.next_episode(now, at, held_at.is_some()),
+            episode: self.next_episode(now, at, held_at),
             past: held_at,
             updated_at: now,
             ..self
@@ -265,7 +265,11 @@ impl Brake {
     }
 
     /// The clock starts again when memory arrives or usage falls, but not for a short dip.
-    fn next_episode(self, now: Moment, at: Position, is_caught: bool) -> Option<Episode> {
+    fn next_episode(self, now: Moment, at: Position, held_at: Option<Bytes>) -> Option<Episode> {
+        let (is_caught, is_still_held) =
+            (held_at.is_some(), held_at.is_some() && held_at == self.past);
+        // If the agent has been stopped, the container may have been held all the while.
+        let unseen = Some(now.since(self.updated_at)).filter(|it| *it > tuning::LATEST_STEP);
         let begin = |held: Duration| Episode {
             line: at.hold_line(),
             held,
@@ -277,14 +281,14 @@ impl Brake {
         }
         let mut episode = self
             .episode
-            .filter(|episode| at.hold_line() <= episode.line);
+            .filter(|episode| at.hold_line() <= episode.line || is_still_held);
         if let Some(episode) = &mut episode {
             episode.held = self.held(now);
             episode.clear.update(now, !is_caught);
         }
         episode
             .filter(|episode| !episode.clear.has_lasted(now, LONGEST_SLEEP))
-            .or(is_caught.then(|| begin(Duration::ZERO)))
+            .or(is_caught.then(|| begin(unseen.unwrap_or_default().min(tuning::LONGEST_LEASE))))
     }
 }
 

@@ -198,3 +198,22 @@ fn the_keeper_lifts_a_tripwire_in_time_for_the_last_sleep_to_end_within_the_hold
         [8, 10].map(|it| Some(Duration::from_secs(it)))
     );
 }
+
+#[test]
+fn time_in_which_the_agent_was_stopped_counts_against_the_hold() {
+    let caught_at = |second| after(&[(1.0, 256, 250), (second, 256, 257)]).deadline();
+    assert_eq!([2.0, 3.5].map(caught_at), [Some(at(12.0)), Some(at(11.0))]);
+}
+
+#[test]
+fn a_hold_at_the_hard_line_goes_on_when_the_softer_line_moves_up() {
+    let under = |fits| Position {
+        pending: Some(PendingLimit::new(mib(300), mib(fits), Bytes::ZERO)),
+        ..position(400, 295, 295)
+    };
+    let held = after(&[]).next(at(1.0), under(200), HOLD);
+    assert_eq!(
+        held.next(at(2.0), under(280), HOLD).deadline(),
+        held.deadline()
+    );
+}
