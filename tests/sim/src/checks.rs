@@ -13,6 +13,9 @@ use crate::record::{Death, Move, Resize};
 use crate::units::{MIB, millis};
 use crate::workload::Files;
 
+/// On a healthy node, also when a container of the pod has to start first.
+const KUBELET_WRITES_WITHIN: Duration = millis(3000);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Check {
     Invariant(Invariant),
@@ -95,6 +98,34 @@ impl Verdict<'_> {
         })
     }
 
+    /// The bursts that meet the kubelet's write with no room for a line to stop them in.
+    /// `docs/safety.md` names each. They die as they would without memlift.
+    fn could_not_be_held(&self, pod: usize, index: usize, at: Duration, death: Death) -> bool {
+        let (phases, control) = (
+            &self.scenario.pods[pod].containers[index].workload.phases,
+            self.without.pods[pod].containers[index].deaths.first(),
+        );
+        let leaves_no_room = |owner: usize, resize: &Resize| {
+            let just_under = resize.to.limit / 20 * 19..=resize.to.limit;
+            let is_first_burst = control.is_some_and(|(died, _)| resize.at < *died);
+            let is_just_above_peak = phases.iter().any(|it| just_under.contains(&it.target));
+            // The write of a sibling's resize takes the margin off the pod, however full that is.
+            if owner != index {
+                is_first_burst && resize.kind == Move::Lowering
+                    || at < resize.at + KUBELET_WRITES_WITHIN
+            } else {
+                is_first_burst || is_just_above_peak
+            }
+        };
+        let mut containers = self.with.pods[pod].containers.iter().enumerate();
+        matches!(death, Death::LateLowering | Death::LeftFiles)
+            && containers.any(|(owner, record)| {
+                let is_due =
+                    |it: &&Resize| it.at < at && (owner != index || it.kind == Move::Lowering);
+                (record.resizes.iter().rfind(is_due)).is_some_and(|it| leaves_no_room(owner, it))
+            })
+    }
+
     fn poor_service(&self, pod: usize, index: usize) -> Option<Failure> {
         let (cluster, pod_plan) = (&self.scenario.cluster, &self.scenario.pods[pod]);
         let (plan, record) = (
@@ -110,21 +141,7 @@ impl Verdict<'_> {
             return None;
         }
         if let Some(&(at, death)) = record.deaths.first() {
-            // A burst can outrun a lowering if the line has no room to stop it: under a limit that
-            // the container has never outgrown, or one just above its peak. It dies as without memlift.
-            let control = self.without.pods[pod].containers[index].deaths.first();
-            let siblings = self.with.pods[pod].containers.iter();
-            let lowerings = siblings.flat_map(|it| it.moves(Move::Lowering));
-            let has_no_room = |sent: Resize| {
-                let just_under = sent.to.limit / 20 * 19..=sent.to.limit;
-                control.is_some_and(|(died, _)| sent.at < *died)
-                    || workload
-                        .phases
-                        .iter()
-                        .any(|it| just_under.contains(&it.target))
-            };
-            let last = lowerings.filter(|it| it.at < at).max_by_key(|it| it.at);
-            if death == Death::LateLowering && last.is_some_and(has_no_room) {
+            if self.could_not_be_held(pod, index, at, death) {
                 return None;
             }
             return Some(Failure {
