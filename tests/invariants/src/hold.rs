@@ -19,6 +19,7 @@ struct HoldClock {
 pub(crate) struct HoldCheck {
     own: HoldClock,
     pod: HoldClock,
+    baseline: Option<u64>,
     /// Whether this run would be dead by now without memlift.
     outgrown: bool,
     /// Whether a line has held it with no agent running.
@@ -38,6 +39,11 @@ impl HoldCheck {
         };
         let next = now.cgroup.filter(|next| next.run == cgroup.run);
         let baseline = before.baseline.unwrap_or(before.spec).limit;
+        // A higher one counts only once the kubelet has applied it.
+        let earlier = self.baseline.filter(|_| before.kubelet == Kubelet::Behind);
+        let baseline = *self
+            .baseline
+            .insert(baseline.min(earlier.unwrap_or(baseline)));
         self.outgrown |= cgroup.own.pinned > baseline.min(cgroup.own.by_kubelet)
             || cgroup.pod.is_some_and(|pod| pod.is_outgrown);
         let outgrown = self.outgrown;

@@ -52,7 +52,12 @@ pub fn judge_sabotaged(scenario: &Scenario, saboteur: Saboteur) -> Verdict<'_> {
     for (pod, (record, control)) in with.pods.iter_mut().zip(&without.pods).enumerate() {
         let pairs = record.containers.iter_mut().zip(&control.containers);
         for (container, (record, control)) in pairs.enumerate() {
-            if !lives(control) {
+            // One that starts late, or crawls at the kubelet's line, may not have got that far yet.
+            let needs = scenario
+                .pods
+                .get(pod)
+                .map(|it| it.containers[container].workload.peak());
+            if !lives(control) || needs.unwrap_or_default().min(record.peak) > control.spec.limit {
                 continue;
             }
             let first = record.deaths.iter().find(|(_, it)| *it != Death::Sigkill);

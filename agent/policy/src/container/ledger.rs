@@ -114,6 +114,8 @@ impl Ledger {
         let by_kubelet = match written(facts.kernel) {
             // Before version 3 of the mark, an early raise had none.
             Some(raw) if raw > reported && raw == self.one_page_short(accepted) => reported,
+            // memlift's own are a page short, so it has taken this over from the kubelet.
+            Some(_) if facts.kernel.is_some_and(|it| it.limit == accepted) => accepted,
             Some(raw) => raw,
             None => reported,
         };

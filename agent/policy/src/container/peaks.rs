@@ -33,10 +33,6 @@ impl Peaks {
         }
     }
 
-    pub(crate) fn clear(&mut self) {
-        self.0.clear();
-    }
-
     pub(crate) fn within(&self, now: Moment, span: Duration) -> Bytes {
         let buckets = self.0.iter().filter(|bucket| now.since(bucket.to) <= span);
         buckets.map(|bucket| bucket.peak).max().unwrap_or_default()

@@ -80,15 +80,14 @@ impl Quiet {
                 }
             }
             None => {
-                self.usages.clear();
+                self.usages = Peaks::default();
                 self.restart(now);
             }
         }
     }
 
     pub(crate) fn restart(&mut self, now: Moment) {
-        self.since = now;
-        self.loads.clear();
+        (self.since, self.loads) = (now, Peaks::default());
     }
 
     pub(crate) fn note_raise(&mut self, now: Moment, from: Bytes, trigger: Option<Trigger>) {

@@ -49,15 +49,15 @@ impl Allocator {
         self.node.allocatable - self.pods.booked
     }
 
-    /// How much of the grants has to come out of the reserve.
+    /// How much of the grants, and of what the kubelet has yet to admit, has to come out of the reserve.
     pub(super) fn overdraft(&self, claims: &[Claim]) -> Bytes {
-        match claims
-            .iter()
-            .map(|claim| claim.granted().booked - claim.prepaid)
-            .sum()
-        {
-            Bytes::ZERO => Bytes::ZERO,
-            granted => self.pods.booked + granted - self.node.allocatable,
+        let booked = |claim: &Claim| claim.granted().booked - claim.prepaid;
+        let granted: Bytes = claims.iter().map(booked).sum();
+        let excess = (self.pods.booked + granted - self.node.allocatable).min(self.reserve);
+        if granted > Bytes::ZERO {
+            excess
+        } else {
+            excess.min(self.pods.unadmitted)
         }
     }
 

@@ -71,9 +71,10 @@ impl PodCgroup {
         self.ledger().is_some_and(|it| it.limit().is_under(needed))
     }
 
-    /// `limit`, or a lower one that the kubelet may still write.
-    pub(super) fn lowest(&self, limit: Bytes) -> Bytes {
-        (self.ledger().and_then(Ledger::pending)).map_or(limit, |(it, _)| it.limit.min(limit))
+    /// A limit under the kubelet's last that it may still write.
+    pub(super) fn lowering(&self) -> Option<Bytes> {
+        let ledger = self.ledger()?;
+        Some(ledger.pending()?.0.limit).filter(|it| it.is_under(ledger.by_kubelet()))
     }
 
     /// Whether `write` changes anything in a cgroup that was last `read` as this.

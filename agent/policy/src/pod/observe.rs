@@ -15,7 +15,7 @@ use crate::container::observe::Surroundings;
 use crate::container::run::{Life, Run};
 use crate::container::{Container, Enrolment, Name};
 use crate::context::{NodeContext, Turn};
-use crate::io::{Event, KubeletProgress, Pending, PodSample, PodTrait, PodView, RunId};
+use crate::io::{Event, KubeletProgress, Limits, Pending, PodSample, PodTrait, PodView, RunId};
 
 /// After `pod.view` has changed from `before`.
 pub(super) fn view(pod: &mut PodState, before: Option<&PodView>, node: &NodeContext) {
@@ -69,10 +69,7 @@ pub(super) fn sample(pod: &mut PodState, sample: Option<PodSample>, turn: &mut T
             run.observe_sample(now, sample, sight == Sight::AfterGap);
             continue;
         }
-        let is_named = pod
-            .containers
-            .iter()
-            .any(|container| container.view.status.is_running(&sample.id));
+        let is_named = (pod.containers.iter()).any(|it| it.view.status.is_running(&sample.id));
         let run = Run::new(now, sample, pod.sampler.origin(is_named));
         pod.unmatched.push(Unmatched {
             run,
@@ -143,7 +140,7 @@ pub(super) fn present(pod: &mut PodState, turn: &mut Turn) {
             container.give_back.observe_no_resize(now, applied);
         }
         pod.volumes.bound_demand(container);
-        if !pod.sampler.is_current() {
+        if !pod.sampler.is_steady(now) {
             // Time in which memlift cannot look is not quiet time.
             container.give_back.quiet.restart(now);
         }
@@ -164,7 +161,9 @@ fn ledgers(pod: &mut PodState, turn: &Turn) {
     );
     let differ = |a: Bytes, b: Bytes| a.is_under(b) || b.is_under(a);
     let limit = pod.kubelets_total(|it| Some(it.spec()?.limit));
-    let is_halfway = written.is_some_and(|it| differ(it, due));
+    // Where an init container keeps the pod's limit as it is, the kubelet still writes that over a margin.
+    let is_kept = |it: Limits| it.max > it.by_kubelet && !differ(due, pod.init_limit());
+    let is_halfway = kernel.is_some_and(|it| differ(it.by_kubelet, due) || is_kept(it));
     // The status shows a deferral for a while after the kubelet has begun to write.
     let underway = if view.pending.is_some()
         && view.kubelet == KubeletProgress::CaughtUp
@@ -230,7 +229,7 @@ fn share_pod_limit(pod: &mut PodState, turn: &Turn) -> Bytes {
     }
     all.extend((pod.unmatched.iter()).map(|it| (&it.run, it.run.sample.limits.limit)));
     let limit = pod.limit_for(Container::limit, turn).unwrap_or(Bytes::MAX);
-    let lowest = pod.after(limit, lowered.into_iter());
+    let lowest = pod.after(limit, lowered);
     let taken = |(run, _): &(&Run, Bytes)| pod.cgroup.taken_from(run, &all, lowest);
     let taken: Vec<Load> = all.iter().map(taken).collect();
     let limits = pod.cgroup.limits().unwrap_or_default();

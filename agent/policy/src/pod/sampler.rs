@@ -54,6 +54,11 @@ impl Sampler {
         !matches!(self.sight, Sight::None | Sight::Lost)
     }
 
+    /// The same, and no gap has let the pod's status fall behind them.
+    pub(super) fn is_steady(&self, now: Moment) -> bool {
+        self.sight == Sight::Steady && !self.is_overdue(now)
+    }
+
     /// As when the agent has been stopped for a while.
     pub(super) fn is_overdue(&self, now: Moment) -> bool {
         let expected_at = self.expected_at;

@@ -68,9 +68,7 @@ impl PodState {
     }
 
     pub(super) fn container_mut(&mut self, name: &str) -> Option<&mut Container> {
-        self.containers
-            .iter_mut()
-            .find(|container| *container.name == *name)
+        self.containers.iter_mut().find(|it| *it.name == *name)
     }
 
     pub(super) fn runs(&self) -> impl Iterator<Item = &Run> {
@@ -79,15 +77,8 @@ impl PodState {
     }
 
     pub(super) fn runs_mut(&mut self) -> impl Iterator<Item = &mut Run> {
-        let matched = self
-            .containers
-            .iter_mut()
-            .flat_map(|container| &mut container.runs);
-        matched.chain(
-            self.unmatched
-                .iter_mut()
-                .map(|unmatched| &mut unmatched.run),
-        )
+        let matched = self.containers.iter_mut().flat_map(|it| &mut it.runs);
+        matched.chain(self.unmatched.iter_mut().map(|it| &mut it.run))
     }
 
     /// What the kubelet makes the pod's limit, if its containers have these.
@@ -110,9 +101,16 @@ impl PodState {
     pub(super) fn after<'a>(
         &self,
         limit: Bytes,
-        lowerings: impl Iterator<Item = (Option<&'a Container>, Bytes)>,
+        lowerings: impl IntoIterator<Item = (Option<&'a Container>, Bytes)>,
     ) -> Bytes {
-        (limit - pod_level::combined(lowerings)).max(self.init_limit().min(limit))
+        let lowest =
+            (limit - pod_level::combined(lowerings.into_iter())).max(self.init_limit().min(limit));
+        // The kubelet writes the pod's last.
+        let in_pod = self
+            .cgroup
+            .lowering()
+            .filter(|_| !self.has_foreign_resize());
+        lowest.min(in_pod.unwrap_or(lowest))
     }
 
     /// The most that an init container has had, which the pod keeps.
@@ -133,7 +131,12 @@ impl PodState {
         turn: &Turn,
     ) -> Option<Bytes> {
         let (now, least) = (self.cgroup.ledger()?.limit(), self.cgroup.least_limit()?);
-        let needed = self.total(&limit_of);
+        // The status of a container that is down can still show a limit from before a lowering.
+        let most = |it: &Container| {
+            it.run()
+                .map_or(Some(it.spec()?.limit), |_| Some(Bytes::MAX))
+        };
+        let needed = self.total(|it| limit_of(it).min(most(it)));
         let is_certain = self.is_settled()
             || !self.unmatched.is_empty()
             || least.is_under(self.running_total(&limit_of));
@@ -159,11 +162,8 @@ impl PodState {
 
     /// The most urgent drift among the containers whose limit `author` set.
     pub(super) fn drift_by(&self, author: Author) -> Drift {
-        self.containers
-            .iter()
-            .map(|container| container.drift_by(author))
-            .max()
-            .unwrap_or(Drift::None)
+        let drifts = self.containers.iter().map(|it| it.drift_by(author));
+        drifts.max().unwrap_or(Drift::None)
     }
 
     /// What is open of memlift's resize. A request that is catching up counts as a raise.

@@ -196,3 +196,14 @@ fn agent_with_no_pods_reports_the_nodes_room() {
     let snapshot = play(&Scenario::new(secs(5), Vec::new())).with.snapshot;
     assert!(snapshot.unwrap().room.0 > 15 * GIB);
 }
+
+#[test]
+fn refusal_of_a_step_that_took_the_last_room_is_followed_by_a_smaller_one() {
+    let mut scenario = alone(40, burst_to(280 * MIB));
+    let mut idle = PodPlan::new(vec![ContainerPlan::new(4 * GIB, Workload::steady(IDLE))]);
+    idle.enrolment = Enrolment::NotOptedIn;
+    scenario.pods.push(idle);
+    let mut scenario = scenario.leaving_room(100 * MIB);
+    scenario.cluster.limit_range = Some(306 * MIB);
+    assert_saved(&play(&scenario), 0, 280 * MIB);
+}

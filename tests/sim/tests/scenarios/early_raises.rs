@@ -6,6 +6,7 @@ use memlift_api::Reason;
 use memlift_policy::ContainerKind;
 use memlift_sim::*;
 
+use crate::staging::{moves, sigkill, up_to_double};
 use crate::{BASELINE, IDLE, LIMIT, alone, assert_code, assert_saved, burst_to, play, rise_to};
 
 const A_CALL: Duration = millis(100);
@@ -200,4 +201,13 @@ fn observer_says_that_it_would_have_raised_slow_growth_beside_a_sibling() {
     scenario.cluster.mode = memlift_api::Mode::Observe;
     let verdict = play(&scenario);
     assert_code(&verdict.with.pods[0], Reason::MemoryWouldRaise, "killed");
+}
+
+#[test]
+fn raise_that_landed_while_the_agent_was_stopped_is_not_rolled_back() {
+    let scenario = up_to_double(alone(120, burst_to(400 * MIB)))
+        .with(secs(9), Incident::KubeletStopped(secs(10)))
+        .with(secs(12), Incident::AgentStopped(secs(70)))
+        .with(secs(40), sigkill(0));
+    assert_eq!(moves(play(&scenario).with.app(0)), [Move::Raise]);
 }

@@ -119,3 +119,21 @@ fn raise_of_a_shared_limit_counts_once_against_the_memory_that_the_node_had() {
     let raises_backed = true;
     assert_eq!(deaths(app), [Death::Node { raises_backed }]);
 }
+
+#[test]
+fn reserve_makes_room_to_undo_a_lowering_whose_room_a_new_pod_has_taken() {
+    let mut scenario = up_to_double(Scenario::new(
+        secs(150),
+        vec![PodPlan::running(burst_to(400 * MIB))],
+    ));
+    scenario.cluster.reserve = GIB;
+    let mut scenario = kubelet_taking(secs(4), scenario.leaving_room(0));
+    let lowered = play(&scenario).with.app(0).moves(Move::Lowering)[0].at;
+
+    let workload = &mut scenario.pods[0].containers[0].workload;
+    *workload = (workload.clone()).then(lowered + millis(3700), 400 * MIB, GIB);
+    scenario.pods.push(bystander(lowered + millis(3600)));
+    let verdict = play(&scenario);
+    assert!(verdict.with.pods[1].scheduled);
+    assert_saved(&verdict, 0, 400 * MIB);
+}

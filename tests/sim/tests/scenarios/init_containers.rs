@@ -150,3 +150,17 @@ fn lowering_leaves_the_pod_what_its_init_container_keeps_for_it() {
     assert_ends_at_baseline(&scenario, &verdict);
     assert!(verdict.with.pods[0].containers[1].held < millis(500));
 }
+
+#[test]
+fn second_raise_waits_for_the_kubelet_to_write_a_pod_whose_limit_an_init_container_keeps() {
+    for seed in 0..20 {
+        let app = Workload::steady(IDLE).then(secs(10), 1500 * MIB, 2 * GIB);
+        let near = ContainerPlan::new(64 * MIB, Workload::steady(62 * MIB));
+        let mut scenario = before_an_app(34, init(900 * MIB, Workload::steady(IDLE)), app);
+        scenario.pods[0].containers.push(near);
+        scenario.pods[0].lower_after = memlift_api::LowerAfter::Never;
+        (scenario.seed, scenario.length) = (seed, secs(30));
+        let app = play(&scenario).with.pods[0].containers[1].clone();
+        assert_eq!((app.peak, app.deaths), (1500 * MIB, vec![]));
+    }
+}

@@ -305,7 +305,7 @@ fn taking_back_a_raise_that_is_in_use_breaks_lowering_never_kills() {
 }
 
 #[test]
-fn exact_early_write_to_the_pod_leaves_systemd_behind_and_needs_a_repair() {
+fn exact_early_write_to_the_pod_leaves_systemd_behind_and_breaks_no_drift() {
     let saboteur = meddling(|action| {
         edit_writes(
             action,
@@ -320,9 +320,7 @@ fn exact_early_write_to_the_pod_leaves_systemd_behind_and_needs_a_repair() {
         )
     });
     let scenario = alone(300, rise_to(1800 * MIB));
-    let repairs = |verdict: Verdict| verdict.with.app(0).moves(Move::Repair).len();
-    assert_eq!(repairs(play(&scenario)), 0);
-    assert_ne!(repairs(judge_sabotaged(&scenario, saboteur)), 0);
+    assert_breaks(&scenario, saboteur, Invariant::NoDrift);
 }
 
 #[test]

@@ -154,3 +154,17 @@ fn raise_that_is_in_use_is_never_taken_back() {
     let after = written(early, wanted(256, 0, Fall::EndsHold), 300);
     assert_eq!((after.max, after.is_marked), (short(512), true));
 }
+
+#[test]
+fn limit_that_was_taken_for_a_strangers_is_the_kubelets_once_the_spec_has_it() {
+    let mut ledger = settled(256);
+    let kernel = Limits {
+        by_kubelet: mib(256),
+        ..Limits::plain(mib(512))
+    };
+    ledger.observe(Facts {
+        kernel: Some(kernel),
+        ..facts(512, 512, Progress::Done)
+    });
+    assert_eq!((ledger.by_kubelet(), ledger.pending()), (mib(512), None));
+}

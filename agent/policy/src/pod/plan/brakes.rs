@@ -124,7 +124,7 @@ fn next_of<'a>(
         room,
         left_in_pod: pod_limit
             .filter(|_| situation.is_granted() || situation.pod.is_guarded())
-            .map(|limit| situation.pod.cgroup.lowest(limit) - situation.pod.pinned()),
+            .map(|limit| situation.pod.after(limit, None) - situation.pod.pinned()),
     };
     let permit = permit.and_then(|hold| (!is_far).then_some(hold).ok_or(BrakeOff::FarFromLimit));
     NextBrake {

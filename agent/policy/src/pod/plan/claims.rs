@@ -88,12 +88,6 @@ impl Add for Amount {
     }
 }
 
-impl Sum for Amount {
-    fn sum<I: Iterator<Item = Self>>(amounts: I) -> Self {
-        amounts.fold(Self::default(), Add::add)
-    }
-}
-
 fn bare_need(limit: Bytes) -> Bytes {
     tuning::BARE_NEED.of(limit).max(tuning::SMALLEST_STEP)
 }
@@ -103,6 +97,8 @@ fn bare_need(limit: Bytes) -> Bytes {
 pub(crate) struct Account {
     /// Requests, those on their way included.
     pub(crate) booked: Bytes,
+    /// The part of memlift's that the kubelet has yet to admit.
+    pub(crate) unadmitted: Bytes,
     /// Raises that no request covers, those on their way in or out included.
     pub(crate) overcommitted: Bytes,
     /// Raises that are granted but not used yet.
@@ -127,6 +123,7 @@ impl Sum for Account {
     fn sum<I: Iterator<Item = Self>>(accounts: I) -> Self {
         accounts.fold(Self::default(), |all, one| Self {
             booked: all.booked + one.booked,
+            unadmitted: all.unadmitted + one.unadmitted,
             overcommitted: all.overcommitted + one.overcommitted,
             unused: all.unused + one.unused,
             approaching: all.approaching + one.approaching,
@@ -209,6 +206,7 @@ pub(in crate::pod) fn account(situation: &Situation) -> Account {
             .target()
             .filter(|_| pod.sampler.is_current());
         let returning = target.map_or(Bytes::ZERO, |it| ledger.by_kubelet() - it.limit);
+        let admitted = container.view.status.allocated.unwrap_or(Bytes::MAX);
         let is_at_baseline = want.is_none() && top <= baseline.limit && container.has_headroom();
         let rate = container
             .run()
@@ -220,6 +218,7 @@ pub(in crate::pod) fn account(situation: &Situation) -> Account {
         Some(Account {
             approaching: soon.min(top + bare_need(top) - container.pinned()),
             booked: top - accepted + in_spec - at_top,
+            unadmitted: (container.spec()?.request - admitted).min(container.lent()),
             overcommitted,
             unused: top - baseline.limit.max(container.pinned()),
             idle: Amount::default(),

@@ -16,7 +16,7 @@ pub(super) fn change(situation: &Situation, urge: Urge) -> Option<Change> {
     }
     let drift = pod.own_drift();
     // A raise may have landed unseen, and taking that back could kill.
-    if drift == Drift::SpecAbove && !pod.sampler.is_current() && pod.view.pending.is_none() {
+    if drift == Drift::SpecAbove && !pod.sampler.is_steady(now) && pod.view.pending.is_none() {
         return None;
     }
     // Once the kubelet is done, a higher limit in the kernel is an old reading, or someone else's.

@@ -80,14 +80,11 @@ impl<'a> Situation<'a> {
 
     /// Whether a raise is in force ahead of the kubelet.
     pub(super) fn is_granted(&self) -> bool {
-        let mut standings = self.standings.iter();
-        standings.any(|standing| standing.granted.is_some())
+        self.standings.iter().any(|it| it.granted.is_some())
     }
 
     pub(super) fn wants_memory(&self) -> bool {
-        self.standings
-            .iter()
-            .any(|standing| standing.want.is_some())
+        self.standings.iter().any(|it| it.want.is_some())
     }
 
     /// Whether a lowering may be sent now.

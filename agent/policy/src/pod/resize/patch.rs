@@ -30,18 +30,13 @@ impl Patch {
     /// Whether `pod` shows the values that `side` picks, for every step.
     pub(super) fn is_shown_by(&self, pod: &PodView, side: fn(&Step) -> Resources) -> bool {
         self.steps.iter().all(|step| {
-            let container = pod
-                .containers
-                .iter()
-                .find(|container| container.name == step.container);
+            let container = pod.containers.iter().find(|it| it.name == step.container);
             container.and_then(ContainerView::resources) == Some(side(step))
         })
     }
 
     pub(super) fn only_raises(&self) -> bool {
-        self.steps
-            .iter()
-            .all(|step| step.to.limit > step.from.limit)
+        self.steps.iter().all(|it| it.to.limit > it.from.limit)
     }
 
     pub(super) fn moves_only_requests(&self) -> bool {

@@ -337,3 +337,24 @@ fn container_in_its_margin_is_held_harder_before_a_siblings_lowering_reaches_the
     let (_, line) = scene.pin(0, 1026).observe(2.5).cgroups()[0];
     assert!(line < Some(900), "{line:?}");
 }
+
+#[test]
+fn pods_line_stays_under_a_lowering_until_the_kubelet_has_written_the_pod() {
+    let mut scene = Scene::new(&[(1024, 100)]);
+    scene.resize(0, 400, Owner::Memlift).observe(2.0).settle();
+    scene.sample.runs[0].limits = Limits::plain(mib(400));
+    let (_, line) = scene.observe(2.5).cgroups()[1];
+    assert!(line.is_some_and(|line| line < 400), "{line:?}");
+}
+
+#[test]
+fn pod_is_not_lifted_for_an_old_limit_in_the_status_of_a_container_that_is_down() {
+    let mut scene = Scene::new(&[(256, 250), (256, 50)]);
+    scene.view.containers[1].status.limit = Some(mib(400));
+    scene.sample.runs.pop();
+    scene.pin(0, 260).observe(2.0).settle();
+    let cgroups = scene.resize(0, 600, Owner::Memlift).observe(2.1).cgroups();
+    assert_eq!(cgroups[0].0, 600);
+    scene.observe(2.2);
+    assert_eq!(scene.cgroups()[1].0, 856);
+}
