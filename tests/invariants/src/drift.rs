@@ -103,9 +103,10 @@ impl DriftCheck {
             let is_kept = pod.limits.is_past_limit()
                 || (pod.needs_its_margin() && !before.faults.agent_is_informed());
             let has_line = max == limit || high.is_some() || is_kept;
-            // `BrakeCheck` says what the keeper owes it. Only the agent takes a raise back.
-            is_marked(pod.limits)
-                && ((limit <= most && has_line) || !before.faults.agent_can_write())
+            // `BrakeCheck` says what the keeper owes it. Only the agent takes a raise back, once it
+            // knows the spec.
+            let is_within = limit <= most || before.faults.api_unusable;
+            is_marked(pod.limits) && ((is_within && has_line) || !before.faults.agent_can_write())
         };
         let is_accepted = is_the_kubelets
             && (own.limit == own.by_kubelet || is_early)

@@ -8,6 +8,7 @@ use crate::checks::{Check, Failure};
 use crate::engine::Saboteur;
 use crate::record::{ContainerRecord, Death, Record};
 use crate::scenario::Scenario;
+use crate::units::whole_pages;
 use crate::world::{Install, Tracing, run};
 
 const HISTORY_LINES: usize = 30;
@@ -57,7 +58,8 @@ pub fn judge_sabotaged(scenario: &Scenario, saboteur: Saboteur) -> Verdict<'_> {
                 .pods
                 .get(pod)
                 .map(|it| it.containers[container].workload.peak());
-            if !lives(control) || needs.unwrap_or_default().min(record.peak) > control.spec.limit {
+            let limit = control.spec.limit;
+            if !lives(control) || (needs > Some(limit) && record.peak >= whole_pages(limit)) {
                 continue;
             }
             let first = record.deaths.iter().find(|(_, it)| *it != Death::Sigkill);

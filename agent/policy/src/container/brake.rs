@@ -246,7 +246,7 @@ impl Brake {
                 .left_in_pod
                 .is_some_and(|left| left < line::gap(at.limit).scaled(1, 2));
             if is_tight && at.load.pinned > at.limit {
-                return Some(line::hard(at.limit, Bytes::ZERO));
+                return Some(line::hard(at.limit, at.entitled));
             }
             return at.load.is_past(at.limit).then_some(at.limit);
         };

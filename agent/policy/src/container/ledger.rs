@@ -88,7 +88,9 @@ impl Ledger {
         // The spec that the kubelet has left behind, so that any later one is outstanding.
         let reported = facts.reported.unwrap_or(facts.accepted.limit);
         let written = facts.kernel.map_or(reported, |it| it.by_kubelet);
-        let (accepted, page) = (reported.min(written), facts.page);
+        let (page, last) = (facts.page, reported.min(written));
+        let is_spec = last == facts.accepted.limit.floor_to(page);
+        let accepted = if is_spec { facts.accepted.limit } else { last };
         let mut ledger = Self {
             accepted,
             page,

@@ -215,13 +215,6 @@ impl Node {
             _ if !self.pods.bookings.contains_key(uid) => return,
             (CallKind::Fetch, Outcome::Gone) => return self.remove(uid),
             (_, Outcome::Done(view)) => self.handle_view(PodView::clone(view)),
-            // The room that it was granted is free again, for a smaller step.
-            (CallKind::Resize, Outcome::Forbidden { .. })
-                if self.turn.node.room != Room::Unknown =>
-            {
-                self.turn.node.room = Room::Left;
-                self.hasten_round();
-            }
             _ => {}
         }
         if let Some(reserve) = self.reserve.as_mut().filter(|reserve| reserve.is(uid)) {

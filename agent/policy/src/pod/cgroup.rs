@@ -71,12 +71,6 @@ impl PodCgroup {
         self.ledger().is_some_and(|it| it.limit().is_under(needed))
     }
 
-    /// A limit under the kubelet's last that it may still write.
-    pub(super) fn lowering(&self) -> Option<Bytes> {
-        let ledger = self.ledger()?;
-        Some(ledger.pending()?.0.limit).filter(|it| it.is_under(ledger.by_kubelet()))
-    }
-
     /// Whether `write` changes anything in a cgroup that was last `read` as this.
     pub(super) fn is_changed_by(&self, write: &Write, read: Limits) -> bool {
         let last = self.written.iter().rfind(|it| it.cgroup == write.cgroup);

@@ -105,12 +105,11 @@ impl PodState {
     ) -> Bytes {
         let lowest =
             (limit - pod_level::combined(lowerings.into_iter())).max(self.init_limit().min(limit));
-        // The kubelet writes the pod's last.
-        let in_pod = self
-            .cgroup
-            .lowering()
-            .filter(|_| !self.has_foreign_resize());
-        lowest.min(in_pod.unwrap_or(lowest))
+        // The kubelet writes the pod's after its containers'.
+        let follows = self
+            .is_guarded()
+            .then(|| self.kubelets_total(Container::limit));
+        lowest.min(follows.unwrap_or(lowest))
     }
 
     /// The most that an init container has had, which the pod keeps.

@@ -12,7 +12,7 @@ use rand::{Rng, SeedableRng};
 
 use crate::incident::{ApiFault, Incident};
 use crate::scenario::{Cluster, ContainerPlan, Driver, Enrolment, PodPlan, Psi, Scenario};
-use crate::units::{GIB, MIB, millis, secs};
+use crate::units::{GIB, MIB, millis, secs, whole_pages};
 use crate::workload::{AfterKill, Files, Workload};
 
 /// Bursts and incidents begin before this. The rest of a history is for settling.
@@ -90,7 +90,7 @@ impl Draw {
     }
 
     fn percent_of(&mut self, size: u64, least: u64, most: u64) -> u64 {
-        size / 100 * self.rng.random_range(least..=most)
+        whole_pages(size / 100 * self.rng.random_range(least..=most))
     }
 
     fn span(&mut self, least: Duration, most: Duration) -> Duration {

@@ -168,3 +168,10 @@ fn limit_that_was_taken_for_a_strangers_is_the_kubelets_once_the_spec_has_it() {
     });
     assert_eq!((ledger.by_kubelet(), ledger.pending()), (mib(512), None));
 }
+
+#[test]
+fn new_agent_awaits_no_limit_that_the_kernel_has_only_rounded() {
+    let mut facts = facts(256, 256, Progress::Halfway);
+    facts.accepted.limit += Bytes(100);
+    assert_eq!(Ledger::new(facts).pending(), None);
+}

@@ -24,6 +24,8 @@ pub(super) fn blocker(
     }
     let (now, node) = (turn.now, &turn.node);
     let needs_more = granted.is_some() || !is_raise_on_its_way(container, pod);
+    // Until the next round, the room of a step that was refused still counts as taken.
+    let has_room = pod.has_room(node) || pod.resize.is_about_to_ask_for_less(now);
     let lacks_baseline = |_: &Blocker| !pod.baselines.has_baselines_of(&pod.containers);
     (pod.view.phase == Phase::Finished)
         .then_some(Blocker::Ending)
@@ -32,7 +34,7 @@ pub(super) fn blocker(
         .or(pod.baselines.call.blocker().filter(lacks_baseline))
         .or(pod.resize.blocker(now))
         .or(is_overruled(pod).then_some(Blocker::ForeignResize))
-        .or((!pod.has_room(node) && needs_more).then_some(node.room.blocker()))
+        .or((!has_room && needs_more).then_some(node.room.blocker()))
 }
 
 /// What stops a lowering, and its rollback, as well as a raise.

@@ -123,6 +123,10 @@ impl Resize {
         self.cap.map(|cap| cap.largest)
     }
 
+    pub(super) fn is_about_to_ask_for_less(&self, now: Moment) -> bool {
+        self.is_ready(now) && self.cap.is_some_and(|cap| cap.is_fresh(now))
+    }
+
     /// Why no memory can be expected.
     pub(super) fn blocker(&self, now: Moment) -> Option<Blocker> {
         match (&self.state, self.kind()) {

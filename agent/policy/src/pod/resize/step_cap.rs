@@ -3,7 +3,7 @@
 use memlift_api::Bytes;
 
 use crate::time::Moment;
-use crate::tuning::{REFUSAL_REMEMBERED, SMALLER_TRIES, SMALLEST_STEP};
+use crate::tuning::{REFUSAL_REMEMBERED, SMALLER_TRIES, SMALLEST_STEP, URGENT_ROUND_PERIOD};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct StepCap {
@@ -37,6 +37,10 @@ impl StepCap {
             until: pause_end + REFUSAL_REMEMBERED,
             ..self
         }
+    }
+
+    pub(super) fn is_fresh(self, now: Moment) -> bool {
+        self.until.since(now) + URGENT_ROUND_PERIOD > REFUSAL_REMEMBERED
     }
 
     pub(super) fn has_expired(self, now: Moment) -> bool {
