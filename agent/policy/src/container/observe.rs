@@ -24,7 +24,7 @@ pub(crate) struct Surroundings<'a> {
     pub(crate) pod: &'a PodView,
     /// What its demand goes by, if it runs.
     pub(crate) load: Load,
-    /// What its pod would have for its containers even at their baselines, and has not used.
+    /// What its pod would have left if no container had been raised.
     pub(crate) spare: Bytes,
     pub(crate) pod_level: PodLevelUsage,
 }

@@ -160,11 +160,8 @@ impl Pod {
     pub(crate) fn handle_write_failure(&mut self, error: String, turn: &mut Turn) {
         let is_recent = |at: Moment| turn.now.since(at) < tuning::WRITE_AGAIN_AFTER;
         let mut is_news = false;
-        for run in self
-            .state
-            .runs_mut()
-            .filter(|run| !run.write_failed_at.is_some_and(is_recent))
-        {
+        let runs = self.state.runs_mut();
+        for run in runs.filter(|run| !run.write_failed_at.is_some_and(is_recent)) {
             (run.write_failed_at, is_news) = (Some(turn.now), true);
         }
         if is_news {
@@ -268,9 +265,7 @@ impl Pod {
 
     /// For each brake that is on, how long it may still hold its container.
     pub(crate) fn holds_left(&self, now: Moment) -> impl Iterator<Item = Duration> {
-        self.state
-            .runs()
-            .filter_map(move |run| run.brake.time_left(now))
+        (self.state.runs()).filter_map(move |run| run.brake.time_left(now))
     }
 
     pub(crate) fn snapshot(&self, turn: &Turn) -> PodSnapshot {

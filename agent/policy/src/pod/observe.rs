@@ -111,7 +111,10 @@ pub(super) fn present(pod: &mut PodState, turn: &mut Turn) {
         (pod.resize).observe(now, pod.own_drift(), pod.view.pending.as_ref());
     }
     let asker = asks_for_the_pod(pod);
-    let spare = pod.init_limit() - pod.pinned();
+    let baseline = |it: &Container| Some(it.baseline.as_ref()?.limit);
+    let beyond = |it: &Container| it.pinned() - baseline(it).unwrap_or(Bytes::MAX);
+    let spare =
+        pod.kubelets_total(baseline) + pod.containers.iter().map(beyond).sum() - pod.pinned();
     for container in &mut pod.containers {
         let load = match container.run() {
             // What a lowering would take from the pod is a reason to undo that, not to raise.

@@ -165,3 +165,14 @@ fn pod_that_the_kubelet_leaves_large_follows_its_container_down() {
     let pod = play(&scenario).with.app(0).cgroup.and_then(|it| it.pod);
     assert_eq!(pod.map(|it| it.limits.limit), Some(LIMIT));
 }
+
+#[test]
+fn lowering_that_landed_while_the_agent_was_stopped_is_not_undone() {
+    let scenario = kubelet_taking(secs(4), up_to_double(alone(200, burst_to(400 * MIB))));
+    let lowered = play(&scenario).with.app(0).moves(Move::Lowering)[0].at;
+    let scenario = scenario.with(lowered + secs(1), Incident::AgentStopped(secs(70)));
+    assert_eq!(
+        moves(play(&scenario).with.app(0)),
+        [Move::Raise, Move::Lowering]
+    );
+}

@@ -109,7 +109,7 @@ fn cache_moves_the_line_to_the_limit_only_if_it_is_scarce_or_needed() {
 #[test]
 fn a_raise_or_a_fall_starts_the_clock_again_and_a_dip_does_not() {
     assert_eq!(
-        after(&[(0.0, 256, 257), (5.0, 272, 273)]).deadline(),
+        after(&[(0.0, 256, 257), (4.0, 256, 257), (5.0, 272, 273)]).deadline(),
         Some(at(15.0))
     );
     let back_at = |second: f64| {

@@ -80,7 +80,9 @@ pub(super) fn next<'a>(situation: &Situation<'a>) -> Vec<NextBrake<'a>> {
 /// Without a `run`, the answer is for one that has yet to start.
 pub(super) fn permit(situation: &Situation, standing: &Standing, run: Option<&Run>) -> Permit {
     let Situation { now, pod, node, .. } = *situation;
-    let blocker = match standing.container.guard() {
+    let ceiling = standing.container.ceiling().unwrap_or(Bytes::MAX);
+    let is_under_ceiling = |it: &PendingLimit| it.limit.headroom_under(ceiling) > Bytes::ZERO;
+    let blocker = match standing.container.guard().filter(is_under_ceiling) {
         _ if run.is_some_and(|run| run.life.has_ended()) => Some(Blocker::Ending),
         _ if standing.container.drift_by(Author::Other) == Drift::SpecBelow => standing.blocker,
         // The memory that this brake waits for is the container's own, so it needs no room.

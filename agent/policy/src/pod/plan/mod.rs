@@ -79,7 +79,9 @@ impl Plan {
 
 /// A raise is not among these: it takes a grant from the node.
 fn resize(situation: &Situation) -> Option<Change> {
-    if situation.node.is_observing() || !situation.pod.sampler.has_sample() {
+    let sampler = &situation.pod.sampler;
+    let is_stale = sampler.is_current() && sampler.is_overdue(situation.now);
+    if situation.node.is_observing() || !sampler.has_sample() || is_stale {
         return None;
     }
     let urge = urge(situation);

@@ -160,7 +160,7 @@ fn raise_that_is_never_applied_leaves_the_kernel_first_and_then_the_spec() {
     let mut scene = raised_early();
     let silence = RollbackReason::Silence;
     assert_eq!(
-        scene.observe(48.0).change(),
+        scene.watch_until(48).change(),
         Some(Change::Strand(silence.clone()))
     );
     let change = scene.pin(0, 50).observe(49.0).change();
@@ -180,8 +180,8 @@ fn raise_that_is_never_applied_leaves_the_kernel_first_and_then_the_spec() {
 fn lowering_is_sent_after_the_quiet_time_and_only_under_its_line() {
     let mut scene = raised_early();
     scene.kubelet_applies().pin(0, 50).observe(3.0).settle();
-    assert_eq!(scene.observe(300.0).change(), None);
-    let change = scene.observe(700.0).change().unwrap();
+    assert_eq!(scene.watch_until(300).change(), None);
+    let change = scene.watch_until(700).change().unwrap();
     assert!(
         matches!(change, Change::Reclaim(_, Motive::Quiet)),
         "{change:?}"
@@ -357,4 +357,12 @@ fn pod_is_not_lifted_for_an_old_limit_in_the_status_of_a_container_that_is_down(
     assert_eq!(cgroups[0].0, 600);
     scene.observe(2.2);
     assert_eq!(scene.cgroups()[1].0, 856);
+}
+
+#[test]
+fn container_at_its_ceiling_gets_no_line_while_the_kubelet_has_only_the_pod_to_write() {
+    let mut scene = held();
+    scene.resize(0, 512, Owner::Memlift).observe(2.1).settle();
+    scene.sample.runs[0].limits = Limits::plain(mib(512));
+    assert_eq!(scene.observe(2.5).cgroups()[0], (512, None));
 }

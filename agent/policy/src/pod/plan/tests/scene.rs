@@ -89,6 +89,14 @@ impl Scene {
         self
     }
 
+    /// The same at every second until then, as an agent that is not stopped would.
+    pub(super) fn watch_until(&mut self, second: u64) -> &mut Self {
+        for second in self.turn.now.0.as_secs() + 1..=second {
+            self.observe(second as f64);
+        }
+        self
+    }
+
     pub(super) fn pin(&mut self, container: usize, pinned: u64) -> &mut Self {
         let run = &mut self.sample.runs[container];
         (run.pinned, run.usage) = (mib(pinned), mib(pinned));
