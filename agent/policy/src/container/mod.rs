@@ -186,12 +186,9 @@ impl Container {
     pub(crate) fn guard(&self) -> Option<PendingLimit> {
         let ledger = self.ledger()?;
         let own = ledger.pending().filter(|(_, by)| *by == Author::Memlift);
-        let own = own
-            .map(|(it, _)| it)
-            .filter(|it| !ledger.by_kubelet().is_under(it.limit));
-        own.into_iter()
-            .chain(self.give_back.target())
-            .min_by_key(|it| it.limit)
+        let own = own.filter(|(it, _)| !ledger.by_kubelet().is_under(it.limit));
+        let both = [own.map(|(it, _)| it), self.give_back.target()];
+        both.into_iter().flatten().min_by_key(|it| it.limit)
     }
 
     /// What rules it out, of that which only shows once it runs.
@@ -289,9 +286,7 @@ impl Container {
     /// Its drift, if that comes of a resize by `author`.
     pub(crate) fn drift_by(&self, author: Author) -> Drift {
         let is_resize = |it: &&Ledger| it.author() == author && !self.has_foreign_limit();
-        self.ledger()
-            .filter(is_resize)
-            .map_or(Drift::None, Ledger::drift)
+        (self.ledger().filter(is_resize)).map_or(Drift::None, Ledger::drift)
     }
 
     /// Whether the kernel holds a raise that the kubelet has not applied.

@@ -102,9 +102,7 @@ fn next_of<'a>(
 ) -> NextBrake<'a> {
     let live = standing.filter(|_| run.life == Life::Alive);
     let pod_limit = situation.pod_limit;
-    let limit = live
-        .and_then(Standing::limit)
-        .unwrap_or(run.sample.limits.limit);
+    let limit = (live.and_then(Standing::limit)).unwrap_or(run.sample.limits.limit);
     let pending = live.and_then(|it| pending_limit(it, limit));
     // systemd lifts each line as it writes a limit, so while it is about to, there are two.
     let tripwire = match pod_limit {
@@ -128,7 +126,16 @@ fn next_of<'a>(
             .filter(|_| situation.is_granted() || situation.pod.is_guarded())
             .map(|limit| situation.pod.after(limit, None) - situation.pod.pinned()),
     };
-    let permit = permit.and_then(|hold| (!is_far).then_some(hold).ok_or(BrakeOff::FarFromLimit));
+    // The kubelet's write to an overfull pod kills its largest container, whoever has filled it.
+    let overfills = position.left_in_pod == Some(Bytes::ZERO) && run.sample.pinned > limit;
+    let would_die = |it: &Container| it.entitled() > Bytes::ZERO && it.pinned() > run.sample.pinned;
+    let permit = match permit {
+        Ok(_) if is_far => Err(BrakeOff::FarFromLimit),
+        Ok(_) if overfills && situation.pod.containers.iter().any(would_die) => {
+            Err(BrakeOff::HoldSpent)
+        }
+        permit => permit,
+    };
     NextBrake {
         container: standing.map(|standing| standing.container),
         run,
@@ -143,10 +150,7 @@ fn next_of<'a>(
 /// The lowest limit that the kubelet may write, if the container can get past that.
 fn pending_limit(standing: &Standing, limit: Bytes) -> Option<PendingLimit> {
     let (container, ledger) = (standing.container, standing.container.ledger()?);
-    let outstanding = ledger
-        .pending()
-        .map(|(it, _)| it)
-        .filter(|it| it.limit <= limit);
+    let outstanding = (ledger.pending().map(|(it, _)| it)).filter(|it| it.limit <= limit);
     // A raise that someone has reverted is no longer outstanding, but gets no margin either.
     let fits = ledger.by_kubelet().min(line::tripwire(limit));
     let early = standing.granted.map(|it| container.pending_limit(it, fits));

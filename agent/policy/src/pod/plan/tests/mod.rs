@@ -366,3 +366,17 @@ fn container_at_its_ceiling_gets_no_line_while_the_kubelet_has_only_the_pod_to_w
     scene.sample.runs[0].limits = Limits::plain(mib(512));
     assert_eq!(scene.observe(2.5).cgroups()[0], (512, None));
 }
+
+#[test]
+fn hold_ends_before_the_kubelets_write_to_an_overfull_pod_could_kill_a_larger_sibling() {
+    let own_max = |sibling: u64| {
+        let mut scene = Scene::new(&[(256, sibling), (128, 126)]);
+        scene.resize(0, 400, Owner::Memlift).observe(2.0).settle();
+        scene.sample.runs[0].limits = Limits::plain(mib(400));
+        scene.resize(0, 256, Owner::Memlift).observe(3.0).settle();
+        scene.sample.runs[0].limits = Limits::plain(mib(256));
+        scene.sample.limits = Some(Limits::plain(mib(528)));
+        scene.pin(1, 146).observe(3.5).cgroups()[1].0
+    };
+    assert_eq!([100, 250].map(own_max), [192, 128]);
+}
