@@ -172,6 +172,8 @@ impl DriftCheck {
 
 fn can_take_back(seen: &Observation, own: Limits) -> bool {
     let is_in_use = own.limit > own.by_kubelet && own.pinned + MIB >= own.by_kubelet;
-    let is_stuck = own.limit > own.by_kubelet && seen.faults.cgroups_unusable;
+    // A raise may also have landed unseen.
+    let is_open = own.limit > own.by_kubelet || seen.spec.limit >= own.by_kubelet + MIB;
+    let is_stuck = is_open && seen.faults.cgroups_unusable;
     !is_in_use && !is_stuck && seen.rollback == Rollback::Possible
 }

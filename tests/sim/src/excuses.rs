@@ -3,12 +3,14 @@
 
 use memlift_invariants::{Limits, Observation, PodCgroup};
 
+use crate::units::MIB;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Excuse {
     /// A read or a write of the pod's cgroups has failed, so it goes without a brake for a while.
     CgroupsFailed,
-    /// A raise is in the kernel ahead of the kubelet, and no write could take it out.
-    RaiseStuckInKernel,
+    /// The kubelet has yet to apply a raise, and the cgroups cannot be read or written to take it back.
+    RaiseStuck,
     /// The kubelet has left the pod's limit wrong for over a minute, with no resize to be had.
     RepairBlocked,
     /// The pod's `memory.max` is above the kubelet's, for files that an ended run has left.
@@ -29,11 +31,13 @@ impl Excuse {
             ..
         } = cgroup.pod.unwrap_or_default();
         let is_early = |it: Limits| it.limit > it.by_kubelet;
-        let is_stuck = faults.cgroups_unusable && (is_early(cgroup.own) || is_early(limits));
+        let is_awaited = seen.cgroup.is_some() && seen.spec.limit >= cgroup.own.by_kubelet + MIB;
+        let is_stuck =
+            faults.cgroups_unusable && (is_awaited || is_early(cgroup.own) || is_early(limits));
         let is_kept = limits.limit > accepted || (limits.max > accepted && limits.high.is_none());
         [
             (faults.writes_fail, Self::CgroupsFailed),
-            (is_stuck, Self::RaiseStuckInKernel),
+            (is_stuck, Self::RaiseStuck),
             (is_kept && left_files > 0, Self::FilesKeepPodRaised),
         ]
         .into_iter()
