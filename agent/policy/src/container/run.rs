@@ -70,6 +70,8 @@ pub(crate) struct Run {
     has_outgrown: bool,
     /// How much of its limit the rest of the pod has taken.
     taken: Load,
+    /// As much of that as would lie in an init container's limit, but for a raise.
+    slack: Bytes,
     pod_limits: Limits,
 }
 
@@ -100,6 +102,7 @@ impl Run {
             write_failed_at: None,
             has_outgrown: false,
             taken: Load::default(),
+            slack: Bytes::ZERO,
             pod_limits: Limits::default(),
             sample,
         }
@@ -124,18 +127,19 @@ impl Run {
     }
 
     pub(crate) fn observe_baseline(&mut self, baseline: Bytes, spare_in_pod: Bytes) {
-        let is_over = |load: Load| load.pinned > self.entitled(baseline);
-        let is_crowded_out = is_over(self.load()) && spare_in_pod == Bytes::ZERO;
-        self.has_outgrown |= is_over(self.own_load()) || is_crowded_out;
+        let (most, load) = (
+            baseline.min(self.sample.limits.by_kubelet),
+            self.load().pinned,
+        );
+        let is_crowded_out = load > most && spare_in_pod == Bytes::ZERO;
+        self.has_outgrown |= self.sample.pinned > most || is_crowded_out;
+        self.slack = (load + spare_in_pod - most).min(self.taken.pinned);
     }
 
-    /// What it would have without memlift, unless it would be dead by now.
+    /// The load that it could have without memlift, unless it would be dead by now.
     pub(crate) fn entitled(&self, baseline: Bytes) -> Bytes {
-        if self.has_outgrown {
-            Bytes::ZERO
-        } else {
-            baseline.min(self.sample.limits.by_kubelet)
-        }
+        let most = baseline.min(self.sample.limits.by_kubelet) + self.slack;
+        if self.has_outgrown { Bytes::ZERO } else { most }
     }
 
     pub(crate) fn observe_pod(&mut self, now: Moment, taken: Load, pod_limits: Limits) {
@@ -211,5 +215,23 @@ impl Run {
             reporter.count(MetricEvent::Held(turn.now.since(since)), turn);
         }
         reporter.log(line, turn);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{at, mib, run};
+
+    #[test]
+    fn files_that_lay_in_an_init_containers_limit_take_nothing_of_what_a_run_is_entitled_to() {
+        let entitled = |spare: u64| {
+            let mut run = Run::new(at(0.0), run("a", 352, 100), Origin::Found);
+            let (pinned, usage) = (mib(74), mib(74));
+            run.observe_pod(at(0.0), Load { pinned, usage }, Limits::default());
+            run.observe_baseline(mib(256), mib(spare));
+            run.entitled(mib(256))
+        };
+        assert_eq!([256 - 174, 320 - 174].map(entitled), [256, 320].map(mib));
     }
 }

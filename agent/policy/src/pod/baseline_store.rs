@@ -43,10 +43,7 @@ impl BaselineStore {
             self.reverts = self.stored.as_ref().map_or(0, |_| self.reverts);
             return None;
         }
-        let mut memories = pod
-            .containers
-            .iter()
-            .filter_map(|container| container.memory.as_ref());
+        let mut memories = pod.containers.iter().flat_map(|it| &it.memory);
         // Nothing tells who has resized `spec.resources`.
         let was_ever_resized =
             pod.memory.is_some() || memories.any(|it| it.limit_owner == Owner::Memlift);
@@ -87,10 +84,7 @@ impl BaselineStore {
     /// Starts only matter to a lowering, so a restart at the baseline costs no call.
     pub(super) fn is_up_to_date(&self, containers: &[Container]) -> bool {
         let is_raised = containers.iter().any(Container::is_raised);
-        let count = containers
-            .iter()
-            .filter(|container| container.baseline.is_some())
-            .count();
+        let count = containers.iter().flat_map(|it| &it.baseline).count();
         let same = |stored: &Baseline, own: &Baseline| {
             (stored.resources(), stored.last_move, stored.doublings)
                 == (own.resources(), own.last_move, own.doublings)

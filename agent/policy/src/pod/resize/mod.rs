@@ -238,10 +238,8 @@ impl Resize {
     }
 
     pub(super) fn handle_outcome(&mut self, now: Moment, outcome: &Outcome) -> Option<Event> {
-        let patch = self
-            .in_flight()
-            .filter(|_| self.state == State::Sent)?
-            .clone();
+        let is_sent = self.state == State::Sent;
+        let patch = self.in_flight().filter(|_| is_sent)?.clone();
         let invalid = match outcome {
             Outcome::Done(_) => return self.handle_success(now, patch),
             Outcome::Forbidden { message, excess } => {
