@@ -136,7 +136,9 @@ impl PodState {
                 .map_or(Some(it.spec()?.limit), |_| Some(Bytes::MAX))
         };
         let needed = self.total(|it| limit_of(it).min(most(it)));
+        // Beside an early raise, one that starts needs its room even if the agent has gone by then.
         let is_certain = self.is_settled()
+            || (self.containers.iter()).any(|it| limit_of(it) > it.applied_limit())
             || !self.unmatched.is_empty()
             || least.is_under(self.running_total(&limit_of));
         let limit = match is_certain && least.is_under(needed) {

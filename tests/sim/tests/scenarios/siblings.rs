@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use memlift_api::{Reason, Switch};
-use memlift_policy::KillScope;
+use memlift_policy::{ContainerKind, KillScope};
 use memlift_sim::*;
 
 use crate::staging::*;
@@ -115,4 +115,18 @@ fn growth_that_ended_while_the_agent_was_stopped_joins_no_siblings_raise() {
     let verdict = play(&scenario);
     let [killed, at_rest] = [0, 1].map(|it| moves(&verdict.with.pods[0].containers[it]));
     assert_eq!((killed[0], at_rest), (Move::Raise, vec![]));
+}
+
+#[test]
+fn container_that_starts_after_the_agent_has_died_has_room_beside_an_early_raise() {
+    let sidecar = Workload::starting(500 * MIB, GIB);
+    let mut scenario = up_to_double(siblings(40, [sidecar, Workload::steady(IDLE)]))
+        .with(secs(4), Incident::AgentKilled(secs(30)));
+    let first = &mut scenario.pods[0].containers[0];
+    (first.kind, first.post_start) = (ContainerKind::Sidecar, Some(secs(5)));
+    scenario.pods[0].containers[1] = ContainerPlan::new(320 * MIB, Workload::steady(250 * MIB));
+    let scenario = kubelet_taking(secs(20), scenario);
+    let verdict = play(&scenario);
+    let app = &verdict.with.pods[0].containers[1];
+    assert_eq!((app.peak, deaths(app)), (250 * MIB, vec![]));
 }
