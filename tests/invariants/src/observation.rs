@@ -323,7 +323,7 @@ pub struct Faults {
     /// The API server is out of reach, fails calls, or denies even a rollback.
     pub api_unusable: bool,
     /// Only a resize repairs a pod's cgroup, and the next may be minutes off: the last was refused
-    /// or deferred, someone else's is pending, or the kubelet is stopped.
+    /// or deferred, someone else's is pending, the kubelet is stopped, or the pod has left memlift.
     pub repair_blocked: bool,
     /// The node's requests leave no room even for the MiB that repairs a pod's cgroup.
     pub fully_booked: bool,

@@ -185,6 +185,7 @@ impl World<'_> {
             rollback: self.rollback(pod),
             faults: Faults {
                 repair_blocked: pod.was_refused
+                    || (pod.opted_out && container.witness.baseline.is_none())
                     || self.now < self.kubelet.stopped_until
                     || pod.containers.iter().any(has_foreign_resize),
                 fully_booked: self.observer.fully_booked,

@@ -168,11 +168,10 @@ fn ledgers(pod: &mut PodState, turn: &Turn) {
     let is_kept = |it: Limits| it.max > it.by_kubelet && !differ(due, pod.init_limit());
     let is_halfway = kernel.is_some_and(|it| differ(it.by_kubelet, due) || is_kept(it));
     // The status shows a deferral for a while after the kubelet has begun to write.
-    let underway = if view.pending.is_some()
-        && view.kubelet == KubeletProgress::CaughtUp
-        && !view.traits.contains(&PodTrait::ResizeInProgress)
-        && (differ(due, limit) || !is_halfway)
-    {
+    let is_kept_waiting = view.resize_error.is_some()
+        || (view.pending.is_some() && !view.traits.contains(&PodTrait::ResizeInProgress));
+    let has_seen_it = view.kubelet == KubeletProgress::CaughtUp;
+    let underway = if is_kept_waiting && has_seen_it && (differ(due, limit) || !is_halfway) {
         Progress::Deferring
     } else if is_halfway {
         Progress::Halfway

@@ -380,3 +380,13 @@ fn hold_ends_before_the_kubelets_write_to_an_overfull_pod_could_kill_a_larger_si
     };
     assert_eq!([100, 250].map(own_max), [192, 128]);
 }
+
+#[test]
+fn lowering_that_was_undone_is_over_once_the_kubelet_has_failed_on_the_present_spec() {
+    let mut scene = Scene::new(&[(512, 50), (512, 50)]);
+    scene.resize(0, 256, Owner::Memlift).observe(2.0).settle();
+    assert!(scene.resize(0, 512, Owner::Memlift).observe(3.0).cgroups()[0].1 < Some(256));
+    scene.view.resize_error = Some("usage is above the new limit".into());
+    let (_, line) = scene.observe(4.0).cgroups()[0];
+    assert!(line.is_none_or(|line| line > 256), "{line:?}");
+}
