@@ -455,7 +455,8 @@ impl World<'_> {
         };
         let was_filled_by_files =
             pod.pinned() - pod.left.tmpfs < pod.controls.limit && pod.containers.iter().all(fits);
-        let is_deferred = matches!(pod.status.pending, Some(Pending::Deferred(_)))
+        let is_deferred = (matches!(pod.status.pending, Some(Pending::Deferred(_)))
+            || pod.status.error.is_some())
             && has_foreign_resize(&pod.containers[slot.container]);
         let resizes = &self.record.pods[slot.pod].containers[slot.container].resizes;
         let is_being_lowered = resizes.last().is_some_and(|it| it.kind == Move::Lowering)

@@ -92,7 +92,7 @@ pub enum Death {
     SmallPod,
     /// Every container was within its limit, but the tmpfs files of an ended run filled the pod.
     LeftFiles,
-    /// At its own limit, while someone else's raise of that was waiting for room.
+    /// At its own limit, while someone else's raise of that was waiting for room, or behind a lowering.
     Deferred,
     /// The kubelet applied a lower limit that the container had outgrown by then.
     LateLowering,
@@ -116,7 +116,7 @@ impl fmt::Display for Death {
             Self::PodWrite => "killed by memlift's write of its pod's limit",
             Self::SmallPod => "killed at a pod's limit that had not followed a raise",
             Self::LeftFiles => "killed in a pod that an earlier run's files had filled",
-            Self::Deferred => "killed while someone else's raise waited for room",
+            Self::Deferred => "killed while someone else's raise had to wait",
             Self::LateLowering => "killed by the kubelet's write of a limit that it had outgrown",
             Self::WrittenBack => "killed as the old limit was written back",
             Self::Node {
