@@ -119,7 +119,8 @@ impl Ledger {
             // memlift's own are a page short, so it has taken this over from the kubelet.
             Some(_) if facts.kernel.is_some_and(|it| it.limit == accepted) => accepted,
             Some(raw) => raw,
-            None => reported,
+            None if progress == Progress::Done => reported,
+            None => facts.reported.unwrap_or(self.by_kubelet),
         };
         self.read(by_kubelet, facts.kernel);
 

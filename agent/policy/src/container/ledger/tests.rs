@@ -175,3 +175,16 @@ fn new_agent_awaits_no_limit_that_the_kernel_has_only_rounded() {
     facts.accepted.limit += Bytes(100);
     assert_eq!(Ledger::new(facts).pending(), None);
 }
+
+#[test]
+fn raise_of_a_run_that_ended_before_any_status_is_not_applied_until_the_kubelet_is_done() {
+    let mut ledger = settled(256);
+    let applied = [Progress::Unknown, Progress::Deferring, Progress::Done].map(|progress| {
+        ledger.observe(Facts {
+            kernel: None,
+            ..facts(512, 256, progress)
+        });
+        ledger.by_kubelet()
+    });
+    assert_eq!(applied, [256, 256, 512].map(mib));
+}
