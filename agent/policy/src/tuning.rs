@@ -279,7 +279,7 @@ pub(crate) const RIVAL_WITHIN: Duration = seconds(5);
 pub(crate) const BURST_SHARE: Ratio = Ratio(1, 3);
 /// The share of its limit that gets a container going again for a while.
 pub(crate) const BARE_NEED: Ratio = Ratio(1, 4);
-/// A new claim or booking starts a round at once, so these only follow the node's real memory.
+/// A new claim, margin or booking starts a round at once, so these only follow the node's real memory.
 pub(crate) const ROUND_PERIOD: Duration = seconds(10);
 pub(crate) const ROUND_PERIOD_WHEN_FULL: Duration = seconds(1);
 /// While a container is waiting for memory that is on its way back.

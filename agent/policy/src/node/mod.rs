@@ -74,7 +74,7 @@ impl Node {
     pub fn handle(&mut self, now: Moment, input: Input) {
         self.turn.now = now;
         self.pods.history.begin(now);
-        let (pods, turn) = (&mut self.pods, &mut self.turn);
+        let (lent, pods, turn) = (self.turn.node.margins, &mut self.pods, &mut self.turn);
         match input {
             Input::ApiServer(api_server) => self.cluster.api_server = Some(api_server),
             Input::Node(view) => self.cluster.node = Some(view),
@@ -108,7 +108,8 @@ impl Node {
         }
         self.review_context();
         self.probe_if_due();
-        if !self.pods.claimants.is_subset(&self.waiting) {
+        // A margin is lent on the last round's reading, which its container may have outgrown.
+        if !self.pods.claimants.is_subset(&self.waiting) || self.turn.node.margins > lent {
             self.hasten_round();
         }
         if self.round_at().is_some_and(|at| now >= at) {

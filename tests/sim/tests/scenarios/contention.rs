@@ -192,6 +192,18 @@ fn all_margins_together_fit_in_what_the_node_really_has() {
 }
 
 #[test]
+fn margin_goes_at_once_if_the_node_has_filled_up_since_the_last_round() {
+    let margin = |spare: u64| {
+        let plateau = PodPlan::running(Workload::steady(IDLE).then(secs(13), 250 * MIB, GIB));
+        let hog = Incident::Hog(16 * GIB + 612 * MIB - 250 * MIB - spare, secs(100));
+        let scenario = Scenario::new(secs(15), vec![plateau]).with(secs(12), hog);
+        let own = play(&scenario).with.app(0).cgroup.unwrap().own;
+        (own.max - own.limit).div_ceil(MIB)
+    };
+    assert_eq!([600 * MIB, 150 * MIB].map(margin), [64, 0]);
+}
+
+#[test]
 fn agent_with_no_pods_reports_the_nodes_room() {
     let snapshot = play(&Scenario::new(secs(5), Vec::new())).with.snapshot;
     assert!(snapshot.unwrap().room.0 > 15 * GIB);
