@@ -161,6 +161,12 @@ impl Container {
             .map(|spec| in_kernel.or(self.view.status.limit).unwrap_or(spec.limit))
     }
 
+    /// What memlift has added to its request, and the kubelet has yet to admit.
+    pub(crate) fn unadmitted(&self) -> Bytes {
+        let both = self.spec().zip(self.view.status.allocated);
+        both.map_or(Bytes::ZERO, |(it, had)| (it.request - had).min(self.lent()))
+    }
+
     /// The limit on which spec and kubelet last agreed.
     pub(crate) fn settled_limit(&self) -> Option<Bytes> {
         self.landing.settled()

@@ -206,11 +206,12 @@ impl PodState {
         self.drift_by(Author::Other) != Drift::None || self.has_stray_objection()
     }
 
-    /// Whether the kubelet objects to a resize that memlift is not waiting for.
+    /// Whether the kubelet objects to a resize that is not memlift's, or to a forgotten catch-up.
     pub(super) fn has_stray_objection(&self) -> bool {
         self.view.objection().is_some()
             && self.view.pending != self.stale_pending
             && !self.resize.is_open()
+            && (self.containers.iter()).all(|it| it.has_gap() || it.unadmitted() == Bytes::ZERO)
     }
 
     /// Whether the kubelet can be expected to apply a resize.

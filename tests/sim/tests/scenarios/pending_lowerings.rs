@@ -176,3 +176,22 @@ fn lowering_that_landed_while_the_agent_was_stopped_is_not_undone() {
         [Move::Raise, Move::Lowering]
     );
 }
+
+#[test]
+fn deferred_rollback_of_a_lowering_that_never_landed_costs_a_sibling_no_brake() {
+    let workload = burst_to(400 * MIB).then(secs(25), 200 * MIB, GIB);
+    let workloads = [
+        workload.with_files(Files::Stream(50 * MIB)),
+        Workload::steady(IDLE),
+    ];
+    let mut scenario = up_to_double(siblings(200, workloads));
+    scenario.cluster.usage_period = secs(50)..=secs(50);
+    let lowered = play(&scenario).with.app(0).moves(Move::Lowering)[0].at;
+
+    for (container, after) in scenario.pods[0].containers.iter_mut().zip([2, 12]) {
+        container.workload =
+            (container.workload.clone()).then(lowered + secs(after), 400 * MIB, GIB);
+    }
+    let scenario = scenario.with(lowered + secs(1), Incident::DiskPressure(secs(30)));
+    assert_eq!(deaths(&play(&scenario).with.pods[0].containers[1]), []);
+}

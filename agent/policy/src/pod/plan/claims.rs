@@ -201,12 +201,8 @@ pub(in crate::pod) fn account(situation: &Situation) -> Account {
         let in_spec = container.overcommitted();
         let at_top = baseline.overcommitted(at_top.or(container.spec_at(top))?);
         let overcommitted = in_spec.max(at_top);
-        let target = container
-            .give_back
-            .target()
-            .filter(|_| pod.sampler.is_current());
+        let target = (container.give_back.target()).filter(|_| pod.sampler.is_current());
         let returning = target.map_or(Bytes::ZERO, |it| ledger.by_kubelet() - it.limit);
-        let admitted = container.view.status.allocated.unwrap_or(Bytes::MAX);
         let is_at_baseline = want.is_none() && top <= baseline.limit && container.has_headroom();
         let rate = container
             .run()
@@ -218,7 +214,7 @@ pub(in crate::pod) fn account(situation: &Situation) -> Account {
         Some(Account {
             approaching: soon.min(top + bare_need(top) - container.pinned()),
             booked: top - accepted + in_spec - at_top,
-            unadmitted: (container.spec()?.request - admitted).min(container.lent()),
+            unadmitted: container.unadmitted(),
             overcommitted,
             unused: top - baseline.limit.max(container.pinned()),
             idle: Amount::default(),
