@@ -5,6 +5,7 @@ use memlift_invariants::{Ceiling, Resources};
 use memlift_policy::Event;
 use memlift_sim::*;
 
+use crate::staging::kubelet_taking;
 use crate::{BASELINE, IDLE, LIMIT, alone, assert_saved, burst_to, play, rise_to};
 
 fn resize_to(size: u64) -> Incident {
@@ -205,4 +206,14 @@ fn someone_elses_raise_that_the_kubelet_is_slow_to_apply_saves_a_burst() {
     assert_saved(&verdict, 0, 300 * MIB);
     let app = verdict.with.app(0);
     assert_eq!((app.spec.limit, &app.resizes[..]), (raised, &[][..]));
+}
+
+#[test]
+fn lowering_that_someone_takes_back_at_once_holds_no_container_that_is_already_past_it() {
+    let growing = Workload::steady(200 * MIB).then(secs(18), 220 * MIB, 4 * MIB);
+    let scenario = kubelet_taking(secs(2), alone(40, growing))
+        .with(secs(20), resize_to(128 * MIB))
+        .with(millis(20_200), resize_to(LIMIT));
+    let app = play(&scenario).with.app(0).clone();
+    assert_eq!((app.held, app.peak), (secs(0), 220 * MIB));
 }

@@ -204,10 +204,8 @@ pub(in crate::pod) fn account(situation: &Situation) -> Account {
         let target = (container.give_back.target()).filter(|_| pod.sampler.is_current());
         let returning = target.map_or(Bytes::ZERO, |it| ledger.by_kubelet() - it.limit);
         let is_at_baseline = want.is_none() && top <= baseline.limit && container.has_headroom();
-        let rate = container
-            .run()
-            .filter(|_| is_at_baseline)
-            .map(|run| run.trend.recent_rate());
+        let run = container.run().filter(|_| is_at_baseline);
+        let rate = run.map(|run| run.trend.recent_rate());
         let soon = rate
             .unwrap_or_default()
             .scaled(tuning::RIVAL_WITHIN.as_secs(), 1);
