@@ -93,6 +93,7 @@ impl Ledger {
         let accepted = if is_spec { facts.accepted.limit } else { last };
         let mut ledger = Self {
             accepted,
+            by_kubelet: accepted,
             page,
             ..Self::default()
         };

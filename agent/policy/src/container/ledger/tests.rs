@@ -188,3 +188,12 @@ fn raise_of_a_run_that_ended_before_any_status_is_not_applied_until_the_kubelet_
     });
     assert_eq!(applied, [256, 256, 512].map(mib));
 }
+
+#[test]
+fn container_that_has_neither_a_cgroup_nor_a_status_awaits_no_resize() {
+    let ledger = Ledger::new(Facts {
+        kernel: None,
+        ..facts(256, 256, Progress::Unknown)
+    });
+    assert_eq!((ledger.drift(), ledger.pending()), (Drift::None, None));
+}
