@@ -40,7 +40,9 @@ impl HoldCheck {
         let next = now.cgroup.filter(|next| next.run == cgroup.run);
         let baseline = before.baseline.unwrap_or(before.spec).limit;
         // A higher one counts only once the kubelet has applied it.
-        let earlier = self.baseline.filter(|_| before.kubelet == Kubelet::Behind);
+        let earlier = self
+            .baseline
+            .filter(|_| before.kubelet != Kubelet::CaughtUp);
         let baseline = *self
             .baseline
             .insert(baseline.min(earlier.unwrap_or(baseline)));

@@ -269,9 +269,10 @@ pub enum Fit {
 pub enum Kubelet {
     #[default]
     CaughtUp,
-    /// With a resize of this pod that memlift has sent or applied early, as far as the agent can know,
-    /// or between its writes to a container and to the pod.
+    /// With a resize of this pod that memlift has sent or applied early, as far as the agent can know.
     Behind,
+    /// It has yet to lower the pod's limit, which it does after the containers'.
+    Halfway,
 }
 
 /// What the observer knows of the pod as a whole. The checker finds out by itself whether this

@@ -6,7 +6,7 @@ use crate::brake::Bounds;
 use crate::stopwatch::Stopwatch;
 use crate::violation::require;
 use crate::{
-    Demand, Fit, Observation, Protection, Resources, Terms, Tolerances, Violation, Writer,
+    Demand, Fit, Kubelet, Observation, Protection, Resources, Terms, Tolerances, Violation, Writer,
 };
 
 /// The size of the resize that repairs a pod's cgroup.
@@ -319,6 +319,7 @@ impl ResizeCheck {
     fn follow_lowering(&mut self, now: &Observation, tolerances: &Tolerances) {
         if let Some((giving_back, cgroup)) = self.giving_back.as_mut().zip(now.cgroup)
             && cgroup.own.limit < giving_back.from
+            && now.kubelet != Kubelet::Halfway
         {
             giving_back.landed.get_or_insert(now.at);
         }

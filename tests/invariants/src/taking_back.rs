@@ -49,7 +49,9 @@ impl TakingBackCheck {
                 _ if now.spec.limit < before.spec.limit.min(old.own.pinned) && !old.is_held() => {
                     Guard::TooLate
                 }
-                Guard::Excused | Guard::TooLate if before.kubelet == Kubelet::Behind => self.guard,
+                Guard::Excused | Guard::TooLate if before.kubelet != Kubelet::CaughtUp => {
+                    self.guard
+                }
                 _ if old.is_held() => Guard::Excused,
                 _ => Guard::Owed,
             };

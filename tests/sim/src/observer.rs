@@ -224,9 +224,10 @@ impl World<'_> {
         let calls = &self.record.pods[index].calls;
         let is_awaited = calls.iter().any(|(_, kind)| *kind == CallKind::Resize)
             || pod.containers.iter().any(is_early)
-            || pod.controls.limit > pod.actuated
-            || pod.actuation == Actuation::Applying { pod_follows: true };
-        if is_done || !is_awaited {
+            || pod.controls.limit > pod.actuated;
+        if pod.actuation == (Actuation::Applying { pod_follows: true }) {
+            Kubelet::Halfway
+        } else if is_done || !is_awaited {
             Kubelet::CaughtUp
         } else {
             Kubelet::Behind
@@ -486,7 +487,8 @@ impl World<'_> {
             Death::Probe => Kill::ByProbe,
             _ => Kill::Other,
         });
-        self.observe(slot);
+        // The pod is at its fullest, which its other containers have to show too.
+        self.observe_pod(slot.pod);
     }
 
     pub(crate) fn close_record(&mut self) {

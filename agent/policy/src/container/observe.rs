@@ -106,9 +106,10 @@ impl Container {
             }
         }
         if let Some(moved) = moved {
-            if ledger.author() == Author::Other
-                || self.kills.raise_after_kill(now, moved.to).is_none()
-            {
+            // A kill earns one raise. On a full node, the rest would come in a stream of scraps.
+            let is_answered = self.trigger() == Some(Trigger::Killed)
+                || self.kills.raise_after_kill(now, moved.to).is_none();
+            if is_answered || ledger.author() == Author::Other {
                 self.kills.drop_raise();
             }
             if is_to_tell {

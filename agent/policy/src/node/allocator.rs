@@ -126,7 +126,7 @@ impl Allocator {
         let is_booked = |claim: &&mut Claim| claim.granted().booked > Bytes::ZERO;
         for claim in claims.iter_mut().filter(is_booked) {
             let others_double = self.pods.doubling - claim.limit.min(claim.headroom);
-            let spare = free - others_double.max(self.pods.largest_headroom);
+            let spare = free - others_double.max(self.pods.largest_headroom.0);
             let third = (tuning::BURST_SHARE.of(free + claim.grant) - claim.grant).min(spare);
             let eighth = (free + claim.grant).scaled(1, MOST_RIVALS) - claim.grant;
             let uncontested = free - (askable - (claim.headroom - claim.grant));
@@ -174,7 +174,7 @@ mod tests {
                 growable: count,
                 headroom: mib(4096 * count),
                 doubling: mib(256 * count),
-                largest_headroom: mib(4096),
+                largest_headroom: mib(4096).into(),
                 ..Account::default()
             },
             reserve: Bytes::ZERO,

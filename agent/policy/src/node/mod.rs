@@ -75,6 +75,7 @@ impl Node {
         self.turn.now = now;
         self.pods.history.begin(now);
         let (lent, pods, turn) = (self.turn.node.margins, &mut self.pods, &mut self.turn);
+        let is_round = matches!(input, Input::NodeSampled(_));
         match input {
             Input::ApiServer(api_server) => self.cluster.api_server = Some(api_server),
             Input::Node(view) => self.cluster.node = Some(view),
@@ -109,7 +110,8 @@ impl Node {
         self.review_context();
         self.probe_if_due();
         // A margin is lent on the last round's reading, which its container may have outgrown.
-        if !self.pods.claimants.is_subset(&self.waiting) || self.turn.node.margins > lent {
+        let has_lent_more = self.turn.node.margins > lent && !is_round;
+        if has_lent_more || !self.pods.claimants.is_subset(&self.waiting) {
             self.hasten_round();
         }
         if self.round_at().is_some_and(|at| now >= at) {

@@ -131,7 +131,8 @@ impl Pods {
     /// Lets go of a pod that is gone, or no longer concerns memlift.
     pub(super) fn close(&mut self, uid: &PodUid, turn: &mut Turn) {
         if let Some(pod) = self.managed.remove(uid) {
-            self.timers.retain(|(_, it)| it != uid);
+            self.timers
+                .remove(&(pod.wake_at.unwrap_or_default(), uid.clone()));
             self.claimants.remove(uid);
             self.history.remove_pod(uid, turn.now);
             pod.close(turn);

@@ -132,7 +132,7 @@ fn grant(
     for own in by_pod.filter(|own| own.iter().any(Claim::is_granted)) {
         pods.update(&own[0].pod, turn, |pod, turn| pod.handle_grants(own, turn));
     }
-    (claims.iter()).fold(Amount::default(), |all, it| all + it.granted())
+    claims.iter().map(Claim::granted).sum()
 }
 
 /// Offers the room in the books to the requests that are behind their limits.

@@ -156,12 +156,10 @@ pub(super) fn present(pod: &mut PodState, turn: &mut Turn) {
     }
 }
 
-fn ledgers(pod: &mut PodState, turn: &Turn) {
+/// How far the kubelet is with a spec that it has not finished.
+fn progress_underway(pod: &PodState) -> Progress {
     let (view, kernel) = (&pod.view, pod.cgroup.limits());
-    let (written, due) = (
-        kernel.map(|it| it.by_kubelet),
-        pod.kubelets_total(Container::last_applied),
-    );
+    let due = pod.kubelets_total(Container::last_applied);
     let differ = |a: Bytes, b: Bytes| a.is_under(b) || b.is_under(a);
     let limit = pod.kubelets_total(|it| Some(it.spec()?.limit));
     // Where an init container keeps the pod's limit as it is, the kubelet still writes that over a margin.
@@ -171,15 +169,19 @@ fn ledgers(pod: &mut PodState, turn: &Turn) {
     let is_kept_waiting = view.resize_error.is_some()
         || (view.pending.is_some() && !view.traits.contains(&PodTrait::ResizeInProgress));
     let has_seen_it = view.kubelet == KubeletProgress::CaughtUp;
-    let underway = if is_kept_waiting && has_seen_it && (differ(due, limit) || !is_halfway) {
+    if is_kept_waiting && has_seen_it && (differ(due, limit) || !is_halfway) {
         Progress::Deferring
     } else if is_halfway {
         Progress::Halfway
     } else {
         Progress::Unknown
-    };
+    }
+}
+
+fn ledgers(pod: &mut PodState, turn: &Turn) {
+    let (underway, kernel) = (progress_underway(pod), pod.cgroup.limits());
     // Before 1.34, only the containers' statuses show that the kubelet has yet to see a resize.
-    let is_done = view.is_applied() && pod.sampler.has_read_since_view();
+    let is_done = pod.view.is_applied() && pod.sampler.has_read_since_view();
     let progress = |is_reported| match is_done && is_reported {
         true => Progress::Done,
         false => underway,
@@ -187,6 +189,8 @@ fn ledgers(pod: &mut PodState, turn: &Turn) {
     for container in &mut pod.containers {
         container.observe_ledger(progress(container.view.is_reported()), turn);
     }
+    let limit = pod.kubelets_total(|it| Some(it.spec()?.limit));
+    let written = kernel.map(|it| it.by_kubelet);
     let reported = pod.kubelets_total(|it| it.view.status.limit.or(Some(it.spec()?.limit)));
     // The kubelet may leave the pod's cgroup alone for a container that is not running.
     let is_followed = |it: &Container| {

@@ -137,3 +137,23 @@ fn reserve_makes_room_to_undo_a_lowering_whose_room_a_new_pod_has_taken() {
     assert!(verdict.with.pods[1].scheduled);
     assert_saved(&verdict, 0, 400 * MIB);
 }
+
+#[test]
+fn kill_earns_one_raise_and_not_each_scrap_of_room_that_turns_up() {
+    let small = || {
+        let mut pod = bystander(secs(1));
+        pod.containers = vec![ContainerPlan::new(16 * MIB, Workload::steady(MIB))];
+        pod
+    };
+    let mut pods = vec![PodPlan::running(burst_to(400 * MIB))];
+    pods.extend(std::iter::repeat_with(small).take(8));
+    let mut scenario = Scenario::new(secs(60), pods).leaving_room(0);
+    for pod in 1..=8 {
+        scenario = scenario.with(secs(25 + 3 * pod as u64), Incident::Delete { pod });
+    }
+    let verdict = play(&scenario);
+    let app = verdict.with.app(0);
+    assert_eq!(deaths(app), [Death::OwnLimit]);
+    assert_eq!(moves(app), [Move::Raise]);
+    assert_eq!(app.spec.limit, LIMIT + 16 * MIB);
+}

@@ -195,3 +195,22 @@ fn deferred_rollback_of_a_lowering_that_never_landed_costs_a_sibling_no_brake() 
     let scenario = scenario.with(lowered + secs(1), Incident::DiskPressure(secs(30)));
     assert_eq!(deaths(&play(&scenario).with.pods[0].containers[1]), []);
 }
+
+#[test]
+fn line_stays_after_an_opt_out_until_a_stopped_kubelet_has_lowered_the_pod_too() {
+    let workloads = [burst_to(400 * MIB), Workload::steady(IDLE)];
+    let mut scenario = kubelet_taking(secs(2), up_to_double(siblings(200, workloads)));
+    scenario.cluster.driver = Driver::Cgroupfs;
+    let lowered = play(&scenario).with.app(0).moves(Move::Lowering)[0].at;
+
+    // Just after its write of the container's limit.
+    let mut scenario = scenario
+        .with(lowered + millis(2021), Incident::KubeletStopped(secs(60)))
+        .with(lowered + secs(4), Incident::OptOut { pod: 0 });
+    let line_after = |scenario: &mut Scenario, seconds| {
+        scenario.length = lowered + secs(seconds);
+        play(scenario).with.app(0).cgroup.unwrap().own.line()
+    };
+    assert!(line_after(&mut scenario, 55).is_some_and(|line| line < LIMIT));
+    assert_eq!(line_after(&mut scenario, 70), None);
+}

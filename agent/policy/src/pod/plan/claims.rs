@@ -1,8 +1,6 @@
 //! What a pod asks of the node, and what it takes up there.
 
-use std::iter::Sum;
-use std::ops::Add;
-
+use derive_more::{Add, From, Sum};
 use memlift_api::Bytes;
 
 use super::lower;
@@ -59,7 +57,7 @@ impl Claim {
 }
 
 /// So much of limits, split by whether requests go with it.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Add, Sum)]
 pub(crate) struct Amount {
     pub(crate) booked: Bytes,
     pub(crate) overcommitted: Bytes,
@@ -78,22 +76,12 @@ impl Amount {
     }
 }
 
-impl Add for Amount {
-    type Output = Self;
-    fn add(self, other: Self) -> Self {
-        Self {
-            booked: self.booked + other.booked,
-            overcommitted: self.overcommitted + other.overcommitted,
-        }
-    }
-}
-
 fn bare_need(limit: Bytes) -> Bytes {
     tuning::BARE_NEED.of(limit).max(tuning::SMALLEST_STEP)
 }
 
 /// What one pod, or all of them, take and could return.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Add, Sum)]
 pub(crate) struct Account {
     /// Requests, those on their way included.
     pub(crate) booked: Bytes,
@@ -116,24 +104,17 @@ pub(crate) struct Account {
     /// As much of that as would double their limits.
     pub(crate) doubling: Bytes,
     /// The most that any one of them may ask for.
-    pub(crate) largest_headroom: Bytes,
+    pub(crate) largest_headroom: Largest,
 }
 
-impl Sum for Account {
-    fn sum<I: Iterator<Item = Self>>(accounts: I) -> Self {
-        accounts.fold(Self::default(), |all, one| Self {
-            booked: all.booked + one.booked,
-            unadmitted: all.unadmitted + one.unadmitted,
-            overcommitted: all.overcommitted + one.overcommitted,
-            unused: all.unused + one.unused,
-            approaching: all.approaching + one.approaching,
-            idle: all.idle + one.idle,
-            returning: all.returning + one.returning,
-            growable: all.growable + one.growable,
-            headroom: all.headroom + one.headroom,
-            doubling: all.doubling + one.doubling,
-            largest_headroom: all.largest_headroom.max(one.largest_headroom),
-        })
+/// A size whose sum with others is the largest of them.
+#[derive(Clone, Copy, Debug, Default, From, Sum)]
+pub(crate) struct Largest(pub(crate) Bytes);
+
+impl std::ops::Add for Largest {
+    type Output = Self;
+    fn add(self, other: Self) -> Self {
+        Self(self.0.max(other.0))
     }
 }
 
@@ -219,7 +200,7 @@ pub(in crate::pod) fn account(situation: &Situation) -> Account {
             returning: Amount::new(returning, overcommitted),
             growable: u64::from(container.has_headroom()),
             headroom: container.headroom(),
-            largest_headroom: container.headroom(),
+            largest_headroom: container.headroom().into(),
             doubling: container.headroom().min(accepted),
         })
     };

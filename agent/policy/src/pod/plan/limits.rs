@@ -33,8 +33,8 @@ pub(super) fn writes(situation: &Situation, brakes: &[NextBrake]) -> Vec<Write> 
         pod.pinned()
     };
     let wanted = situation.pod_limit.map(|limit| of_pod(pod, limit, brakes));
-    let of_pod = || pod.cgroup.ledger()?.write(CgroupId::Pod, wanted?, pinned);
-    let all = of_runs.chain([of_pod().zip(pod.cgroup.limits())]).flatten();
+    let last = || pod.cgroup.ledger()?.write(CgroupId::Pod, wanted?, pinned);
+    let all = of_runs.chain([last().zip(pod.cgroup.limits())]).flatten();
     let changes = all.filter(|(write, read)| pod.cgroup.is_changed_by(write, *read));
     changes.map(|(write, _)| write).collect()
 }
