@@ -190,6 +190,8 @@ impl World<'_> {
         let pinned = self.container(slot).pinned();
         let record = &mut self.record.pods[slot.pod].containers[slot.container];
         record.peak = record.peak.max(pinned);
+        // The pod is at its fullest, which the checks of its other containers have to see.
+        self.observe_pod(slot.pod);
         let pod = &mut self.pods[slot.pod];
         pod.oom += u64::from(!matches!(death, Death::Node { .. }));
         pod.oom_kill += 1;

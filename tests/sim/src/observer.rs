@@ -487,8 +487,7 @@ impl World<'_> {
             Death::Probe => Kill::ByProbe,
             _ => Kill::Other,
         });
-        // The pod is at its fullest, which its other containers have to show too.
-        self.observe_pod(slot.pod);
+        self.observe(slot);
     }
 
     pub(crate) fn close_record(&mut self) {

@@ -105,16 +105,14 @@ impl Container {
                 self.reporter.count(MetricEvent::Applied(took), turn);
             }
         }
-        if let Some(moved) = moved {
-            // A kill earns one raise. On a full node, the rest would come in a stream of scraps.
-            let is_answered = self.trigger() == Some(Trigger::Killed)
-                || self.kills.raise_after_kill(now, moved.to).is_none();
-            if is_answered || ledger.author() == Author::Other {
-                self.kills.drop_raise();
-            }
-            if is_to_tell {
-                self.tell_new_limit(moved, turn);
-            }
+        // A kill earns one raise. On a full node, the rest would come in a stream of scraps.
+        let is_answer = self.trigger() == Some(Trigger::Killed) || ledger.author() == Author::Other;
+        let is_covered = self.kills.raise_after_kill(now, ledger.limit()).is_none();
+        if is_covered || (moved.is_some() && is_answer) {
+            self.kills.drop_raise();
+        }
+        if let Some(moved) = moved.filter(|_| is_to_tell) {
+            self.tell_new_limit(moved, turn);
         }
         self.observe_quiet(now, self.used(self.sensing(turn), around.pod_level));
         landing.map(|landing| landing.moved)

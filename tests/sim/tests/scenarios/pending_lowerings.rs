@@ -214,3 +214,48 @@ fn line_stays_after_an_opt_out_until_a_stopped_kubelet_has_lowered_the_pod_too()
     assert!(line_after(&mut scenario, 55).is_some_and(|line| line < LIMIT));
     assert_eq!(line_after(&mut scenario, 70), None);
 }
+
+#[test]
+fn kill_that_an_earlier_raise_has_answered_undoes_no_lowering() {
+    // It dies in its early raise, and in some histories runs again before the status tells.
+    for seed in 0..20 {
+        let mut scenario = kubelet_taking(secs(4), up_to_double(alone(150, burst_to(600 * MIB))));
+        scenario.seed = seed;
+        let verdict = play(&scenario);
+        assert!(
+            !moves(verdict.with.app(0)).contains(&Move::Rollback),
+            "{seed}"
+        );
+    }
+}
+
+#[test]
+fn container_in_a_pod_that_a_sibling_has_filled_before_may_be_held_under_its_lowering() {
+    let mut init = ContainerPlan::new(LIMIT, Workload::steady(200 * MIB).then(secs(5), 0, GIB));
+    (init.kind, init.workload.tmpfs) = (ContainerKind::Init, 30 * MIB);
+    let cached = Workload::steady(107 * MIB).with_files(Files::WorkingSet(40 * MIB));
+    let filler =
+        Workload::steady(IDLE)
+            .then(secs(42), GIB, 500 * MIB)
+            .then(secs(64), GIB, 25 * MIB);
+    let pod = PodPlan::new(vec![
+        init,
+        ContainerPlan::new(128 * MIB, cached),
+        ContainerPlan::new(2 * LIMIT, filler),
+    ]);
+    let mut scenario = Scenario::new(secs(130), vec![pod])
+        .leaving_room(32 * MIB)
+        .with(secs(43), Incident::KubeletStopped(secs(20)));
+    let pod = &mut scenario.pods[0];
+    (pod.hold, pod.lower_after) = (secs(2), memlift_api::LowerAfter::Quiet(secs(10)));
+    // The kubelet looks at no resize during the hook.
+    pod.containers[2].post_start = Some(secs(30));
+    let verdict = play(&scenario);
+    let app = &verdict.with.pods[0].containers[1];
+    assert_eq!(
+        moves(app)[..3],
+        [Move::Raise, Move::Lowering, Move::Rollback]
+    );
+    assert_eq!(deaths(app), []);
+    assert!(app.held > millis(150), "{:?}", app.held);
+}

@@ -150,9 +150,10 @@ fn next_of<'a>(
 /// The lowest limit that the kubelet may write, if a line can still keep the container under that.
 fn pending_limit(standing: &Standing, limit: Bytes) -> Option<PendingLimit> {
     let (container, ledger) = (standing.container, standing.container.ledger()?);
-
+    // One that is past memlift's own stays held, because the kubelet's write would be memlift's kill.
+    let is_past = |it: Bytes| ledger.author() == Author::Other && container.pinned() > it;
     let outstanding = ledger.pending().map(|(it, _)| it);
-    let outstanding = outstanding.filter(|it| (container.pinned()..=limit).contains(&it.limit));
+    let outstanding = outstanding.filter(|it| it.limit <= limit && !is_past(it.limit));
     // A raise that someone has reverted is no longer outstanding, but gets no margin either.
     let fits = ledger.by_kubelet().min(line::tripwire(limit));
     let early = standing.granted.map(|it| container.pending_limit(it, fits));
