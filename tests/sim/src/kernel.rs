@@ -37,6 +37,7 @@ impl World<'_> {
         let Some(cgroup) = cgroup.filter(|cgroup| cgroup.is_populated()) else {
             return self.observe(slot);
         };
+        let most = (cgroup.controls.max).min(cgroup.pod.max.saturating_sub(cgroup.beside));
         let owed = match cgroup.motion {
             Motion::Growing { to, batches, .. } if cgroup.pinned == to => {
                 cgroup.penalty() * batches
@@ -45,6 +46,10 @@ impl World<'_> {
         };
         match cgroup.motion {
             Motion::Asleep { until, .. } if until > now => {}
+            // A write in between spares no thread its sleep.
+            Motion::Growing {
+                to, batches: 1.., ..
+            } if (cgroup.pinned + 1..=most).contains(&to) => {}
             _ if owed > Duration::ZERO => {
                 cgroup.motion = Motion::Asleep {
                     until: now + owed,

@@ -230,32 +230,16 @@ fn kill_that_an_earlier_raise_has_answered_undoes_no_lowering() {
 }
 
 #[test]
-fn container_in_a_pod_that_a_sibling_has_filled_before_may_be_held_under_its_lowering() {
-    let mut init = ContainerPlan::new(LIMIT, Workload::steady(200 * MIB).then(secs(5), 0, GIB));
-    (init.kind, init.workload.tmpfs) = (ContainerKind::Init, 30 * MIB);
-    let cached = Workload::steady(107 * MIB).with_files(Files::WorkingSet(40 * MIB));
-    let filler =
-        Workload::steady(IDLE)
-            .then(secs(42), GIB, 500 * MIB)
-            .then(secs(64), GIB, 25 * MIB);
-    let pod = PodPlan::new(vec![
-        init,
-        ContainerPlan::new(128 * MIB, cached),
-        ContainerPlan::new(2 * LIMIT, filler),
-    ]);
-    let mut scenario = Scenario::new(secs(130), vec![pod])
-        .leaving_room(32 * MIB)
-        .with(secs(43), Incident::KubeletStopped(secs(20)));
-    let pod = &mut scenario.pods[0];
-    (pod.hold, pod.lower_after) = (secs(2), memlift_api::LowerAfter::Quiet(secs(10)));
-    // The kubelet looks at no resize during the hook.
-    pod.containers[2].post_start = Some(secs(30));
-    let verdict = play(&scenario);
-    let app = &verdict.with.pods[0].containers[1];
-    assert_eq!(
-        moves(app)[..3],
-        [Move::Raise, Move::Lowering, Move::Rollback]
-    );
-    assert_eq!(deaths(app), []);
-    assert!(app.held > millis(150), "{:?}", app.held);
+fn container_that_has_passed_its_lowering_sleeps_however_often_its_pod_is_written() {
+    let mut workload = Workload::steady(IDLE)
+        .burst(secs(10), 200 * MIB, GIB)
+        .then(secs(25), 125 * MIB, GIB)
+        .then(secs(95), 250 * MIB, 50 * MIB);
+    workload.threads = 16;
+    let mut scenario = up_to_double(siblings(100, [workload, Workload::steady(IDLE)]))
+        .with(secs(72), Incident::KubeletStopped(secs(100)));
+    let spec = &mut scenario.pods[0].containers[0].spec;
+    (spec.request, spec.limit) = (128 * MIB, 128 * MIB);
+    let pinned = play(&scenario).with.app(0).cgroup.unwrap().own.pinned;
+    assert!((128 * MIB..160 * MIB).contains(&pinned), "{pinned}");
 }
