@@ -72,6 +72,8 @@ pub struct Ledger {
     ours: Option<Bytes>,
     /// The limits that the spec has had and that the kubelet may still write, oldest first.
     outstanding: Vec<(PendingLimit, Author)>,
+    /// What the kubelet has written for a spec that memlift has yet to hear of. The status lags too.
+    unheard_of: Option<Bytes>,
     kernel: Option<Limits>,
     page: Bytes,
 }
@@ -131,7 +133,9 @@ impl Ledger {
         if has_written {
             let overtaken = applied.unwrap_or(self.outstanding.len());
             self.outstanding.drain(..overtaken);
+            self.unheard_of = applied.is_none().then_some(by_kubelet);
         }
+        self.unheard_of = self.unheard_of.filter(|_| !self.is_written(accepted));
         let is_owed = match progress {
             // A stranger's value, or a resize that memlift has yet to hear of.
             Progress::Done => false,
@@ -151,7 +155,7 @@ impl Ledger {
         match (is_in_kernel, progress, facts.kernel) {
             (None, ..) | (_, Progress::Halfway | Progress::Rewriting, _) => {}
             // The kernel has no compare-and-swap, so memlift has written over the kubelet's write.
-            (Some(false), Progress::Done, Some(_)) if is_reported => {
+            (Some(false), Progress::Done, Some(_)) if is_reported && self.unheard_of.is_none() => {
                 self.read(accepted, facts.kernel)
             }
             (Some(true), ..) | (_, Progress::Done, _) => _ = self.outstanding.remove(0),

@@ -197,3 +197,19 @@ fn container_that_has_neither_a_cgroup_nor_a_status_awaits_no_resize() {
     });
     assert_eq!((ledger.drift(), ledger.pending()), (Drift::None, None));
 }
+
+#[test]
+fn status_that_lags_behind_a_write_of_the_kubelets_does_not_undo_it() {
+    let mut ledger = settled(256);
+    for (accepted, progress) in [
+        (256, Progress::Unknown),
+        (256, Progress::Done),
+        (300, Progress::Done),
+    ] {
+        ledger.observe(Facts {
+            reported: Some(mib(accepted)),
+            ..facts(accepted, 512, progress)
+        });
+        assert_eq!(ledger.by_kubelet(), mib(512));
+    }
+}
