@@ -263,9 +263,11 @@ impl Pod {
         plan::claims::account(&situation)
     }
 
-    /// For each brake that is on, how long it may still hold its container.
+    /// For each brake that is on, how long it may still hold its container. The pod's margin outlasts them.
     pub(crate) fn holds_left(&self, now: Moment) -> impl Iterator<Item = Duration> {
-        (self.state.runs()).filter_map(move |run| run.brake.time_left(now))
+        let margin = self.state.cgroup.limits().filter(|it| it.max > it.limit);
+        let holds = (self.state.runs()).filter_map(move |run| run.brake.time_left(now));
+        holds.chain(margin.map(|_| tuning::LONGEST_LEASE))
     }
 
     pub(crate) fn snapshot(&self, turn: &Turn) -> PodSnapshot {

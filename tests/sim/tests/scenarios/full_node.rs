@@ -157,3 +157,17 @@ fn kill_earns_one_raise_and_not_each_scrap_of_room_that_turns_up() {
     assert_eq!(moves(app), [Move::Raise]);
     assert_eq!(app.spec.limit, LIMIT + 16 * MIB);
 }
+
+#[test]
+fn keeper_takes_the_pods_margin_off_when_the_agent_dies_just_after_the_containers() {
+    let pods = vec![
+        PodPlan::running(Workload::steady(250 * MIB)),
+        bystander(secs(20)),
+    ];
+    let scenario = Scenario::new(secs(30), pods).leaving_room(0);
+    let released = play(&scenario).with.app(0).releases[0];
+    let soon = released + millis(1);
+    let scenario = scenario.with(soon, Incident::AgentKilled(secs(60)));
+    let pod = play(&scenario).with.app(0).cgroup.and_then(|it| it.pod);
+    assert_eq!(pod.map(|it| it.limits.max), Some(LIMIT));
+}
