@@ -56,6 +56,10 @@ impl HoldCheck {
             self.pod
                 .step(before, (pod.limits, next), outgrown, span, tolerances)
         });
+        // Where files have kept the pod large, a raise brings memory without moving the pod's limit.
+        if next.is_some_and(|it| it.own.limit > cgroup.own.limit) {
+            self.pod.restart();
+        }
         let probe = self.check_probe(before, &cgroup, now);
         if next.is_none() {
             *self = Self::default();
@@ -83,6 +87,10 @@ impl HoldCheck {
 }
 
 impl HoldClock {
+    fn restart(&mut self) {
+        (self.held, self.line) = (Duration::ZERO, 0);
+    }
+
     fn step(
         &mut self,
         seen: &Observation,
@@ -101,7 +109,7 @@ impl HoldClock {
             let memory_came =
                 next.limit > before.limit || next.line().is_some_and(|line| line > self.line);
             if memory_came || (!next.is_held() && next.pinned <= self.line) {
-                (self.held, self.line) = (Duration::ZERO, 0);
+                self.restart();
             }
         }
         let slowed = if outgrown {
