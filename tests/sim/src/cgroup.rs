@@ -10,6 +10,7 @@ use crate::workload::Files;
 
 /// How fast a working set is read while none of it is cached.
 const WORKING_SET_READS: u64 = 200 * MIB;
+pub(crate) const LONGEST_SLEEP: Duration = millis(2000);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Motion {
@@ -88,7 +89,7 @@ impl Controls {
             return Duration::ZERO;
         };
         let overage = (pinned - high) as f64 / high.max(1) as f64;
-        let sleep = Duration::from_secs_f64((64.0 * overage * overage).min(2.0));
+        let sleep = Duration::from_secs_f64(64.0 * overage.min(1.0).powi(2)).min(LONGEST_SLEEP);
         if sleep <= millis(10) {
             Duration::ZERO
         } else {
@@ -197,7 +198,8 @@ impl Cgroup {
                 self.refaulted += read;
                 self.stalled += span / 20;
             }
-            Files::WorkingSet(_) if evicted > 0 => {
+            // It misses as much if the pod's reclaim does the evicting.
+            Files::WorkingSet(_) => {
                 let missed = span.mul_f64(self.miss_ratio(files));
                 self.refaulted += amount(WORKING_SET_READS, missed);
                 self.reactivated += amount(WORKING_SET_READS, missed);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use memlift_policy::{ContainerKind, KillScope};
 
 use crate::agenda::{Chore, Event};
-use crate::cgroup::Motion;
+use crate::cgroup::{LONGEST_SLEEP, Motion};
 use crate::pod::{Pod, Slot};
 use crate::record::Death;
 use crate::units::{MIB, PAGE, amount, millis, secs, time_for};
@@ -40,7 +40,8 @@ impl World<'_> {
         let most = (cgroup.controls.max).min(cgroup.pod.max.saturating_sub(cgroup.beside));
         let owed = match cgroup.motion {
             Motion::Growing { to, batches, .. } if cgroup.pinned == to => {
-                cgroup.penalty() * batches
+                // The line may have fallen since these short sleeps were merged.
+                (cgroup.penalty() * batches).min(LONGEST_SLEEP)
             }
             _ => Duration::ZERO,
         };

@@ -165,9 +165,11 @@ fn progress_underway(pod: &PodState) -> Progress {
     // Where an init container keeps the pod's limit as it is, the kubelet still writes that over a margin.
     let is_kept = |it: Limits| it.max > it.by_kubelet && !differ(due, pod.init_limit());
     let is_halfway = kernel.is_some_and(|it| differ(it.by_kubelet, due) || is_kept(it));
-    // The status shows a deferral for a while after the kubelet has begun to write.
-    let is_kept_waiting = view.resize_error.is_some()
-        || (view.pending.is_some() && !view.traits.contains(&PodTrait::ResizeInProgress));
+    // Beside a deferral, the kubelet goes on with what it has admitted before, and tries that again.
+    let is_kept_waiting = match view.pending {
+        Some(_) => !view.traits.contains(&PodTrait::ResizeInProgress),
+        None => view.resize_error.is_some(),
+    };
     let has_seen_it = view.kubelet == KubeletProgress::CaughtUp;
     if is_kept_waiting && has_seen_it && (differ(due, limit) || !is_halfway) {
         Progress::Deferring

@@ -193,7 +193,11 @@ fn deferred_rollback_of_a_lowering_that_never_landed_costs_a_sibling_no_brake() 
             (container.workload.clone()).then(lowered + secs(after), 400 * MIB, GIB);
     }
     let scenario = scenario.with(lowered + secs(1), Incident::DiskPressure(secs(30)));
-    assert_eq!(deaths(&play(&scenario).with.pods[0].containers[1]), []);
+    let verdict = play(&scenario);
+    // Its raise has to wait for the kubelet, which may still lower the pod.
+    let sibling = &verdict.with.pods[0].containers[1];
+    assert!(sibling.moves(Move::Raise)[0].at < lowered + secs(13));
+    assert!(sibling.held > secs(2), "{:?}", sibling.held);
 }
 
 #[test]
@@ -242,4 +246,28 @@ fn container_that_has_passed_its_lowering_sleeps_however_often_its_pod_is_writte
     (spec.request, spec.limit) = (128 * MIB, 128 * MIB);
     let pinned = play(&scenario).with.app(0).cgroup.unwrap().own.pinned;
     assert!((128 * MIB..160 * MIB).contains(&pinned), "{pinned}");
+}
+
+#[test]
+fn line_stays_under_a_lowering_that_is_held_back_while_its_rollback_is_deferred() {
+    let workload = burst_to(400 * MIB).then(secs(25), 200 * MIB, GIB);
+    let mut scenario = up_to_double(alone(200, workload.with_files(Files::Stream(50 * MIB))));
+    scenario.cluster.usage_period = secs(50)..=secs(50);
+    let lowered = play(&scenario).with.app(0).moves(Move::Lowering)[0].at;
+
+    // The need passes, and leaves the rollback behind.
+    let workload = &mut scenario.pods[0].containers[0].workload;
+    *workload = (workload.clone().then(lowered + secs(2), 240 * MIB, GIB)).then(
+        lowered + secs(4),
+        200 * MIB,
+        GIB,
+    );
+    let mut scenario = scenario.with(lowered + secs(1), Incident::DiskPressure(secs(100)));
+    scenario.length = lowered + secs(9);
+    let verdict = play(&scenario);
+    let app = verdict.with.app(0);
+    assert_eq!(moves(app), [Move::Raise, Move::Lowering, Move::Rollback]);
+    let own = app.cgroup.unwrap().own;
+    assert_eq!(own.limit, 2 * LIMIT);
+    assert!(own.line().is_some_and(|line| line < LIMIT), "{own:?}");
 }

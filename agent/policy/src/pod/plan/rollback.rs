@@ -24,7 +24,8 @@ pub(super) fn change(situation: &Situation, urge: Urge) -> Option<Change> {
         return None;
     }
     // A raise that lands just after its rollback is kept only for a container that may be using it.
-    let is_at_risk = |it: &Container| it.run().is_some() && it.drift() == Drift::SpecBelow;
+    let is_at_risk =
+        |it: &Container| it.run().is_some() && it.drift_by(Author::Memlift) == Drift::SpecBelow;
     if !pod.resize.is_open() && !pod.containers.iter().any(is_at_risk) {
         return None;
     }
