@@ -31,15 +31,16 @@ impl Backoff {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 enum State<T> {
+    #[default]
     Idle,
     InFlight(T),
     RetryAt(Moment),
 }
 
 /// `T` is what the owner has to know of the call when its reply comes.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Call<T> {
     state: State<T>,
     errors: Backoff,
@@ -47,18 +48,7 @@ pub(crate) struct Call<T> {
     blocker: Option<Blocker>,
 }
 
-impl<T> Default for Call<T> {
-    fn default() -> Self {
-        Self {
-            state: State::Idle,
-            errors: Backoff::default(),
-            refusals: Backoff::default(),
-            blocker: None,
-        }
-    }
-}
-
-impl<T> Call<T> {
+impl<T: Default> Call<T> {
     pub(crate) fn is_ready(&self, now: Moment) -> bool {
         match self.state {
             State::Idle => true,

@@ -158,9 +158,14 @@ impl Run {
 
     /// The same, if the rest of the pod had taken so much less.
     pub(crate) fn load_without(&self, less: Bytes) -> Load {
+        let (pinned, limits) = (self.sample.pinned, self.sample.limits);
+        // While systemd has lifted the line, mere cache can run into the margin.
+        let most = limits
+            .line()
+            .map_or(limits.limit.max(pinned), |_| Bytes::MAX);
         Load {
-            pinned: self.sample.pinned + (self.taken.pinned - less),
-            usage: self.sample.usage + (self.taken.usage - less),
+            pinned: pinned + (self.taken.pinned - less),
+            usage: self.sample.usage.min(most) + (self.taken.usage - less),
         }
     }
 

@@ -126,3 +126,10 @@ fn plain_init_container_is_never_held() {
     assert_eq!((init.peak, init.held), (250 * MIB, secs(0)));
     assert_eq!((app.peak, app.deaths.len()), (600 * MIB, 0));
 }
+
+#[test]
+fn cache_that_runs_into_the_margin_while_the_line_is_lifted_raises_nothing() {
+    let workload = Workload::steady(LIMIT - MIB / 2).with_files(Files::Stream(50 * MIB));
+    let scenario = alone(30, workload).with(secs(20), Incident::DaemonReload);
+    assert_eq!(play(&scenario).with.app(0).resizes, []);
+}

@@ -4,9 +4,10 @@ use memlift_api::{Bytes, Resources};
 
 use crate::io::{ContainerView, Place, PodView, RollbackReason, Step};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) enum Kind {
     /// Or any other change that has a trigger.
+    #[default]
     Raise,
     /// Gives memory back, and so gives way to a need.
     Lower,
@@ -16,7 +17,7 @@ pub(crate) enum Kind {
     Rollback(RollbackReason),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Patch {
     pub(crate) kind: Kind,
     pub(crate) steps: Vec<Step>,
