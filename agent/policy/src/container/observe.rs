@@ -105,10 +105,9 @@ impl Container {
                 self.reporter.count(MetricEvent::Applied(took), turn);
             }
         }
-        // A kill earns one raise. On a full node, the rest would come in a stream of scraps.
-        let is_answer = self.trigger() == Some(Trigger::Killed) || ledger.author() == Author::Other;
+
         let is_covered = self.kills.raise_after_kill(now, ledger.limit()).is_none();
-        if is_covered || (moved.is_some() && is_answer) {
+        if is_covered || (moved.is_some() && ledger.author() == Author::Other) {
             self.kills.drop_raise();
         }
         if let Some(moved) = moved.filter(|_| is_to_tell) {

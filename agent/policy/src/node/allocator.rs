@@ -5,7 +5,7 @@ use memlift_api::Bytes;
 use crate::context::Backing;
 use crate::io::{NodeSample, NodeView};
 use crate::pod::{Account, Amount, Claim};
-use crate::tuning::{self, MOST_RIVALS, SMALLEST_STEP};
+use crate::tuning::{self, MOST_RIVALS};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Allocator {
@@ -100,7 +100,7 @@ impl Allocator {
         for (claim, unserved) in smallest_first.into_iter().zip(unserved) {
             let share_among =
                 |count: u64| (books.scaled(1, count) + claim.prepaid).min(real.scaled(1, count));
-            let least = claim.step.min(SMALLEST_STEP);
+            let least = claim.least();
             if share_among(1) >= least {
                 let spare = (real - self.pods.approaching).scaled(1, rivals);
                 let part = share_among(rivals).min(spare);
@@ -146,13 +146,22 @@ mod tests {
 
     /// The grants for these (step, burst step), each under a limit of 256 MiB and 4 GiB from its ceiling.
     fn grants(unbooked: u64, available: u64, steps: &[(u64, u64)]) -> Vec<Bytes> {
+        grants_for(Trigger::Caught(mib(256)), unbooked, available, steps)
+    }
+
+    fn grants_for(
+        trigger: Trigger,
+        unbooked: u64,
+        available: u64,
+        steps: &[(u64, u64)],
+    ) -> Vec<Bytes> {
         let claim = |&(step, burst_step): &(u64, u64)| Claim {
             pod: PodUid::default(),
             container: "app".into(),
             grant: Bytes::ZERO,
             want: Want {
                 step: mib(step),
-                trigger: Trigger::Killed,
+                trigger,
             },
             step: mib(step),
             burst_step: mib(burst_step),
@@ -208,5 +217,16 @@ mod tests {
             grants(7264, 9000, &[(512, 4000), (64, 0), (0, 0)])[0],
             mib(2400)
         );
+    }
+
+    #[test]
+    fn nobody_gets_a_scrap_that_would_not_stop_its_next_kill() {
+        for (trigger, least) in [(Trigger::Caught(mib(276)), 28), (Trigger::Killed, 64)] {
+            assert_eq!(grants_for(trigger, least, 4000, &[(256, 0)]), [mib(least)]);
+            assert_eq!(
+                grants_for(trigger, least - 1, 4000, &[(256, 0)]),
+                [Bytes::ZERO]
+            );
+        }
     }
 }

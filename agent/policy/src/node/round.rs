@@ -7,7 +7,7 @@ use super::pods::Pods;
 use super::reserve::Reserve;
 use super::{preemption, recall};
 use crate::context::{Room, Turn};
-use crate::io::{NodeSample, NodeView, PodUid};
+use crate::io::{NodeSample, NodeView, PodUid, Trigger};
 use crate::pod::{Account, Amount, Claim};
 use crate::time::Moment;
 use crate::tuning;
@@ -73,7 +73,11 @@ pub(super) fn run(
     }
     let period = if hopeful.iter().any(|claim| claim.grant < claim.need()) {
         recall::for_claims(&allocator, &accounts, &hopeful, pods, turn);
-        tuning::URGENT_ROUND_PERIOD
+        // A raise after a kill can be owed for minutes, and nothing is held meanwhile.
+        match hopeful.iter().all(|it| it.want.trigger == Trigger::Killed) {
+            true => tuning::ROUND_PERIOD_WHEN_FULL,
+            false => tuning::URGENT_ROUND_PERIOD,
+        }
     } else if room_now < tuning::SMALLEST_STEP || all.overcommitted > Bytes::ZERO {
         // Memory that is only in sight may come to nothing, or another pod may take it as it lands.
         recall::under_pressure(&allocator, &accounts, pods, turn);

@@ -29,10 +29,9 @@ fn raise_after_a_revert_covers_what_is_in_use() {
 
 #[test]
 fn raise_after_a_revert_that_falls_short_of_what_is_in_use_takes_nothing_away() {
-    // While the agent is stopped, a new pod takes most of the room that the revert has freed.
-    let mut scenario = reverted_raise()
-        .leaving_room(2 * GIB)
-        .with(secs(19), Incident::AgentStopped(secs(5)));
+    // While the agent is stopped, a new pod takes most of the quota that the revert has freed.
+    let mut scenario = reverted_raise().with(secs(19), Incident::AgentStopped(secs(5)));
+    scenario.cluster.quota = Some(LIMIT + 2 * GIB);
     let idle = ContainerPlan::new(2 * GIB - 128 * MIB, Workload::steady(IDLE));
     let mut newcomer = PodPlan::new(vec![idle]);
     (newcomer.arrives, newcomer.enrolment) = (secs(21), Enrolment::NotOptedIn);

@@ -139,7 +139,7 @@ fn reserve_makes_room_to_undo_a_lowering_whose_room_a_new_pod_has_taken() {
 }
 
 #[test]
-fn kill_earns_one_raise_and_not_each_scrap_of_room_that_turns_up() {
+fn raise_after_a_kill_waits_for_enough_room_and_takes_no_scraps() {
     let small = || {
         let mut pod = bystander(secs(1));
         pod.containers = vec![ContainerPlan::new(16 * MIB, Workload::steady(MIB))];
@@ -155,7 +155,7 @@ fn kill_earns_one_raise_and_not_each_scrap_of_room_that_turns_up() {
     let app = verdict.with.app(0);
     assert_eq!(deaths(app), [Death::OwnLimit]);
     assert_eq!(moves(app), [Move::Raise]);
-    assert_eq!(app.spec.limit, LIMIT + 16 * MIB);
+    assert_eq!(app.spec.limit, LIMIT + LIMIT / 4);
 }
 
 #[test]

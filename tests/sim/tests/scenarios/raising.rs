@@ -129,7 +129,10 @@ fn plain_init_container_is_never_held() {
 
 #[test]
 fn cache_that_runs_into_the_margin_while_the_line_is_lifted_raises_nothing() {
-    let workload = Workload::steady(LIMIT - MIB / 2).with_files(Files::Stream(50 * MIB));
-    let scenario = alone(30, workload).with(secs(20), Incident::DaemonReload);
+    let workload = Workload::steady(LIMIT - MIB / 2).with_files(Files::Stream(5 * MIB));
+    let reload = |it: Scenario, at| it.with(millis(at), Incident::DaemonReload);
+    let scenario = (20_000..30_000)
+        .step_by(517)
+        .fold(alone(30, workload), reload);
     assert_eq!(play(&scenario).with.app(0).resizes, []);
 }

@@ -9,7 +9,11 @@ use crate::pod::eligibility::Intent;
 
 pub(super) fn change(situation: &Situation) -> Option<Change> {
     let (pod, baselines) = (situation.pod, &situation.pod.baselines);
-    if !may_write(situation) || !baselines.call.is_ready(situation.now) {
+    let may_write = situation.node.can_resize()
+        && !situation.node.is_observing()
+        && pod.view.phase == Phase::Live
+        && baselines.unreadable.is_none();
+    if !may_write || !baselines.call.is_ready(situation.now) {
         return None;
     }
     let is_outdated = if !baselines.exists() {
@@ -31,11 +35,4 @@ pub(super) fn change(situation: &Situation) -> Option<Change> {
         !baselines.is_up_to_date(&pod.containers)
     };
     is_outdated.then(|| Change::Store(Some(baselines.render(&pod.containers))))
-}
-
-fn may_write(&Situation { pod, node, .. }: &Situation) -> bool {
-    node.can_resize()
-        && !node.is_observing()
-        && pod.view.phase == Phase::Live
-        && pod.baselines.unreadable.is_none()
 }

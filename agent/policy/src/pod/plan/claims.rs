@@ -39,6 +39,17 @@ impl Claim {
         self.step.min(bare_need(self.limit)).floor_mib()
     }
 
+    /// The least that is worth a resize. A scrap would not stop the next kill.
+    pub(crate) fn least(&self) -> Bytes {
+        match self.want.trigger {
+            Trigger::Killed => self.need(),
+            Trigger::Caught(pinned) => self
+                .step
+                .min((pinned - self.limit).floor_mib() + tuning::SMALLEST_STEP),
+            _ => self.step.min(tuning::SMALLEST_STEP),
+        }
+    }
+
     /// Growth may stop short of the limit, and a brake leaves time to ask again once it gets there.
     pub(crate) fn can_wait(&self) -> bool {
         matches!(self.want.trigger, Trigger::Growing(..)) && self.sensing == Sensing::Brake

@@ -17,17 +17,9 @@ pub(super) fn granted(container: &Container, pod: &PodState, turn: &Turn) -> Opt
         || pod.resize.was_infeasible()
         || turn.node.infeasible.contains(&pod.view.qos);
     let has_room = turn.node.room != Room::Unknown && accepted - limit <= turn.node.real_room;
+    let is_accepted = matches!(resize, State::Accepted { kind, .. } if *kind == Kind::Raise);
     let (is_asked_for, is_called_off) = match ledger.author() {
-        Author::Memlift => (
-            matches!(
-                resize,
-                State::Accepted {
-                    kind: Kind::Raise,
-                    ..
-                }
-            ),
-            matches!(resize, State::GivenUp(_)),
-        ),
+        Author::Memlift => (is_accepted, matches!(resize, State::GivenUp(_))),
         // Nobody has checked that the node has room for it.
         Author::Other => (
             container.demand().is_some() && has_room,

@@ -41,16 +41,11 @@ pub(super) fn writes(situation: &Situation, brakes: &[NextBrake]) -> Vec<Write> 
 
 fn of_run(next: &NextBrake, brakes: &[NextBrake]) -> Wanted {
     let (brake, run) = (next.brake, next.run);
-    let line = match (brake.state(), next.tripwire) {
-        (State::Watching { .. }, Tripwire::OnPod) => None,
-        (
-            State::Holding {
-                line,
-                margin: Bytes::ZERO,
-                ..
-            },
-            _,
-        ) if is_held_alone(next, brakes) => {
+    let line = match brake.state() {
+        State::Watching { .. } if next.tripwire == Tripwire::OnPod => None,
+        State::Holding { line, margin, .. }
+            if margin == Bytes::ZERO && is_held_alone(next, brakes) =>
+        {
             Some(line - (run.load().pinned - run.sample.pinned).floor_mib())
         }
         _ => brake.line(),

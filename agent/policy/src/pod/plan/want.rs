@@ -15,9 +15,10 @@ pub(super) fn uncapped_want(container: &Container, now: Moment) -> Option<Want> 
         .filter(|_| container.is_protected())?
         .accepted();
     let owed = container.kills.raise_after_kill(now, limit);
+
     let after_kill = owed.map(|step| Want::new(step, Trigger::Killed));
-    let both = after_kill.into_iter().chain(container.demand());
-    both.max_by_key(|want| want.step)
+    let Want { step, trigger } = container.demand().or(after_kill)?;
+    Some(Want::new(step.max(owed.unwrap_or_default()), trigger))
 }
 
 /// As much of `asked` as may be claimed now.
