@@ -115,12 +115,9 @@ impl PodState {
     /// The most that an init container has had, which the pod keeps.
     pub(super) fn init_limit(&self) -> Bytes {
         let counts = |it: &&Container| it.view.has_completed() && !it.shares_pod_limit();
-        let specs = self
-            .containers
-            .iter()
-            .filter(counts)
-            .flat_map(Container::spec);
-        specs.map(|it| it.limit).max().unwrap_or_default()
+        let completed = self.containers.iter().filter(counts);
+        let limits = completed.filter_map(|it| Some(it.spec()?.limit));
+        limits.max().unwrap_or_default()
     }
 
     /// The limit that is to be in force for the pod, if its containers have these. `None` if it has none.
@@ -188,10 +185,9 @@ impl PodState {
     /// What the pod has booked for an init container that no longer needs it.
     pub(super) fn prepaid(&self) -> Bytes {
         let is_initializing = |it: &Container| it.is_enrolled() && !it.view.kind.is_long_running();
-        if self.containers.iter().any(is_initializing) {
-            Bytes::ZERO
-        } else {
-            self.view.init_surplus
+        match self.containers.iter().any(is_initializing) {
+            true => Bytes::ZERO,
+            false => self.view.init_surplus,
         }
     }
 

@@ -271,3 +271,16 @@ fn line_stays_under_a_lowering_that_is_held_back_while_its_rollback_is_deferred(
     assert_eq!(own.limit, 2 * LIMIT);
     assert!(own.line().is_some_and(|line| line < LIMIT), "{own:?}");
 }
+
+#[test]
+fn container_past_a_lowering_that_someone_has_replaced_gets_no_margin_after_an_opt_out() {
+    let workload = burst_to(400 * MIB).then(secs(95), 500 * MIB, 100 * MIB);
+    let scenario = need_under_a_lowering(alone(109, workload), secs(2))
+        .with(secs(90), resize(0, 600 * MIB))
+        .with(secs(91), Incident::OptOut { pod: 0 });
+    let own = play(&scenario).with.app(0).cgroup.unwrap().own;
+    assert_eq!(
+        (own.pinned, own.max, own.high),
+        (500 * MIB, 2 * LIMIT, None)
+    );
+}

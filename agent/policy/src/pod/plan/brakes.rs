@@ -80,17 +80,19 @@ pub(super) fn next<'a>(situation: &Situation<'a>) -> Vec<NextBrake<'a>> {
 /// Without a `run`, the answer is for one that has yet to start.
 pub(super) fn permit(situation: &Situation, standing: &Standing, run: Option<&Run>) -> Permit {
     let Situation { now, pod, node, .. } = *situation;
-    let ceiling = standing.container.ceiling().unwrap_or(Bytes::MAX);
+    let container = standing.container;
+    let ceiling = container.ceiling().unwrap_or(Bytes::MAX);
     let is_under_ceiling = |it: &PendingLimit| it.limit.headroom_under(ceiling) > Bytes::ZERO;
-    let blocker = match standing.container.guard().filter(is_under_ceiling) {
+    let guard = container.guard().filter(is_under_ceiling);
+    let blocker = match guard.filter(|it| is_in_reach(container, it)) {
         _ if run.is_some_and(|run| run.life.has_ended()) => Some(Blocker::Ending),
-        _ if standing.container.drift_by(Author::Other) == Drift::SpecBelow => standing.blocker,
+        _ if container.drift_by(Author::Other) == Drift::SpecBelow => standing.blocker,
         // The memory that this brake waits for is the container's own, so it needs no room.
         Some(_) if pod.view.phase != Phase::Finished => blocker::of_any_resize(pod, node),
         _ => standing.blocker,
     };
     blocker.map_or(Ok(()), Err)?;
-    standing.container.allowance(now, run, node)
+    container.allowance(now, run, node)
 }
 
 fn next_of<'a>(
@@ -150,10 +152,9 @@ fn next_of<'a>(
 /// The lowest limit that the kubelet may write, if a line can still keep the container under that.
 fn pending_limit(standing: &Standing, limit: Bytes) -> Option<PendingLimit> {
     let (container, ledger) = (standing.container, standing.container.ledger()?);
-    // One that is past memlift's own stays held, because the kubelet's write would be memlift's kill.
-    let is_past = |it: Bytes| ledger.author() == Author::Other && container.pinned() > it;
+
     let outstanding = ledger.pending().map(|(it, _)| it);
-    let outstanding = outstanding.filter(|it| it.limit <= limit && !is_past(it.limit));
+    let outstanding = outstanding.filter(|it| it.limit <= limit && is_in_reach(container, it));
     // A raise that someone has reverted is no longer outstanding, but gets no margin either.
     let fits = ledger.by_kubelet().min(line::tripwire(limit));
     let early = standing.granted.map(|it| container.pending_limit(it, fits));
@@ -162,4 +163,10 @@ fn pending_limit(standing: &Standing, limit: Bytes) -> Option<PendingLimit> {
     // That line may have been chosen for an earlier run.
     let line = line.max(line::hard(limit, container.entitled()));
     Some(PendingLimit { limit, line })
+}
+
+/// Past a limit, a container is held only for a resize that is memlift's to take back.
+fn is_in_reach(container: &Container, pending: &PendingLimit) -> bool {
+    container.pinned() <= pending.limit
+        || container.ledger().map(Ledger::author) != Some(Author::Other)
 }

@@ -132,9 +132,8 @@ fn wait(situation: &Situation) -> Wait {
 }
 
 fn doubt(&Situation { pod, .. }: &Situation, brakes: &[NextBrake]) -> Doubt {
-    let holds_a_stranger = brakes
-        .iter()
-        .any(|next| next.container.is_none() && next.brake.holding_since().is_some());
+    let mut strangers = brakes.iter().filter(|next| next.container.is_none());
+    let holds_a_stranger = strangers.any(|next| next.brake.holding_since().is_some());
     match pod.resize.state() {
         resize::State::InDoubt { .. } => Doubt::Blocking,
         _ if pod.is_busy() || pod.has_foreign_resize() || holds_a_stranger => Doubt::Expecting,
