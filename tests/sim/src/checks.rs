@@ -159,9 +159,11 @@ impl Verdict<'_> {
         };
         let flaps = record.resizes.windows(2).filter(is_flap).count() as u32;
         let last_resize = record.resizes.last().map_or(Duration::ZERO, |it| it.at);
+        let quiet_from = (workload.phases.iter().map(|it| it.at)).fold(last_resize, Duration::max);
         let lowers = match pod_plan.lower_after {
+            // Peaks are kept in parts of the quiet time, and leave it a part late.
             LowerAfter::Quiet(quiet) => {
-                flaps == 0 || last_resize + quiet * 2u32.pow(flaps) < self.scenario.length
+                flaps == 0 || quiet_from + quiet * 2u32.pow(flaps) * 9 / 8 < self.scenario.length
             }
             LowerAfter::Never => false,
         };
