@@ -106,6 +106,9 @@ impl DriftCheck {
             // `BrakeCheck` says what the keeper owes it. Only the agent takes a raise back, once it
             // knows the spec.
             let is_within = limit <= most || before.faults.api_unusable;
+            // Beside files, containers that are within their limits can use the pod's raise.
+            let is_within = is_within
+                || (pod.left_files > 0 && pod.limits.pinned + MIB > pod.limits.by_kubelet);
             is_marked(pod.limits) && ((is_within && has_line) || !before.faults.agent_can_write())
         };
         let is_accepted = is_the_kubelets
