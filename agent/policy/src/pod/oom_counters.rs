@@ -73,7 +73,7 @@ pub(crate) struct OomCounters {
 /// How a run's cgroup went.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Departure {
-    /// While every kill had a known victim.
+    /// While every kill had another victim, or had been told. A run can end before its container is known.
     Quietly,
     /// Just as a kill was counted. The killer is known if nothing in the pod had run out by then.
     WithKill(Option<Killer>),
@@ -108,19 +108,19 @@ impl OomCounters {
         let claimed = pod.runs.iter().map(|run| run.oom_kill).sum::<u64>();
         let claimed = claimed + self.kills_in_gone_runs;
         (self.unclaimed).record(now, pod.oom_kill.saturating_sub(claimed));
-        let is_open = self.unclaimed.is_unexplained(now) && self.oom_kill.is_unexplained(now);
+        let is_open = self.unclaimed.is_unexplained(now);
         // Over a gap between samples, anything may seem to coincide.
         let coincides = sight == Sight::Steady
             && self.unclaimed.unexplained() > 0
             && now.since(self.unclaimed.rose_at) <= SAME_INSTANT;
         let ran_out = self.oom.is_unexplained(now)
             || (self.oom.count > 0 && now.since(self.oom.rose_at) <= SAME_INCIDENT);
-        for (id, _) in gone {
+        for (id, kills) in gone {
             if coincides {
                 let killer = (!ran_out && !self.own_oom.contains_key(&id)).then_some(Killer::Node);
                 (self.departures).insert(id, (now, Departure::WithKill(killer)));
                 self.unclaimed.dismiss();
-            } else if !is_open {
+            } else if !(self.has_unexplained_kill(now) && (is_open || kills > 0)) {
                 self.departures.insert(id, (now, Departure::Quietly));
             }
         }
@@ -326,6 +326,17 @@ mod tests {
             )
         };
         assert_eq!(["a", "b"].map(verdict), [(true, false), (false, true)]);
+    }
+
+    #[test]
+    fn kill_in_a_run_that_went_before_its_container_was_known_still_counts() {
+        let mut counters = OomCounters::default();
+        let mut killed = sample(1, 1, &[("a", 0)]);
+        killed.runs[0].oom_kill = 1;
+        counters.record(at(10), &killed, Sight::Steady);
+        counters.record(at(10), &sample(1, 1, &[]), Sight::Steady);
+        assert!(!counters.rule_out(&id("a")));
+        assert_eq!(counters.judge(at(11), &id("a")), Some(Killer::OwnLimit));
     }
 
     #[test]
