@@ -383,6 +383,12 @@ fn cgroupfs() -> Vec<Wave> {
                 fitting::peak_that_a_post_start_hook_waits_for_starts,
                 busy_kubelet::second_burst_straight_after_the_first_is_saved,
                 refusals::deferred_raise_is_rolled_back_once_it_is_unused,
+            ],
+        ),
+        // The raises of the wave before book most of the node, and these count on a full step.
+        wave(
+            "cgroupfs_ceiling",
+            scenarios![
                 restraint::page_cache_raises_nothing,
                 restraint::container_at_its_ceiling_is_not_braked_and_dies_promptly,
                 platforms::child_killed_at_the_ceiling_leaves_its_container_running,
