@@ -31,6 +31,7 @@ impl Turn {
             room: Room::Left,
             real_room: Bytes::ZERO,
             margins: Bytes::ZERO,
+            margin_share: Bytes::ZERO,
             infeasible: BTreeSet::new(),
             freed_at: None,
         };
@@ -63,8 +64,10 @@ pub(crate) struct NodeContext {
     pub(crate) room: Room,
     /// What the node really had to spare at the last round, whatever its books say.
     pub(crate) real_room: Bytes,
-    /// What the margins of all pods come to, but for the one that is taking its step.
+    /// What the margins of all pods come to.
     pub(crate) margins: Bytes,
+    /// Each margin's equal share of the real room, with one share over for the next.
+    pub(crate) margin_share: Bytes,
     /// The kinds of pod whose last raise the kubelet found infeasible. They wait for its verdict.
     pub(crate) infeasible: BTreeSet<QosClass>,
     /// When the reserve or an idle raise last made room.

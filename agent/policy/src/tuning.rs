@@ -63,8 +63,6 @@ pub(crate) const MARGIN_BOUNDS: (Bytes, Bytes) = (Bytes::mib(64), Bytes::mib(102
 pub(crate) const MARGIN_UNDER_PENDING: Ratio = Ratio(1, 5);
 /// A container that has crept through this share of that gets a harder line.
 pub(crate) const SLIP: Ratio = Ratio(1, 3);
-/// No one margin takes more than this share of the room that the others have left.
-pub(crate) const MARGIN_SHARE: Ratio = Ratio(1, 2);
 /// A write that has failed will probably fail again.
 pub(crate) const WRITE_AGAIN_AFTER: Duration = seconds(60);
 

@@ -57,7 +57,7 @@ pub(crate) struct Position {
     pub(crate) entitled: Bytes,
     pub(crate) cache: Cache,
     pub(crate) is_growing: bool,
-    /// What the node has to spare beside all other margins.
+    /// The most that its margin may be.
     pub(crate) room: Bytes,
     /// How much more the pod can pin under a limit that the kubelet has yet to write for it.
     pub(crate) left_in_pod: Option<Bytes>,
@@ -187,12 +187,8 @@ impl Brake {
         };
         next.fallen.update(now, !at.is_near());
         let held = next.episode.map_or(Duration::ZERO, |episode| episode.held);
-        let affordable = line::margin(at.limit).min(tuning::MARGIN_SHARE.of(at.room));
-        let margin = match (at.pending, held_at) {
-            (Some(_), _) => Bytes::ZERO,
-            (None, Some(_)) => affordable.floor_mib().max(self.margin()),
-            (None, None) => affordable.floor_mib(),
-        };
+        let affordable = line::margin(at.limit).min(at.room).floor_mib();
+        let margin = at.pending.map_or(affordable, |_| Bytes::ZERO);
         // Without a margin the container outlives its hold, and so does a thread's last sleep.
         let last_sleep = match (at.pending, held_at) {
             (Some(_), Some(line)) => line::sleep(line, at.load.pinned + tuning::BETWEEN_SLEEPS),

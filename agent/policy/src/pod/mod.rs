@@ -96,7 +96,6 @@ impl Pod {
             return false;
         }
         let pod = &mut self.state;
-        turn.node.margins -= self.margins;
         let event = pod.resize.handle_view(turn.now, &pod.view);
         tell(pod, event, turn);
         observe::present(pod, turn);
@@ -107,6 +106,7 @@ impl Pod {
             }
         };
         apply::wait(pod, &wait, turn);
+        turn.node.margins -= self.margins;
         self.margins = pod.runs().map(|run| run.brake.margin()).sum();
         turn.node.margins += self.margins;
 

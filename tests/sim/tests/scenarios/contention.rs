@@ -192,6 +192,35 @@ fn all_margins_together_fit_in_what_the_node_really_has() {
 }
 
 #[test]
+fn margins_of_plateaus_leave_a_share_for_a_burst_that_comes_later() {
+    let peak = LIMIT + 10 * MIB;
+    let mut pods = vec![PodPlan::running(Workload::steady(250 * MIB)); 9];
+    pods[8] = PodPlan::running(rise_to(peak));
+    let hog = 16 * GIB + 612 * MIB - 9 * 250 * MIB - 700 * MIB;
+    let scenario = Scenario::new(secs(30), pods).with(secs(0), Incident::Hog(hog, secs(100)));
+    assert_saved(&play(&scenario), 8, peak);
+}
+
+#[test]
+fn containers_that_wait_for_the_kubelet_leave_a_margin_for_the_last_of_a_crowd() {
+    let container = |pod: u32, index: u32| {
+        let at = secs(10) + millis(600) * pod + millis(150) * index;
+        ContainerPlan::new(
+            128 * MIB,
+            Workload::steady(MIB).then(at, 131 * MIB, 40 * MIB),
+        )
+    };
+    let pod = |pod| PodPlan::new((0..3).map(|index| container(pod, index)).collect());
+    let hog = 16 * GIB + 612 * MIB - 12 * 128 * MIB - 1000 * MIB;
+    let mut scenario = Scenario::new(secs(30), (0..4).map(pod).collect())
+        .with(secs(0), Incident::Hog(hog, secs(100)));
+    scenario.cluster.kubelet_delay = millis(1500)..=millis(2500);
+    let verdict = play(&scenario);
+    assert!(verdict.without.containers().all(|it| !it.deaths.is_empty()));
+    assert!(verdict.with.containers().all(|it| it.deaths.is_empty()));
+}
+
+#[test]
 fn margin_goes_at_once_if_the_node_has_filled_up_since_the_last_round() {
     let margin = |spare: u64| {
         let plateau = PodPlan::running(Workload::steady(IDLE).then(secs(13), 250 * MIB, GIB));

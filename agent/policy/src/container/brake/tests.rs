@@ -76,14 +76,14 @@ fn the_margin_goes_only_once_usage_has_stayed_well_back() {
 }
 
 #[test]
-fn the_margin_takes_at_most_half_of_what_the_node_has() {
+fn the_margin_takes_no_more_than_its_room() {
     let at_tripwire = Position {
         room: mib(40),
         ..position(256, 230, 230)
     };
     assert_eq!(
         after(&[]).next(at(1.0), at_tripwire, HOLD).state(),
-        braking(256, 20)
+        braking(256, 40)
     );
 }
 

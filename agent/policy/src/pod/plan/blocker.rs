@@ -48,7 +48,7 @@ fn is_overruled(pod: &PodState) -> bool {
     pod.drift_by(Author::Other) == Drift::SpecBelow || pod.has_stray_objection()
 }
 
-fn is_raise_on_its_way(container: &Container, pod: &PodState) -> bool {
+pub(super) fn is_raise_on_its_way(container: &Container, pod: &PodState) -> bool {
     let raises_it =
         |patch: &Patch| patch.kind == Kind::Raise && patch.step_of(&container.name).is_some();
     let is_awaited = container.drift() == Drift::SpecAbove;

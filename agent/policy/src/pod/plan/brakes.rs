@@ -49,15 +49,10 @@ pub(super) enum Tripwire {
 
 pub(super) fn next<'a>(situation: &Situation<'a>) -> Vec<NextBrake<'a>> {
     let mut brakes = Vec::new();
-    let mut room = situation.node.real_room - situation.node.margins;
-    let mut add = |standing: Option<&Standing<'a>>, run: &'a Run, permit: Permit| {
-        let next = next_of(situation, standing, run, room, permit);
-        room -= next.brake.margin();
-        brakes.push(next);
-    };
     for standing @ Standing { container, .. } in &situation.standings {
         for run in &container.runs {
-            add(Some(standing), run, permit(situation, standing, Some(run)));
+            let permit = permit(situation, standing, Some(run));
+            brakes.push(next_of(situation, Some(standing), run, permit));
         }
     }
     for Unmatched { run, candidates } in &situation.pod.unmatched {
@@ -72,7 +67,7 @@ pub(super) fn next<'a>(situation: &Situation<'a>) -> Vec<NextBrake<'a>> {
         let permits = candidates.map(|standing| permit(situation, standing, Some(run)));
         let strictest = permits.reduce(|strictest, permit| Ok(strictest?.min(permit?)));
         let permit = strictest.unwrap_or(Err(Blocker::NotProtected.into()));
-        add(None, run, permit);
+        brakes.push(next_of(situation, None, run, permit));
     }
     brakes
 }
@@ -99,11 +94,10 @@ fn next_of<'a>(
     situation: &Situation,
     standing: Option<&Standing<'a>>,
     run: &'a Run,
-    room: Bytes,
     permit: Permit,
 ) -> NextBrake<'a> {
     let live = standing.filter(|_| run.life == Life::Alive);
-    let pod_limit = situation.pod_limit;
+    let (pod, node, pod_limit) = (situation.pod, situation.node, situation.pod_limit);
     let limit = (live.and_then(Standing::limit)).unwrap_or(run.sample.limits.limit);
     let pending = live.and_then(|it| pending_limit(it, limit));
     // systemd lifts each line as it writes a limit, so while it is about to, there are two.
@@ -112,6 +106,11 @@ fn next_of<'a>(
         _ => Tripwire::Own,
     };
     let is_far = tripwire == Tripwire::Own && pending.is_none() && !run.gate.is_open();
+    // The room lacks what it has used of its margin, and what has been set aside for its raise.
+    let is_served = pod.resize.is_about_to_ask_for_less(situation.now)
+        || live.is_some_and(|it| blocker::is_raise_on_its_way(it.container, pod));
+    let share = node.margin_share;
+    let kept = (!is_served).then(|| share + (run.load().pinned - limit));
     let position = Position {
         limit,
         pending,
@@ -123,19 +122,17 @@ fn next_of<'a>(
             Cache::Spare
         },
         is_growing: !run.trend.is_flat(),
-        room,
+        room: share.max(run.brake.margin().min(kept.unwrap_or(Bytes::MAX))),
         left_in_pod: pod_limit
-            .filter(|_| situation.is_granted() || situation.pod.is_guarded())
-            .map(|limit| situation.pod.after(limit, None) - situation.pod.pinned()),
+            .filter(|_| situation.is_granted() || pod.is_guarded())
+            .map(|limit| pod.after(limit, None) - pod.pinned()),
     };
     // The kubelet's write to an overfull pod kills its largest container, whoever has filled it.
     let overfills = position.left_in_pod == Some(Bytes::ZERO) && run.sample.pinned > limit;
     let would_die = |it: &Container| it.entitled() > Bytes::ZERO && it.pinned() > run.sample.pinned;
     let permit = match permit {
         Ok(_) if is_far => Err(BrakeOff::FarFromLimit),
-        Ok(_) if overfills && situation.pod.containers.iter().any(would_die) => {
-            Err(BrakeOff::HoldSpent)
-        }
+        Ok(_) if overfills && pod.containers.iter().any(would_die) => Err(BrakeOff::HoldSpent),
         permit => permit,
     };
     NextBrake {

@@ -108,6 +108,8 @@ pub(crate) struct Account {
     pub(crate) idle: Amount,
     /// Raises on their way back.
     pub(crate) returning: Amount,
+    /// Containers that have a margin.
+    pub(crate) margins: u64,
     /// Containers that may ask for a raise.
     pub(crate) growable: u64,
     /// All that they may still ask for.
@@ -207,12 +209,13 @@ pub(in crate::pod) fn account(situation: &Situation) -> Account {
             unadmitted: container.unadmitted(),
             overcommitted,
             unused: top - baseline.limit.max(container.pinned()),
-            idle: Amount::default(),
+
             returning: Amount::new(returning, overcommitted),
             growable: u64::from(container.has_headroom()),
             headroom: container.headroom(),
             largest_headroom: container.headroom().into(),
             doubling: container.headroom().min(accepted),
+            ..Account::default()
         })
     };
     // One container stands for all that share the pod's limit.
@@ -225,6 +228,8 @@ pub(in crate::pod) fn account(situation: &Situation) -> Account {
     // A new agent has to count these before it has read their cgroups.
     let unmeasured = pod.containers.iter().filter(|it| it.ledger().is_none());
     account.overcommitted += unmeasured.map(|it| pod.overcommitted(it)).sum();
+    let lent = pod.runs().filter(|run| run.brake.margin() > Bytes::ZERO);
+    account.margins = lent.count() as u64;
     let idle = lower::lowerings(situation, Motive::Recall);
     let container = |name: &Name| pod.containers.iter().find(|it| it.name == *name);
     let freed = idle.iter().map(|it| (container(&it.container), it.freed));

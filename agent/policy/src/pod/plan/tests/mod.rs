@@ -54,11 +54,13 @@ fn pod_has_room_for_every_margin_inside_it() {
 }
 
 #[test]
-fn margins_share_what_other_pods_have_left_of_the_room() {
+fn margins_shrink_to_their_share_but_for_what_is_in_use() {
     let mut scene = Scene::new(&[(256, 250), (256, 250)]);
-    (scene.turn.node.real_room, scene.turn.node.margins) = (mib(200), mib(120));
+    scene.pin(0, 266).observe(2.0).cgroups();
+    scene.turn.node.margin_share = mib(20);
+
     let maxima = Vec::from_iter(scene.cgroups().iter().map(|(max, _)| *max));
-    assert_eq!(maxima, [256 + 40, 256 + 20, 512 + 60]);
+    assert_eq!(maxima[..2], [256 + 30, 256 + 20]);
 }
 
 #[test]

@@ -42,7 +42,7 @@ impl Scene {
         }
         sample.limits = Some(Limits::plain(mib(containers.iter().map(|it| it.0).sum())));
         let mut turn = turn(0.0);
-        turn.node.real_room = mib(4096);
+        (turn.node.real_room, turn.node.margin_share) = (mib(4096), mib(2048));
         let mut scene = Self {
             pod: Pod::new(view.clone(), &turn),
             turn,
