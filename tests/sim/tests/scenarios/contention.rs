@@ -202,22 +202,23 @@ fn margins_of_plateaus_leave_a_share_for_a_burst_that_comes_later() {
 }
 
 #[test]
-fn containers_that_wait_for_the_kubelet_leave_a_margin_for_the_last_of_a_crowd() {
-    let container = |pod: u32, index: u32| {
-        let at = secs(10) + millis(600) * pod + millis(150) * index;
-        ContainerPlan::new(
-            128 * MIB,
-            Workload::steady(MIB).then(at, 131 * MIB, 40 * MIB),
-        )
-    };
-    let pod = |pod| PodPlan::new((0..3).map(|index| container(pod, index)).collect());
-    let hog = 16 * GIB + 612 * MIB - 12 * 128 * MIB - 1000 * MIB;
-    let mut scenario = Scenario::new(secs(30), (0..4).map(pod).collect())
-        .with(secs(0), Incident::Hog(hog, secs(100)));
-    scenario.cluster.kubelet_delay = millis(1500)..=millis(2500);
-    let verdict = play(&scenario);
-    assert!(verdict.without.containers().all(|it| !it.deaths.is_empty()));
-    assert!(verdict.with.containers().all(|it| it.deaths.is_empty()));
+fn all_of_a_crowd_get_a_margin_and_a_raise_however_far_apart_they_start() {
+    for (apart, rate) in [(100, 200), (300, 80), (600, 40), (1000, 200)] {
+        let container = |pod: u32, index: u32| {
+            let at = secs(10) + millis(apart) * pod + millis(apart / 4) * index;
+            ContainerPlan::new(
+                128 * MIB,
+                Workload::steady(MIB).then(at, 131 * MIB, rate * MIB),
+            )
+        };
+        let pod = |pod| PodPlan::new((0..3).map(|index| container(pod, index)).collect());
+        let hog = Incident::Hog(16 * GIB + 612 * MIB - 12 * 128 * MIB - 900 * MIB, secs(100));
+        let mut scenario = Scenario::new(secs(30), (0..4).map(pod).collect()).with(secs(0), hog);
+        scenario.cluster.kubelet_delay = millis(1500)..=millis(2500);
+        let verdict = play(&scenario);
+        assert!(verdict.without.containers().all(|it| !it.deaths.is_empty()));
+        assert!(verdict.with.containers().all(|it| it.deaths.is_empty()));
+    }
 }
 
 #[test]

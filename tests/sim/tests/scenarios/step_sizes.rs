@@ -52,14 +52,16 @@ fn large_step_leaves_the_room_that_a_neighbour_could_ask_for() {
     let mut scenario = roomy(40, rise_to(300 * MIB));
     let later = Workload::steady(IDLE).then(secs(12), 1800 * MIB, GIB);
     scenario.pods.push(PodPlan::running(later));
-    let scenario = scenario.leaving_room(2400 * MIB);
+    let scenario = scenario.leaving_room(2528 * MIB);
     let verdict = play(&scenario);
     assert_saved(&verdict, 0, 300 * MIB);
     assert_saved(&verdict, 1, 1800 * MIB);
+    // Its margin, and the sandboxes of two pods.
+    let node_keeps = 130 * MIB;
     let neighbour_may_add = 7 * LIMIT;
     assert_eq!(
         limits(verdict.with.app(0), Move::Raise),
-        [LIMIT + 2400 * MIB - neighbour_may_add]
+        [LIMIT + 2528 * MIB - node_keeps - neighbour_may_add]
     );
 }
 

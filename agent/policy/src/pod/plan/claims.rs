@@ -102,7 +102,7 @@ pub(crate) struct Account {
     pub(crate) overcommitted: Bytes,
     /// Raises that are granted but not used yet.
     pub(crate) unused: Bytes,
-    /// What containers that are growing, but ask for nothing yet, will take in a moment.
+    /// What containers that ask for nothing yet may take in a moment: their growth, or their request.
     pub(crate) approaching: Bytes,
     /// Raises that could go back at once.
     pub(crate) idle: Amount,
@@ -199,10 +199,10 @@ pub(in crate::pod) fn account(situation: &Situation) -> Account {
         let returning = target.map_or(Bytes::ZERO, |it| ledger.by_kubelet() - it.limit);
         let is_at_baseline = want.is_none() && top <= baseline.limit && container.has_headroom();
         let run = container.run().filter(|_| is_at_baseline);
-        let rate = run.map(|run| run.trend.recent_rate());
-        let soon = rate
-            .unwrap_or_default()
-            .scaled(tuning::RIVAL_WITHIN.as_secs(), 1);
+        let soon = run.map_or(Bytes::ZERO, |run| {
+            let growth = (run.trend.recent_rate()).scaled(tuning::RIVAL_WITHIN.as_secs(), 1);
+            growth.max(baseline.request - container.pinned())
+        });
         Some(Account {
             approaching: soon.min(top + bare_need(top) - container.pinned()),
             booked: top - accepted + in_spec - at_top,
