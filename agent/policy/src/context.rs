@@ -30,7 +30,7 @@ impl Turn {
             readiness: Readiness::Ready,
             room: Room::Left,
             real_room: Bytes::ZERO,
-            margins: Bytes::ZERO,
+            is_room_stale: false,
             margin_share: Bytes::ZERO,
             infeasible: BTreeSet::new(),
             freed_at: None,
@@ -64,8 +64,8 @@ pub(crate) struct NodeContext {
     pub(crate) room: Room,
     /// What the node really had to spare at the last round, whatever its books say.
     pub(crate) real_room: Bytes,
-    /// What the margins of all pods come to.
-    pub(crate) margins: Bytes,
+    /// Whether a margin has grown or come into use since. Its container may have outgrown that room.
+    pub(crate) is_room_stale: bool,
     /// Each margin's equal share of the real room, with one share over for the next.
     pub(crate) margin_share: Bytes,
     /// The kinds of pod whose last raise the kubelet found infeasible. They wait for its verdict.

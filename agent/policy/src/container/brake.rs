@@ -53,6 +53,7 @@ pub(crate) struct Position {
     pub(crate) limit: Bytes,
     pub(crate) pending: Option<PendingLimit>,
     pub(crate) load: Load,
+    pub(crate) sampled_at: Moment,
     /// What it may use without being slowed, whatever the kubelet is about to write.
     pub(crate) entitled: Bytes,
     pub(crate) cache: Cache,
@@ -105,6 +106,7 @@ pub(crate) struct Brake {
     patience: Duration,
     allowance: Duration,
     updated_at: Moment,
+    sampled_at: Moment,
 }
 
 impl Brake {
@@ -117,6 +119,7 @@ impl Brake {
             patience: tuning::CLEAR_FOR.0,
             allowance: Duration::ZERO,
             updated_at: Moment::default(),
+            sampled_at: Moment::default(),
         }
     }
 
@@ -183,6 +186,7 @@ impl Brake {
             episode: self.next_episode(now, at, held_at),
             past: held_at,
             updated_at: now,
+            sampled_at: at.sampled_at,
             ..self
         };
         next.fallen.update(now, !at.is_near());
@@ -262,10 +266,10 @@ impl Brake {
 
     /// The clock starts again when memory arrives or usage falls, but not for a short dip.
     fn next_episode(self, now: Moment, at: Position, held_at: Option<Bytes>) -> Option<Episode> {
-        let (is_caught, is_still_held) =
-            (held_at.is_some(), held_at.is_some() && held_at == self.past);
+        let is_caught = held_at.is_some();
         // If the agent has been stopped, the container may have been held all the while.
-        let unseen = Some(now.since(self.updated_at)).filter(|it| *it > tuning::LATEST_STEP);
+        let unseen = Some(at.sampled_at.since(self.sampled_at));
+        let unseen = unseen.filter(|it| *it > tuning::LATEST_STEP);
         let begin = |held: Duration| Episode {
             line: at.hold_line(),
             held,
@@ -275,9 +279,8 @@ impl Brake {
             // An earlier agent may have used up its hold.
             return (is_caught && at.load.pinned > at.hold_line()).then(|| begin(Duration::MAX));
         }
-        let mut episode = self
-            .episode
-            .filter(|episode| at.hold_line() <= episode.line || is_still_held);
+        let line = held_at.unwrap_or(at.hold_line());
+        let mut episode = self.episode.filter(|episode| line <= episode.line);
         if let Some(episode) = &mut episode {
             episode.held = self.held(now);
             episode.clear.update(now, !is_caught);

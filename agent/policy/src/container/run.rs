@@ -203,10 +203,10 @@ impl Run {
 
     /// Tells when a hold begins or ends.
     pub(crate) fn set_brake(&mut self, brake: Brake, reporter: &Reporter, turn: &mut Turn) {
-        let (before, pinned) = (
-            std::mem::replace(&mut self.brake, brake).state(),
-            self.load().pinned,
-        );
+        let is_caught = brake.holding_since() > self.brake.holding_since();
+        turn.node.is_room_stale |= is_caught || brake.margin() > self.brake.margin();
+        let before = std::mem::replace(&mut self.brake, brake).state();
+        let pinned = self.load().pinned;
         let line = match (before, brake.state()) {
             (Holding { line: earlier, .. }, Holding { line, .. }) if line <= earlier => return,
             (_, Holding { line, .. }) if line::catches(line, pinned) => LogLine::Caught(line),

@@ -74,8 +74,7 @@ impl Node {
     pub fn handle(&mut self, now: Moment, input: Input) {
         self.turn.now = now;
         self.pods.history.begin(now);
-        let (lent, pods, turn) = (self.turn.node.margins, &mut self.pods, &mut self.turn);
-        let is_round = matches!(input, Input::NodeSampled(_));
+        let (pods, turn) = (&mut self.pods, &mut self.turn);
         match input {
             Input::ApiServer(api_server) => self.cluster.api_server = Some(api_server),
             Input::Node(view) => self.cluster.node = Some(view),
@@ -109,9 +108,9 @@ impl Node {
         }
         self.review_context();
         self.probe_if_due();
-        // A margin is lent on the last round's reading, which its container may have outgrown.
-        let has_lent_more = self.turn.node.margins > lent && !is_round;
-        if has_lent_more || !self.pods.claimants.is_subset(&self.waiting) {
+        if std::mem::take(&mut self.turn.node.is_room_stale)
+            || !self.pods.claimants.is_subset(&self.waiting)
+        {
             self.hasten_round();
         }
         if self.round_at().is_some_and(|at| now >= at) {
@@ -299,6 +298,7 @@ impl Node {
             let (left, next) = round::run(node, memory, pods, reserve, &mut self.turn);
             (self.left, self.next_round) = (left, NextRound::Due(next));
             self.waiting.clone_from(&self.pods.claimants);
+            self.turn.node.is_room_stale = false;
         }
     }
 

@@ -87,7 +87,7 @@ pub(super) fn run(
     };
     turn.node.margin_share = real_room.scaled(1, all.margins.max(1) + 1);
     let had_none = std::mem::replace(&mut turn.node.real_room, real_room) == Bytes::ZERO;
-    let is_overlent = turn.node.margins + turn.node.margin_share > real_room;
+    let is_overlent = all.in_margins + turn.node.margin_share > real_room;
     let margins_move = is_overlent || (had_none && room != Room::Full);
     if room != std::mem::replace(&mut turn.node.room, room) || margins_move {
         pods.step_all(turn);

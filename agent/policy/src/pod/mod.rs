@@ -75,19 +75,13 @@ pub(crate) struct Pod {
     state: PodState,
     /// When its next step is due.
     pub(crate) wake_at: Option<Moment>,
-    /// Its part of the node's.
-    margins: Bytes,
 }
 
 impl Pod {
     pub(crate) fn new(view: PodView, turn: &Turn) -> Self {
-        let (mut state, wake_at, margins) = (PodState::new(turn.now, view), None, Bytes::ZERO);
+        let (mut state, wake_at) = (PodState::new(turn.now, view), None);
         observe::view(&mut state, None, &turn.node);
-        Self {
-            state,
-            wake_at,
-            margins,
-        }
+        Self { state, wake_at }
     }
 
     /// Returns whether the pod has a claim for the node to meet.
@@ -106,9 +100,6 @@ impl Pod {
             }
         };
         apply::wait(pod, &wait, turn);
-        turn.node.margins -= self.margins;
-        self.margins = pod.runs().map(|run| run.brake.margin()).sum();
-        turn.node.margins += self.margins;
 
         let holds = pod.runs().map(|run| run.brake.deadline());
         let retries = [pod.resize.retry_at(), pod.baselines.call.retry_at()];
@@ -237,7 +228,6 @@ impl Pod {
     }
 
     pub(crate) fn close(mut self, turn: &mut Turn) {
-        turn.node.margins -= self.margins;
         apply::untrack(&mut self.state, turn);
     }
 

@@ -101,7 +101,7 @@ fn alive(pod: &PodState) -> Vec<RunId> {
 /// What follows from the spec, the latest sample and the time.
 pub(super) fn present(pod: &mut PodState, turn: &mut Turn) {
     let now = turn.now;
-    if !pod.sampler.has_sample() {
+    if pod.sampler.sampled_at().is_none() {
         return;
     }
     overcommit::observe(pod, turn);

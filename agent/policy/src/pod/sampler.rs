@@ -45,8 +45,8 @@ impl Sampler {
         self.sight
     }
 
-    pub(super) fn has_sample(&self) -> bool {
-        self.sampled_at.is_some()
+    pub(super) fn sampled_at(&self) -> Option<Moment> {
+        self.sampled_at
     }
 
     /// Whether the cgroups are as the last sample shows them.

@@ -234,6 +234,21 @@ fn margin_goes_at_once_if_the_node_has_filled_up_since_the_last_round() {
 }
 
 #[test]
+fn no_margin_rests_on_room_that_its_container_will_fill_within_its_limit() {
+    let burst = Workload::steady(IDLE)
+        .then(secs(10), 6 * GIB, GIB)
+        .retrying();
+    let pods = vec![
+        PodPlan::running(Workload::steady(200 * MIB)),
+        PodPlan::new(vec![ContainerPlan::new(4 * GIB, burst)]),
+    ];
+    let mut scenario = Scenario::new(secs(60), pods);
+    scenario.pods[0].containers[0].spec.request = 64 * MIB;
+    scenario.cluster.allocatable = 4 * GIB + 110 * MIB;
+    assert_eq!(play(&scenario).with.app(0).deaths, []);
+}
+
+#[test]
 fn agent_with_no_pods_reports_the_nodes_room() {
     let snapshot = play(&Scenario::new(secs(5), Vec::new())).with.snapshot;
     assert!(snapshot.unwrap().room.0 > 15 * GIB);

@@ -56,7 +56,7 @@ fn large_step_leaves_the_room_that_a_neighbour_could_ask_for() {
     let verdict = play(&scenario);
     assert_saved(&verdict, 0, 300 * MIB);
     assert_saved(&verdict, 1, 1800 * MIB);
-    // Its margin, and the sandboxes of two pods.
+    // Its margin, and what the burst has taken past its limit when it is caught.
     let node_keeps = 130 * MIB;
     let neighbour_may_add = 7 * LIMIT;
     assert_eq!(

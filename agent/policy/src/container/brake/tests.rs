@@ -12,6 +12,7 @@ fn position(limit: u64, pinned: u64, usage: u64) -> Position {
         limit: mib(limit),
         pending: None,
         load: Load { pinned, usage },
+        sampled_at: at(0.0),
         entitled: Bytes::ZERO,
         cache: Cache::Spare,
         is_growing: true,
@@ -23,7 +24,11 @@ fn position(limit: u64, pinned: u64, usage: u64) -> Position {
 /// The brake after each (second, limit, pinned), from an idle start. Under 256 MiB the tripwire is at 224.
 fn after(history: &[(f64, u64, u64)]) -> Brake {
     let step = |brake: Brake, &(second, limit, pinned): &(f64, u64, u64)| {
-        brake.next(at(second), position(limit, pinned, pinned), HOLD)
+        let sampled = Position {
+            sampled_at: at(second),
+            ..position(limit, pinned, pinned)
+        };
+        brake.next(at(second), sampled, HOLD)
     };
     [(0.0, 256, 0)]
         .iter()
@@ -216,4 +221,30 @@ fn a_hold_at_the_hard_line_goes_on_when_the_softer_line_moves_up() {
         held.next(at(2.0), under(280), HOLD).deadline(),
         held.deadline()
     );
+}
+
+#[test]
+fn a_step_on_an_old_sample_does_not_hide_the_time_that_nobody_looked() {
+    let near = Position {
+        sampled_at: at(1.0),
+        ..position(256, 250, 250)
+    };
+    let woken = after(&[(1.0, 256, 250)]).next(at(3.5), near, HOLD);
+    let past = Position {
+        sampled_at: at(3.5),
+        ..position(256, 270, 270)
+    };
+    assert_eq!(woken.next(at(3.5), past, HOLD).deadline(), Some(at(11.0)));
+}
+
+#[test]
+fn a_spent_hold_does_not_start_again_at_a_line_that_is_no_higher() {
+    let under = |limit, fits| Position {
+        pending: Some(PendingLimit::new(mib(limit), mib(fits), Bytes::ZERO)),
+        ..position(320, 295, 295)
+    };
+    let caught = after(&[]).next(at(1.0), under(300, 256), HOLD);
+    let spent = caught.next(at(11.0), under(300, 256), HOLD);
+    assert!(spent.is_spent());
+    assert!(spent.next(at(12.0), under(310, 256), HOLD).is_spent());
 }

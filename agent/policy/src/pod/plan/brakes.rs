@@ -97,7 +97,7 @@ fn next_of<'a>(
     permit: Permit,
 ) -> NextBrake<'a> {
     let live = standing.filter(|_| run.life == Life::Alive);
-    let (pod, node, pod_limit) = (situation.pod, situation.node, situation.pod_limit);
+    let (pod, pod_limit) = (situation.pod, situation.pod_limit);
     let limit = (live.and_then(Standing::limit)).unwrap_or(run.sample.limits.limit);
     let pending = live.and_then(|it| pending_limit(it, limit));
     // systemd lifts each line as it writes a limit, so while it is about to, there are two.
@@ -106,15 +106,11 @@ fn next_of<'a>(
         _ => Tripwire::Own,
     };
     let is_far = tripwire == Tripwire::Own && pending.is_none() && !run.gate.is_open();
-    // The room lacks what it has used of its margin, and what has been set aside for its raise.
-    let is_served = pod.resize.is_about_to_ask_for_less(situation.now)
-        || live.is_some_and(|it| blocker::is_raise_on_its_way(it.container, pod));
-    let share = node.margin_share;
-    let kept = (!is_served).then(|| share + (run.load().pinned - limit));
     let position = Position {
         limit,
         pending,
         load: run.load(),
+        sampled_at: pod.sampler.sampled_at().unwrap_or_default(),
         entitled: live.map_or(Bytes::ZERO, |it| it.container.entitled()),
         cache: if run.trend.is_refaulting() {
             Cache::Needed
@@ -122,7 +118,7 @@ fn next_of<'a>(
             Cache::Spare
         },
         is_growing: !run.trend.is_flat(),
-        room: share.max(run.brake.margin().min(kept.unwrap_or(Bytes::MAX))),
+        room: room_for_margin(situation, live, run, limit),
         left_in_pod: pod_limit
             .filter(|_| situation.is_granted() || pod.is_guarded())
             .map(|limit| pod.after(limit, None) - pod.pinned()),
@@ -144,6 +140,16 @@ fn next_of<'a>(
         bound: run.bound(limit, pending),
         tripwire,
     }
+}
+
+/// Its share, if the node will still have that when the container has got to its limit.
+fn room_for_margin(at: &Situation, live: Option<&Standing>, run: &Run, limit: Bytes) -> Bytes {
+    let share = (at.node.margin_share).min(at.node.real_room - (limit - run.load().usage));
+    // What it has used of its margin, and a raise that is on its way, are out of the room already.
+    let is_served = at.pod.resize.is_about_to_ask_for_less(at.now)
+        || live.is_some_and(|it| blocker::is_raise_on_its_way(it.container, at.pod));
+    let most = (!is_served).then(|| share + (run.load().pinned - limit));
+    share.max(run.brake.margin().min(most.unwrap_or(Bytes::MAX)))
 }
 
 /// The lowest limit that the kubelet may write, if a line can still keep the container under that.

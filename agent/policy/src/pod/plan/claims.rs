@@ -108,8 +108,9 @@ pub(crate) struct Account {
     pub(crate) idle: Amount,
     /// Raises on their way back.
     pub(crate) returning: Amount,
-    /// Containers that have a margin.
+    /// How many containers have a margin, and what those come to.
     pub(crate) margins: u64,
+    pub(crate) in_margins: Bytes,
     /// Containers that may ask for a raise.
     pub(crate) growable: u64,
     /// All that they may still ask for.
@@ -228,8 +229,9 @@ pub(in crate::pod) fn account(situation: &Situation) -> Account {
     // A new agent has to count these before it has read their cgroups.
     let unmeasured = pod.containers.iter().filter(|it| it.ledger().is_none());
     account.overcommitted += unmeasured.map(|it| pod.overcommitted(it)).sum();
-    let lent = pod.runs().filter(|run| run.brake.margin() > Bytes::ZERO);
-    account.margins = lent.count() as u64;
+    let margins = || pod.runs().map(|run| run.brake.margin());
+    account.margins = margins().filter(|it| *it > Bytes::ZERO).count() as u64;
+    account.in_margins = margins().sum();
     let idle = lower::lowerings(situation, Motive::Recall);
     let container = |name: &Name| pod.containers.iter().find(|it| it.name == *name);
     let freed = idle.iter().map(|it| (container(&it.container), it.freed));

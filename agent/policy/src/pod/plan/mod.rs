@@ -81,7 +81,7 @@ impl Plan {
 fn resize(situation: &Situation) -> Option<Change> {
     let sampler = &situation.pod.sampler;
     let is_stale = sampler.is_current() && sampler.is_overdue(situation.now);
-    if situation.node.is_observing() || !sampler.has_sample() || is_stale {
+    if situation.node.is_observing() || sampler.sampled_at().is_none() || is_stale {
         return None;
     }
     let urge = urge(situation);
