@@ -48,6 +48,8 @@ pub(crate) struct Witness {
     last: Option<Observation>,
     /// The limit that memlift last asked for, and when.
     asked: (Duration, u64),
+    /// The lowest limit that the kubelet may still write, as far as the agent can know.
+    lowest: u64,
     /// When its memory or its spec last changed.
     changed: Duration,
     /// Whether it, or its pod, has ever been past its first limit.
@@ -68,6 +70,7 @@ impl Default for Witness {
             kill: None,
             last: None,
             asked: (Duration::ZERO, 0),
+            lowest: u64::MAX,
             changed: Duration::ZERO,
             outgrown: false,
             raised_while_down: false,
@@ -96,6 +99,7 @@ impl World<'_> {
             pod.plan.containers[slot.container].spec.limit,
         );
         let is_crowded = is_filled_by_files(pod) && !is_outgrown(pod);
+        let actuated = pod.containers[slot.container].actuated.limit;
         if pod.pinned() + MIB > pod.controls.limit {
             self.pods[slot.pod].full_at = Some(self.now);
         }
@@ -117,6 +121,11 @@ impl World<'_> {
             }
         }
         witness.kill = None;
+        witness.lowest = if seen.kubelet == Kubelet::CaughtUp || actuated <= witness.lowest {
+            seen.spec.limit
+        } else {
+            seen.spec.limit.min(witness.lowest)
+        };
         record.peak = record
             .peak
             .max(seen.cgroup.map_or(0, |cgroup| cgroup.own.pinned));
@@ -548,11 +557,18 @@ fn is_outgrown(pod: &Pod) -> bool {
     within + files > whole_pages(pod.limit(baseline))
 }
 
-/// Its containers are within their limits, but have taken the room in which the files lay.
+/// Its containers are within their limits, but have taken the room in which the files lay. A
+/// lowering counts from when it is sent, since the kubelet may write it at any moment.
 fn is_filled_by_files(pod: &Pod) -> bool {
-    let within = |it: &Container| Some(it.pinned().min(it.running()?.controls.limit));
+    let lowered = |it: &Container| it.actuated.limit.min(it.witness.lowest);
+    let within = |it: &Container| {
+        let going_back = it.actuated.limit - lowered(it);
+        let limit = it.running()?.controls.limit.saturating_sub(going_back);
+        Some(it.pinned().min(limit))
+    };
     let within: u64 = pod.containers.iter().filter_map(within).sum();
-    pod.left.tmpfs > 0 && within + pod.left.tmpfs > pod.controls.limit
+    let going_back = pod.limit(|it| it.actuated.limit) - pod.limit(lowered);
+    pod.left.tmpfs > 0 && within + pod.left.tmpfs + going_back > pod.controls.limit
 }
 
 /// memlift lends whole MiB.

@@ -105,6 +105,24 @@ fn sibling_is_not_raised_for_what_an_undone_lowering_would_have_taken_from_the_p
 }
 
 #[test]
+fn sibling_waits_while_files_and_a_raise_would_overfill_the_lowered_pod() {
+    let files = Workload::steady(200 * MIB).then(secs(5), 0, GIB);
+    let mut init = ContainerPlan::new(1480 * MIB, files);
+    (init.kind, init.workload.tmpfs) = (ContainerKind::Init, 200 * MIB);
+    let app = Workload::steady(300 * MIB).burst(secs(10), 450 * MIB, GIB);
+    let sibling = Workload::steady(IDLE).then(secs(95), 1020 * MIB, GIB);
+    let apps = [(LIMIT, app), (GIB, sibling)].map(|(limit, it)| ContainerPlan::new(limit, it));
+    let pod = PodPlan::new([init].into_iter().chain(apps).collect());
+    let scenario = need_under_a_lowering(Scenario::new(secs(130), vec![pod]), secs(10));
+    let verdict = play(&scenario);
+    let containers = &verdict.with.pods[0].containers;
+    assert_lowering_was_undone(&containers[1]);
+    let sibling = &containers[2];
+    assert_eq!((sibling.peak, deaths(sibling)), (1020 * MIB, vec![]));
+    assert!(sibling.held > Duration::ZERO);
+}
+
+#[test]
 fn short_hold_under_a_lowering_ends_in_time_although_each_sleep_is_longer_than_the_last() {
     // In so small a container, what the threads take between two sleeps is a large overage.
     let hold = secs(2);
