@@ -188,7 +188,13 @@ fn is_behind(state: &PodState) -> bool {
         let applied = bytes(&state.status(name)["resources"]["requests"]["memory"]);
         applied.is_some_and(|applied| applied < state.request(name))
     };
-    limits(state).any(|(spec, status)| spec != status) || state.container_names().any(lags)
+    // A rollback makes spec and status agree, while the kubelet can still write what came between.
+    let seen = state.0["status"]["observedGeneration"].as_u64();
+    let has_yet_to_see = seen.is_some() && seen < state.0["metadata"]["generation"].as_u64();
+    has_yet_to_see
+        || state.condition("PodResizeInProgress").is_some()
+        || limits(state).any(|(spec, status)| spec != status)
+        || state.container_names().any(lags)
 }
 
 /// The most that the kubelet may have given the pod, with room for its containers' early raises.
