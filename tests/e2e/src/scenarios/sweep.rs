@@ -9,6 +9,7 @@ use crate::kit::prelude::*;
 
 const PODS: u32 = 10;
 const ROUNDS: u32 = 5;
+const ROUND_WITH_CACHE: u32 = 2;
 const BURST: &str = "anon:180";
 const BASELINE: u64 = 128 * MIB;
 /// Seconds between one pod's round and the next one's, so that the kubelet keeps up.
@@ -84,26 +85,29 @@ pub fn fifty_bursts_across_the_lowering_restart_nothing(cx: &Context) -> Result<
     expect::oom_killed(&control, APP)?;
 
     // A death does not end the sweep, so that one run shows every moment that kills.
-    let has_burst = |pod: &Pod, count: u32| {
-        wait_until(&format!("burst {count} of {pod}"), 90, || {
-            pod.reports(APP, BURST).len() >= count as usize || pod.kernel(APP).is_none()
+    let has_reported = |pod: &Pod, step: &str, count: u32| {
+        wait_until(&format!("{step} number {count} of {pod}"), 90, || {
+            pod.reports(APP, step).len() >= count as usize || pod.kernel(APP).is_none()
         })
     };
     for round in 0..=ROUNDS {
         for pod in &pods {
-            has_burst(pod, round)?;
-            match round {
-                // The cache must be loaded before the squeeze begins.
-                2 => pod.annotate("memlift.io/lower-after", "6s")?,
-                3 => pod.annotate("memlift.io/lower-after", "1s")?,
-                _ => {}
-            }
-            pod.open_gate(round + 1)?;
+            has_reported(pod, BURST, round)?;
             let next = now() + STAGGER;
+            if round == ROUND_WITH_CACHE {
+                // The cache must be loaded before the squeeze begins, however slow the disk is.
+                pod.annotate("memlift.io/lower-after", "1h")?;
+                pod.open_gate(round + 1)?;
+                has_reported(pod, "load", 1)?;
+                pod.annotate("memlift.io/lower-after", "1s")?;
+            } else {
+                pod.open_gate(round + 1)?;
+            }
             wait_until("the next pod's turn", 10, || now() >= next)?;
         }
     }
-    pods.iter().try_for_each(|pod| has_burst(pod, ROUNDS + 1))?;
+    pods.iter()
+        .try_for_each(|pod| has_reported(pod, BURST, ROUNDS + 1))?;
     cx.cluster.probe.catch_up()?;
 
     let (mut counts, mut deaths) = (BTreeMap::new(), Vec::new());
