@@ -55,6 +55,8 @@ pub struct Engine<P = Node> {
     workers: Workers,
     lease: Lease,
     node_error: LastError,
+    /// Since when a read of the node has been put off.
+    node_read_due: Option<Moment>,
 }
 
 impl<P: Policy> Engine<P> {
@@ -65,6 +67,7 @@ impl<P: Policy> Engine<P> {
             workers: Workers::default(),
             lease: Lease::default(),
             node_error: LastError::default(),
+            node_read_due: None,
         }
     }
 
@@ -74,8 +77,8 @@ impl<P: Policy> Engine<P> {
 
     /// When a turn is due, even if nothing happens.
     pub fn next_deadline(&self) -> Moment {
-        let (timeout, renew_at) = (self.policy().poll_timeout(), self.lease.renew_at);
-        timeout.map_or(renew_at, |at| at.min(renew_at))
+        let others = [self.policy().poll_timeout(), self.node_read_due];
+        (others.into_iter().flatten()).fold(self.lease.renew_at, Moment::min)
     }
 
     pub fn turn(
@@ -97,6 +100,10 @@ impl<P: Policy> Engine<P> {
                 Message::Input(input) => self.policy.handle(host.now(), input),
                 Message::WorkerEnded(uid, result) => self.handle_worker_end(host, uid, result),
             }
+            self.act(host)?;
+        }
+        if self.node_read_due.take().is_some() {
+            self.sample_node(host);
             self.act(host)?;
         }
         let timeout = self.policy().poll_timeout();
@@ -143,6 +150,9 @@ impl<P: Policy> Engine<P> {
     fn act(&mut self, host: &mut dyn Host) -> io::Result<()> {
         // A held container waits for the calls, so they go out ahead of these.
         let mut reports = Vec::new();
+        // Reads of the node and of its pods call for each other. On a starved CPU one is always due,
+        // and the turn would never reach the API server's replies or the lease.
+        let mut has_read_node = false;
         while let Some(action) = self.policy.poll_action() {
             match action {
                 Action::SamplePod(uid) => {
@@ -155,7 +165,11 @@ impl<P: Policy> Engine<P> {
                         self.close_if_done(host, &uid);
                     }
                 }
-                Action::SampleNode => self.sample_node(host),
+                Action::SampleNode if has_read_node => self.node_read_due = Some(host.now()),
+                Action::SampleNode => {
+                    has_read_node = true;
+                    self.sample_node(host);
+                }
                 Action::Write(uid, writes) => self.write(host, uid, writes)?,
                 Action::Call(pod, call) => host.send(FromEngine::Call(pod, call)),
                 Action::Event(subject, event) => reports.push(FromEngine::Event(subject, event)),

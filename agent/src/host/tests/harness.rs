@@ -77,6 +77,8 @@ pub enum NoSample {
 struct Aside {
     action: Option<Action>,
     reading: Option<Reading>,
+    /// So many more reads of the node are slow, and call for another.
+    slow_reads: u32,
 }
 
 struct Overheard(Node, Rc<RefCell<Aside>>);
@@ -89,6 +91,12 @@ impl Policy for Overheard {
     fn handle(&mut self, now: Moment, input: Input) {
         if let Input::PodSampled(_, reading) = &input {
             self.1.borrow_mut().reading = Some(reading.clone());
+        }
+        let mut aside = self.1.borrow_mut();
+        if matches!(input, Input::NodeSampled(_)) && aside.slow_reads > 0 {
+            aside.slow_reads -= 1;
+            aside.action = Some(Action::SampleNode);
+            NOW.set(now + Duration::from_millis(100));
         }
         self.0.handle(now, input);
     }
@@ -257,6 +265,24 @@ impl Harness {
     pub fn shut_down(&mut self) -> anyhow::Result<()> {
         self.inbox.send(ToEngine::Shutdown).unwrap();
         self.engine.serve()
+    }
+
+    /// As on a starved CPU, where the next read of the node is due by the end of the last.
+    pub fn starve_for(&mut self, reads: u32) {
+        self.aside.borrow_mut().slow_reads = reads;
+        // The next turn then has a deadline to act on.
+        NOW.set(NOW.get() + Duration::from_secs(1));
+        self.aside.borrow_mut().action = Some(Action::SampleNode);
+    }
+
+    pub fn is_starved(&self) -> bool {
+        self.aside.borrow().slow_reads > 0
+    }
+
+    pub fn time_turn(&mut self) -> Duration {
+        let began = NOW.get();
+        self.turn();
+        NOW.get().since(began)
     }
 
     /// How long the keeper would wait before it releases every brake.

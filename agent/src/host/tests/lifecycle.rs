@@ -42,6 +42,17 @@ fn brakes_are_released_even_if_the_lease_cannot_be_ended() {
 }
 
 #[test]
+fn a_starved_engine_ends_each_turn_within_its_lease() {
+    let mut node = Harness::with_pod(1);
+    node.starve_for(100);
+    for _ in 0..100 {
+        let left = node.lease_left();
+        assert!(node.time_turn() < left);
+    }
+    assert!(!node.is_starved(), "a read that was put off never came");
+}
+
+#[test]
 fn the_lease_is_renewed_before_it_runs_out() {
     let mut node = Harness::with_pod(1);
     for _ in 0..20 {
