@@ -56,6 +56,11 @@ impl Level {
     pub fn is_granted(&self, limit: u64) -> bool {
         self.max == whole_pages(limit).checked_sub(PAGE)
     }
+
+    /// `limit` is in force, whoever has applied it.
+    pub fn runs_with(&self, limit: u64) -> bool {
+        self.has_limit(limit) || self.is_granted(limit)
+    }
 }
 
 impl Sample {

@@ -167,9 +167,7 @@ pub(super) fn limit_never_fell(pod: &Pod) -> Result<()> {
             "at {:.2} a limit fell under {floor}: {sample}",
             sample.at
         );
-        let reached = limits
-            .iter()
-            .filter(|limit| sample.own.is_granted(**limit) || sample.own.has_limit(**limit));
+        let reached = limits.iter().filter(|limit| sample.own.runs_with(**limit));
         floor = reached.map(|limit| limit - PAGE).fold(floor, u64::max);
     }
     Ok(())

@@ -55,11 +55,7 @@ fn crowd_shares(cx: &Context, pods: &[Pod]) -> Result<()> {
     // The highest limit that reached the kernel. `memory.max` alone could show a margin.
     let highest = |(pod, name): (&Pod, &str)| {
         let samples = pod.samples(name);
-        let reached = |limit: &u64| {
-            samples
-                .iter()
-                .any(|it| it.own.is_granted(*limit) || it.own.has_limit(*limit))
-        };
+        let reached = |limit: &u64| samples.iter().any(|it| it.own.runs_with(*limit));
         pod.limits(name)
             .into_iter()
             .filter(reached)

@@ -261,7 +261,11 @@ pub fn kill_because_the_node_ran_out_earns_nothing(cx: &Context) -> Result<()> {
         without_brake(bursting_once("cramped", 400, "32Mi"), "8x"),
     ])?;
     expect::baseline_stored(&greedy)?;
+    // Else the kubelet may evict it just before the kernel kills it.
+    faults::freeze_kubelet(cx)?;
     greedy.open_gate(1)?;
+    wait_until("the kill", 60, || greedy.kernel(APP).is_none())?;
+    cx.mend()?;
     expect::event_saying(&greedy, KILLED, &["node ran out"])?;
     expect::repeats(&greedy, APP, "done", 1)?;
     earns_more(cx, &cramped)?;

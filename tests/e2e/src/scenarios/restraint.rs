@@ -93,11 +93,12 @@ pub fn leak_dies_once_at_the_ceiling(cx: &Context) -> Result<()> {
         .protect("2x")])?;
     pod.open_gate(1)?;
     expect::oom_killed(&pod, APP)?;
-    let died_at = pod.runs(APP).first().and_then(|run| run.latest().own.max);
+    let last = pod.runs(APP).first().context("no run")?.latest().own;
+    // A slow kubelet has yet to apply the raise by then.
     ensure!(
-        died_at == Some(512 * MIB),
+        last.runs_with(512 * MIB) && last.max == last.limit,
         "the first kill came at a limit of {:?} MiB",
-        died_at.map(mib)
+        last.max.map(mib)
     );
     wait_until("the restart", 90, || pod.runs(APP).len() > 1)?;
     cx.agent.expect_state(&pod, APP, "ceiling", 512 * MIB)?;
